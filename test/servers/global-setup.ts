@@ -1,7 +1,9 @@
 import type {} from "vitest";
 import type { TestProject } from "vitest/node";
+import { notInstalled } from "./conda.js";
 import { mariadbInstalled, startMariadb } from "./mariadb.js";
-import { postgresInstalled, startPostgres } from "./postgres.js";
+import { MYSQL_VERSIONS, mysqlInstalled } from "./mysql.js";
+import { newestPostgresInstalled, postgresInstalled, startPostgres } from "./postgres.js";
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -15,6 +17,10 @@ export default async function setup(project: TestProject): Promise<() => Promise
   if (!postgresInstalled) console.warn("Skipping the PostgreSQL suites. To run them: apt-get install postgresql");
   if (!mariadbInstalled)
     console.warn("Skipping the Doris double's suites. To run them: apt-get install mariadb-server");
+  if (!newestPostgresInstalled) console.warn(`Skipping the newest PostgreSQL's tests: ${notInstalled("postgresql")}`);
+  for (const version of MYSQL_VERSIONS) {
+    if (!mysqlInstalled(version)) console.warn(`Skipping MySQL's tests: ${notInstalled(`mysql-${version}`)}`);
+  }
   const [postgres, mariadb] = await Promise.all([
     // Autovacuum would visit each of the hundreds of databases that finished tests leave.
     postgresInstalled ? startPostgres({ settings: { autovacuum: "off" } }) : undefined,

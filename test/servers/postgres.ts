@@ -2,19 +2,28 @@ import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, realpathSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import pg from "pg";
+import { findCondaProgram, notInstalled } from "./conda.js";
 import { findProgram, freePort, runProgram, serverFolder, startServer } from "./process.js";
 
 const DEBIAN = "/usr/lib/postgresql";
 const debianFolders = (existsSync(DEBIAN) ? readdirSync(DEBIAN) : [])
   .sort((a, b) => Number(b) - Number(a))
   .map((version) => join(DEBIAN, version, "bin"));
-const server = findProgram("postgres", debianFolders);
+const newestServer = findCondaProgram("postgresql", "postgres");
+/** With TIDEMARK_TEST_POSTGRES=newest, every suite runs on conda-forge's server in place of the system's. */
+const NEWEST_BY_DEFAULT = process.env.TIDEMARK_TEST_POSTGRES === "newest";
+const systemServer = findProgram("postgres", debianFolders);
 
-export const postgresInstalled = server !== undefined;
+/** Asking for the newest server by name is never met with a skip: `postgresBin` fails if it is missing. */
+export const postgresInstalled = NEWEST_BY_DEFAULT || systemServer !== undefined;
+export const newestPostgresInstalled = newestServer !== undefined;
 
 /** The path of a program that comes with the server, such as pg_dump. */
-export function postgresBin(name: string): string {
-  if (!server) throw new Error("PostgreSQL is not installed: apt-get install postgresql");
+export function postgresBin(name: string, newest = NEWEST_BY_DEFAULT): string {
+  const server = newest ? newestServer : systemServer;
+  if (!server) {
+    throw new Error(newest ? notInstalled("postgresql") : "PostgreSQL is not installed: apt-get install postgresql");
+  }
   return join(dirname(realpathSync(server)), name);
 }
 
@@ -45,9 +54,9 @@ async function execute(url: string, sql: string): Promise<void> {
 
 /** A throw-away cluster on loopback. The user postgres needs no password; any other does. */
 export async function startPostgres(
-  options: { settings?: Record<string, string>; fsync?: boolean } = {},
+  options: { settings?: Record<string, string>; fsync?: boolean; newest?: boolean } = {},
 ): Promise<PostgresServer> {
-  const initdb = postgresBin("initdb");
+  const initdb = postgresBin("initdb", options.newest);
   const folder = serverFolder("postgres");
   const data = join(folder.path, "data");
   const logFile = join(folder.path, "postgres.log");
@@ -67,7 +76,7 @@ export async function startPostgres(
   };
   const launch = () =>
     startServer({
-      program: postgresBin("postgres"),
+      program: postgresBin("postgres", options.newest),
       args: ["-D", data, ...Object.entries(settings).flatMap(([name, value]) => ["-c", `${name}=${value}`])],
       cwd: folder.path,
       logFile,

@@ -58,7 +58,7 @@ async function prepare(connection: Connection): Promise<Session> {
   await connection.query(
     `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ONLY_FULL_GROUP_BY,NO_UNSIGNED_SUBTRACTION', autocommit = 1,
       sql_select_limit = 18446744073709551615, max_sort_length = ${SORTED_BYTES},
-      sort_buffer_size = greatest(@@sort_buffer_size, ${64 * SORTED_BYTES})`,
+      sort_buffer_size = cast(greatest(@@sort_buffer_size, ${64 * SORTED_BYTES}) AS unsigned)`,
     QUICK_MS,
   );
   return { isMariadb: /mariadb/i.test(rows[0]?.version ?? ""), timeout: undefined };
