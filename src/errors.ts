@@ -3,9 +3,11 @@
  * - `UNREACHABLE`, `TRANSIENT`: a passing fault, worth another try.
  * - `TOO_BIG`: a statement ran out of time or memory, so a smaller chunk may succeed.
  * - `BUSY`: another runner holds the job.
+ * - `LOCKED`: another session holds a lock that the job needs, or waited for one that the job held.
  * - `FAILED`: any other refusal by the database.
  */
-export type ErrorCode = "BAD_USAGE" | "BAD_JOB" | "UNREACHABLE" | "TRANSIENT" | "TOO_BIG" | "BUSY" | "FAILED";
+export type ErrorCode =
+  "BAD_USAGE" | "BAD_JOB" | "UNREACHABLE" | "TRANSIENT" | "TOO_BIG" | "BUSY" | "LOCKED" | "FAILED";
 
 /** A failure whose message names the cause and whose `hint` names the remedy. */
 export class TidemarkError extends Error {

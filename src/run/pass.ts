@@ -16,6 +16,8 @@ export interface PassRequest {
   readonly keys?: Readonly<Row> | undefined;
   /** How long to wait for another runner to let go of the job. */
   readonly waitMs: number;
+  /** How long to keep trying while a table is locked. Default: the job's `timeout`. */
+  readonly lockPatienceMs?: number | undefined;
   /** Asked after each chunk. What is left stays owed. */
   readonly shouldStop?: () => boolean;
   /** Asked when a chunk gets its place, which may be long after it joined the queue. */

@@ -70,7 +70,7 @@ export class QueueRunner extends Runner {
     try {
       while (!drained.pass.isFinished) {
         const before = drained;
-        const after = await this.write(() => this.#take(request, before, isResumed));
+        const after = await this.write(() => this.#take(request, before, isResumed), request.lockPatienceMs);
         if (!after) return undefined;
         drained = after;
         isResumed &&= this.#place !== undefined;

@@ -13,6 +13,7 @@ import { UTC } from "../time/zone.js";
 import { Paces } from "./chunks.js";
 import type { RunEvents } from "./events.js";
 import type { Door, Gate } from "./gate.js";
+import { retryWhileLocked } from "./lock-retry.js";
 import { durationOf, newPass, type PassRequest, type PassState } from "./pass.js";
 import { changedMeanwhile, planningTime, prepare, type Prepared, type PrepareOptions } from "./prepare.js";
 import { type PassReport, reportPass } from "./report.js";
@@ -110,7 +111,8 @@ export class Runner {
           leftMs: pass.leftMs,
         });
       } while (!pass.isFinished);
-      pass.notes.push(...(await this.keepUp({ now: request.now, waitMs: request.waitMs }, progress, false)));
+      const { now, waitMs, lockPatienceMs } = request;
+      pass.notes.push(...(await this.keepUp({ now, waitMs, lockPatienceMs }, progress, false)));
       return this.announce(reportPass(this.job.name, request.kind, pass), true);
     } catch (error) {
       if (error instanceof CalledOff) {
@@ -122,8 +124,8 @@ export class Runner {
   }
 
   /** Runs some work that takes the job's lock, in the job's order and within the process's cap. */
-  protected write<T>(work: () => Promise<T>): Promise<T> {
-    return this.#retrying(() => this.#door.enter(false, this.#queue, work));
+  protected write<T>(work: () => Promise<T>, lockPatienceMs?: number): Promise<T> {
+    return this.#retrying(() => this.#door.enter(false, this.#queue, work), lockPatienceMs);
   }
 
   protected async fail(request: PassRequest, pass: PassState, error: unknown): Promise<PassReport> {
@@ -134,7 +136,11 @@ export class Runner {
   }
 
   /** Swaps in rebuilt tables once they are whole, and keeps the rolling views current. */
-  async keepUp(options: PrepareOptions, latest: Progress, allViews: boolean): Promise<string[]> {
+  async keepUp(
+    options: PrepareOptions & Pick<PassRequest, "lockPatienceMs">,
+    latest: Progress,
+    allViews: boolean,
+  ): Promise<string[]> {
     const notes: string[] = [];
     if (isReadyToSwap(latest)) {
       const swapped = await this.#inTurn(options, false, notes, (turn, bound, progress, now) =>
@@ -158,7 +164,12 @@ export class Runner {
   }
 
   async #inTurn<T>(
-    { now, waitMs, isCalledOff }: Pick<PassRequest, "now" | "waitMs" | "isCalledOff">,
+    {
+      now,
+      waitMs,
+      lockPatienceMs,
+      isCalledOff,
+    }: Pick<PassRequest, "now" | "waitMs" | "lockPatienceMs" | "isCalledOff">,
     isLong: boolean,
     notes: string[],
     work: (turn: Turn, writer: Writer, progress: Progress, now: number) => Promise<T>,
@@ -199,7 +210,7 @@ export class Runner {
     };
     for (;;) {
       try {
-        return await this.#retrying(() => this.#door.enter(isLong, this.#queue, attempt));
+        return await this.#retrying(() => this.#door.enter(isLong, this.#queue, attempt), lockPatienceMs);
       } catch (error) {
         // The smaller chunk queues afresh, so that a tick does not wait for one timeout after another.
         if (!(error instanceof ChunkSplit)) throw error;
@@ -207,12 +218,14 @@ export class Runner {
     }
   }
 
-  #retrying<T>(work: () => Promise<T>): Promise<T> {
-    return pRetry(work, {
+  /** The pauses hold no place in the gate, so a locked table stops only its own jobs. */
+  #retrying<T>(work: () => Promise<T>, lockPatienceMs: number = this.job.timeout): Promise<T> {
+    const onRetry = (error: unknown): void => void this.events.emit("retry", this.job.name, error);
+    return pRetry(() => retryWhileLocked(work, lockPatienceMs, onRetry), {
       ...RETRIES,
       shouldRetry: ({ error }) => {
         const isPassing = hasCode(error, "TRANSIENT", "UNREACHABLE");
-        if (isPassing) this.events.emit("retry", this.job.name, error);
+        if (isPassing) onRetry(error);
         return isPassing;
       },
     });

@@ -103,7 +103,7 @@ export class Scheduler {
     const shouldStop = (): boolean =>
       this.#isStopping || (kind === "tick" && performance.now() - startedAt > PATIENCE_MS);
     const report = await runner
-      .pass({ kind, onlyIfDue: true, waitMs: PATIENCE_MS, shouldStop, isCalledOff })
+      .pass({ kind, onlyIfDue: true, waitMs: PATIENCE_MS, lockPatienceMs: PATIENCE_MS, shouldStop, isCalledOff })
       .catch((error: unknown) => {
         // What a command would throw at its caller must not end the other jobs.
         const failure = reportPass(runner.job.name, kind, newPass(), { error });

@@ -195,7 +195,9 @@ describe.skipIf(!hasPostgres).concurrent("taking turns on PostgreSQL", () => {
     const release = await rig.brake(-1);
     const ticks = run(await rig.tidemark(jobs, rig.url, { concurrency: 3 }), "10:01", "tick");
     await rig.untilWaiting("brake", 3);
-    expect(await rig.connections()).toBe(3);
+    // One more watches for sessions that these keep waiting.
+    await until("the watching connection", async () => (await rig.connections()) >= 4);
+    expect(await rig.connections()).toBe(4);
     await release();
     expect(await ticks).toHaveLength(8);
   });

@@ -18,7 +18,10 @@ describe.skipIf(!postgres.available)("a steady tick on PostgreSQL", () => {
     const sent = vi.spyOn(pg.Client.prototype, "query");
     onTestFinished(() => sent.mockRestore());
     await run(tidemark, "03-11 00:01", "tick");
-    expect(sent).toHaveBeenCalledTimes(3 + count);
+    // On a slow machine, another connection looks meanwhile for sessions that the tick keeps waiting.
+    expect(sent.mock.calls.filter((call) => !JSON.stringify(call).includes("pg_blocking_pids"))).toHaveLength(
+      3 + count,
+    );
     expect(await db.rows("e_1m")).toEqual(["03-08 09:00 1 1", "03-11 00:00 1 4", "23:58 1 2"]);
     const { jobs } = await tidemark.status();
     expect(jobs[0].levels.map(({ anchor }) => anchor)).toEqual(Array(count).fill(at("03-11 00:00")));

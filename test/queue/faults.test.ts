@@ -4,6 +4,7 @@ import { approxCountDistinct, count, createTidemark, quantile, sql, sum } from "
 import { describe, expect, onTestFinished, test } from "vitest";
 import sensors from "../../jobs/sensor-statistics.js";
 import { dorisDouble, postgres } from "../support/databases.js";
+import { waitForLockedRows } from "../support/locks.js";
 import { connect, drain, failure, listen, queue } from "./support.js";
 
 const PATIENTLY = { timeout: 60_000, interval: 20 };
@@ -18,6 +19,7 @@ async function open(rows, value = "i") {
 
 /** Has a tick wait in mid-batch, with its rows deleted, until the returned function is called. */
 async function stall(world) {
+  await waitForLockedRows(world, "q_1m");
   const client = await connect(world.url);
   await client.query("BEGIN; SELECT FROM q_1m FOR UPDATE");
   return () => client.query("ROLLBACK");

@@ -49,7 +49,7 @@ describe.skipIf(!postgres.available)("scratch tables on PostgreSQL", () => {
     await world.table("e", COLUMNS);
     await world.insert("e", ...SALES);
     await world.sql(
-      "CREATE FUNCTION gate(bigint) RETURNS bigint AS 'SELECT pg_advisory_xact_lock_shared(7); SELECT $1' LANGUAGE sql",
+      "CREATE FUNCTION gate(bigint) RETURNS bigint AS 'SELECT pg_advisory_xact_lock_shared(7); SELECT $1' LANGUAGE sql SET lock_timeout = 0",
     );
     const ranked = {
       query: ({ stages: { sales } }) => sql`SELECT ts, shop, item, gate(v) AS v, 1 AS in_shop FROM ${sales}`,

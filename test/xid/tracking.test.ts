@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import logCounts from "../../jobs/log-counts.js";
 import { createDatabase, postgresBin, startPostgres } from "../servers/postgres.js";
 import { dorisDouble, embedded, postgres } from "../support/databases.js";
+import { waitForLockedRows } from "../support/locks.js";
 import { at, expectClean, succeeds, World } from "../support/world.js";
 import { client, start, tick, tracked } from "./support.js";
 
@@ -185,6 +186,7 @@ describe.skipIf(!postgres.available)("with other clients", () => {
     const slow = await client(db, "BEGIN", "UPDATE e SET v = 20 WHERE v = 2");
     await db.sql("UPDATE e SET v = 10 WHERE v = 1");
     // The replace has read the source by the time it waits for this row.
+    await waitForLockedRows(db, "e_1m");
     const blocker = await client(db, "BEGIN", "SELECT FROM e_1m FOR UPDATE");
     const ticking = tick(tidemark);
     await expect

@@ -22,7 +22,8 @@ interface Session {
 const MEANINGS: readonly [readonly number[], ErrorCode, string?][] = [
   [[1969, 3024], "TOO_BIG", 'Index the time column, or raise the job\'s "timeout".'],
   [[1037, 1038, 1041, 1114], "TOO_BIG", "Give the server more memory, or use a finer grain."],
-  [[1040, 1053, 1203, 1205, 1213, 1317, 1412, 1927], "TRANSIENT"],
+  [[1205], "LOCKED", "End the statement that has the source locked: SHOW PROCESSLIST shows it."],
+  [[1040, 1053, 1203, 1213, 1317, 1412, 1927], "TRANSIENT"],
   [[1044, 1045, 1049, 1130, 1142, 1143, 1698], "FAILED", "Check the user, the password, the database and the grants."],
   [
     [1046, 1052, 1054, 1055, 1056, 1060, 1064, 1111, 1140, 1146, 1253, 1267, 1305, 1582, 1630],
@@ -57,6 +58,7 @@ async function prepare(connection: Connection): Promise<Session> {
   // In UTC a TIMESTAMP has no repeated hour, and the server needs no zone tables.
   await connection.query(
     `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ONLY_FULL_GROUP_BY,NO_UNSIGNED_SUBTRACTION', autocommit = 1,
+      lock_wait_timeout = 1,
       sql_select_limit = 18446744073709551615, max_sort_length = ${SORTED_BYTES},
       sort_buffer_size = cast(greatest(@@sort_buffer_size, ${64 * SORTED_BYTES}) AS unsigned)`,
     QUICK_MS,

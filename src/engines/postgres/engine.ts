@@ -2,12 +2,14 @@ import type { Engine } from "../engine.js";
 import { contain } from "../sql/render.js";
 import { QUOTING } from "./dialect.js";
 import { ask, type Driver, rowsOf } from "./driver.js";
+import { givingWay } from "./give-way.js";
 import { JobLocks } from "./lock.js";
 import { CLOCK } from "./session.js";
 import { readProgress } from "./state.js";
 import { createWriter } from "./writer.js";
 
-export function createPostgresEngine(driver: Driver): Engine {
+export function createPostgresEngine(plain: Driver): Engine {
+  const driver = givingWay(plain);
   const locks = new JobLocks(driver);
   return {
     now: async () => Number((await ask(driver, `SELECT ${CLOCK} AS clock`))[0]?.clock),
@@ -27,7 +29,7 @@ export function createPostgresEngine(driver: Driver): Engine {
     remote: async () => (await import("./remote.js")).postgresRemote(driver),
     hasOneConnection: driver.lanes === 1,
     sql: (text) =>
-      driver.connect(async (connection) => {
+      plain.connect(async (connection) => {
         const statement = contain(QUOTING, text);
         const reply = await connection.query(statement, Infinity);
         // The connection goes back to the pool, where an open transaction or a setting would reach a job.

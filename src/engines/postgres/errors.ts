@@ -11,8 +11,10 @@ export interface ServerError {
 /** By SQLSTATE. The first match wins. */
 const MEANINGS: readonly [RegExp, ErrorCode, string?][] = [
   [/^57014/, "TOO_BIG", 'Index the time column, or raise the job\'s "timeout".'],
-  [/^(53200|53400|54000)/, "TOO_BIG", "Give the server more memory, or use a finer grain."],
-  [/^(08|40|55P03|57P0|53300|25P03|25006)/, "TRANSIENT"],
+  [/^(53100|53400)/, "TOO_BIG", "Free some disk space, raise temp_file_limit or work_mem, or use a finer grain."],
+  [/^(53200|54000)/, "TOO_BIG", "Give the server more memory, or use a finer grain."],
+  [/^55P03/, "LOCKED", "End the transaction that has one of the job's tables locked: pg_locks shows it."],
+  [/^(08|40|57P0|53300|25P03|25006)/, "TRANSIENT"],
   [/^28/, "FAILED", "Check the user and password in the URL."],
   [/^3D000/, "FAILED", "Create the database, or correct the URL."],
   [/^42501/, "FAILED", "Grant that right to this user."],
@@ -24,7 +26,8 @@ const MEANINGS: readonly [RegExp, ErrorCode, string?][] = [
 
 export function translate(error: ServerError): TidemarkError {
   const [, code = "FAILED", hint] = MEANINGS.find(([states]) => states.test(error.code ?? "")) ?? [];
-  const message = error.detail ? `${error.message} (${error.detail.slice(0, 300)})` : error.message;
+  const cause = code === "LOCKED" ? "another session holds a lock that it needs" : error.message;
+  const message = error.detail ? `${cause} (${error.detail.slice(0, 300)})` : cause;
   return new TidemarkError(code, message, {
     hint: code === "BAD_JOB" ? (error.hint ?? hint) : (hint ?? error.hint),
     cause: { code: error.code },

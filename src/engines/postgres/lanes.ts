@@ -1,14 +1,11 @@
 import { randomUUID } from "node:crypto";
 import type { Calendar } from "../../time/calendar.js";
-import { SECOND } from "../../time/duration.js";
 import { clip, hull, type Span } from "../../time/span.js";
 import { type Connection, type Driver, QUICK_MS, rowsOf } from "./driver.js";
 import { BEGIN, IDLE_MS } from "./lock.js";
 import { lockKey } from "./state.js";
 
 const PIECES_PER_LANE = 4;
-/** A lane must not queue for long behind DDL that is itself waiting for the lane's own turn. */
-const LANE_LOCK_MS = 5 * SECOND;
 
 export interface LaneWork<T> {
   readonly job: string;
@@ -42,7 +39,7 @@ export async function runInLanes<T>(driver: Driver, turn: Connection, work: Lane
     driver.connect(async (connection) => {
       // Once it has the shared lock, later turns wait for it. If its own turn is alive then, none came between.
       const reply = await connection.query(
-        `${BEGIN} SET LOCAL lock_timeout = ${LANE_LOCK_MS}; ${work.settings}
+        `${BEGIN} ${work.settings}
         SELECT pg_advisory_xact_lock_shared(${lockKey("lanes", work.job)});
         SELECT pg_try_advisory_xact_lock_shared(${token}) AS orphaned`,
         QUICK_MS,

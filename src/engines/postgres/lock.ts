@@ -1,7 +1,7 @@
 import { TidemarkError } from "../../errors.js";
 import { type Progress, parseProgress } from "../../plan/progress.js";
 import { SECOND } from "../../time/duration.js";
-import { type Connection, type Driver, QUICK_MS, rowsOf } from "./driver.js";
+import { type Connection, type Driver, LOCK_WAIT_MS, NO_TRANSACTION_TIMEOUT, QUICK_MS, rowsOf } from "./driver.js";
 import { hasState } from "./errors.js";
 import { CLOCK } from "./session.js";
 import { isStateMissing, lockKey, migrate, saveDocument, selectDocument } from "./state.js";
@@ -14,6 +14,7 @@ export const IDLE_MS = 20 * SECOND;
  * before it let go of the lock. Not every platform can look at the socket meanwhile, and the others refuse the setting.
  */
 export const BEGIN = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = ${IDLE_MS};
+  ${NO_TRANSACTION_TIMEOUT}
   SELECT set_config('client_connection_check_interval', '1s', true) WHERE version() ~ '(x86_64|aarch64)[^ ]*-linux';`;
 
 /** A transaction that holds a job's lock. */
@@ -89,7 +90,7 @@ export class JobLocks {
         `${BEGIN} SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = ${Math.max(waitMs, 1)};
         SELECT pg_advisory_xact_lock(${lockKey("job", job)});
         SAVEPOINT lanes; SELECT pg_advisory_xact_lock(${lockKey("lanes", job)}); ROLLBACK TO lanes; RELEASE lanes;
-        SET LOCAL lock_timeout = 0; ${settings}
+        SET LOCAL lock_timeout = ${LOCK_WAIT_MS}; ${settings}
         SELECT ${CLOCK} AS clock, ${selectDocument(job)} AS document, ${read} AS also`,
         2 * waitMs + QUICK_MS,
       );

@@ -54,6 +54,7 @@ export class PoolDriver implements Driver {
     };
     try {
       const result = await work({
+        processId: (client as unknown as { processID: number }).processID,
         query,
         copyIn: (sql, data, timeoutMs) => this.#send(sql, timeoutMs, (text) => copyIn(client, text, data)),
         copyOut: (sql, sink, timeoutMs) => this.#send(sql, timeoutMs, (text) => copyOut(client, text, sink)),

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { TidemarkError } from "../../errors.js";
-import { SECOND } from "../../time/duration.js";
 import type { BoundTables } from "../sql/layout.js";
 import { type Query, sqlReader } from "../sql/reader.js";
 import type { Value } from "../transfer/portable.js";
@@ -14,14 +13,11 @@ import { keptAlive } from "./keep-alive.js";
 import { portableTypes } from "./portable.js";
 import { settings } from "./session.js";
 
-/** The target's turn may hold what the source's own writer is waiting for, and no server can see that deadlock. */
-const LOCK_MS = 10 * SECOND;
 const FIRST_FETCH = 16;
 
 /** Text must mean the same to the target, whatever this server's defaults are. */
 function configure({ zone, timeout }: Reading): string {
-  return `${settings(zone, timeout)} SET LOCAL lock_timeout = ${LOCK_MS}; SET LOCAL DateStyle = ISO;
-    SET LOCAL IntervalStyle = postgres;`;
+  return `${settings(zone, timeout)} SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;`;
 }
 
 /** Gives up on a database that has one connection, if its borrower keeps it. That one may be waiting for this turn. */

@@ -28,8 +28,6 @@ import { checkFit, copyingReader, suitsLanes } from "./sync.js";
 import { xidTracking } from "./xid/tracking.js";
 
 export const OLDEST_VERSION = 150_000;
-/** DDL that waits for a reader makes every later reader wait too, so it gives up early and is retried. */
-export const DDL_LOCK_MS = 3 * SECOND;
 
 function hasExtension({ installed, creatable }: Server, name: string): boolean {
   return [...installed, ...creatable].includes(name);
@@ -134,7 +132,7 @@ function createTurn(driver: Driver, bound: BoundTables<PostgresTable>, scratch: 
     });
   };
   const alter = async (statements: readonly string[]): Promise<void> => {
-    for (const statement of statements) await query(`SET LOCAL lock_timeout = ${DDL_LOCK_MS}; ${statement}`);
+    for (const statement of statements) await query(statement);
   };
   const readerOn = (connection: Connection): Reader =>
     stagedReader(reader(bound, queryOn(connection, job.timeout)), scratch.on(connection));

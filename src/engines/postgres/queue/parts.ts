@@ -34,11 +34,14 @@ export async function readAliases(query: Query, queue: TableName): Promise<strin
 export async function readParts(query: Query, queue: TableName): Promise<Part[]> {
   const root = tableId(queue);
   const rootOid = `${literal(root)}::regclass`;
+  // `pg_relation_size` locks its table. Without the fence, the planner may call it for every table in the database.
   const rows = await query(
     `SELECT c.oid, nspname, relname, relkind, (c.oid = ${rootOid}
       OR has_table_privilege(c.oid, 'SELECT') AND has_table_privilege(c.oid, 'DELETE') AND has_schema_privilege(n.oid, 'USAGE')
         AND NOT row_security_active(${rootOid}) AND NOT row_security_active(c.oid))::int AS is_open
-    FROM ${TABLES} WHERE c.oid IN ${family(queue, "down")} AND (relkind = 'f' OR pg_relation_size(c.oid) > 0) ORDER BY c.oid`,
+    FROM (SELECT * FROM pg_class WHERE oid IN ${family(queue, "down")} OFFSET 0) c
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE relkind = 'f' OR pg_relation_size(c.oid) > 0 ORDER BY c.oid`,
   );
   return rows.map(({ oid, nspname, relname, relkind, is_open: isOpen }) => {
     const table = { schema: nspname as string, name: relname as string };

@@ -12,7 +12,7 @@ import { ask, type Driver, queryOn } from "../driver.js";
 import type { Hold, JobLocks } from "../lock.js";
 import { settings } from "../session.js";
 import { lockKey } from "../state.js";
-import { DDL_LOCK_MS, openServer } from "../writer.js";
+import { openServer } from "../writer.js";
 import { type BoundQueue, type BoundRollup, bindQueue, nameOf } from "./bind.js";
 import { cannotMerge, queueChanges } from "./ddl.js";
 import { countDeadLetters } from "./dead-letters.js";
@@ -86,7 +86,7 @@ function createTurn(queue: BoundQueue, hold: Hold): QueueTurn {
       return new Map(rows.map((row) => [row.job as string, parseProgress(row.document as string)]));
     },
     async alter(statements) {
-      for (const statement of statements) await query(`SET LOCAL lock_timeout = ${DDL_LOCK_MS}; ${statement}`);
+      for (const statement of statements) await query(statement);
     },
     async checkAdopted(level) {
       const [layout] = rollupOf(level).levels;

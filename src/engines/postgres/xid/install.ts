@@ -106,9 +106,9 @@ export function install(driver: Driver, tracked: Tracked, hasCursor: boolean): P
           await work(query);
           await query("COMMIT");
         }),
-      { ...PATIENCE, shouldRetry: ({ error }) => hasCode(error, "TRANSIENT") },
+      { ...PATIENCE, shouldRetry: ({ error }) => hasCode(error, "TRANSIENT", "LOCKED") },
     ).catch((error: unknown) => {
-      if (!hasCode(error, "TRANSIENT")) throw error;
+      if (!hasCode(error, "TRANSIENT", "LOCKED")) throw error;
       throw new TidemarkError("FAILED", `could not lock ${tracked.sql} for a moment: ${error.message}`, {
         hint: 'End the long transaction that uses it, and run "tidemark apply" again.',
       });
@@ -129,7 +129,8 @@ export function install(driver: Driver, tracked: Tracked, hasCursor: boolean): P
       await query(`${LOG_FUNCTION}; REVOKE ALL ON FUNCTION tidemark.log_touched FROM PUBLIC; ${statements.join("; ")}`);
     });
     for (const statement of indexChanges(tracked, await readParts((sql) => ask(driver, sql), tracked))) {
-      if (statement.includes("INDEX CONCURRENTLY")) await ask(driver, statement, Infinity);
+      if (statement.includes("INDEX CONCURRENTLY"))
+        await driver.connect((connection) => connection.query(statement, Infinity));
       else await briefly((query) => query(statement));
     }
   });
