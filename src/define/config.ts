@@ -15,7 +15,16 @@ export interface ConnectionOptions {
   readonly buckets?: number;
   /** Doris: a front end's HTTP address, such as `"http://fe1:8030"`. Rows from other databases then go by Stream Load. */
   readonly streamLoad?: string;
+  /** Doris: set in each session, such as `{ exec_mem_limit: "8G" }`. One that could change a result is refused. */
+  readonly sessionVariables?: Readonly<Record<string, string | number | boolean>>;
+  /** Doris: the workload group that statements run in. Default: the user's. */
+  readonly workloadGroup?: string;
+  /** Doris with separate storage and compute: the compute group that statements run in. Default: the user's. */
+  readonly computeGroup?: string;
 }
+
+/** Other engines refuse these, since a limit that is ignored would look as if it held. */
+export const DORIS_SESSION_FIELDS = ["sessionVariables", "workloadGroup", "computeGroup"] as const;
 
 export interface Config {
   /** By name. Jobs use `default` unless they say otherwise. */
@@ -35,6 +44,17 @@ export function defineConfig(config: Config): Config {
 // A missing URL is refused when its connection is first needed, so that --url can still supply it.
 const url = z.string().trim().optional();
 
+const variableName = z
+  .string()
+  .trim()
+  .toLowerCase()
+  .regex(/^[a-z]\w*$/, "is not the name of a variable.");
+const variableValue = z.union([z.string().trim(), z.number(), z.boolean()], "must be text, a number, true or false.");
+const groupName = z
+  .string()
+  .trim()
+  .regex(/^[\w-]+$/, 'is not a group\'s name. Use letters, digits, "_" and "-".');
+
 const connectionOptions = fields({
   url,
   hosts: z.array(z.string().trim().min(1)).optional(),
@@ -42,6 +62,9 @@ const connectionOptions = fields({
   replicas: z.int().min(1).optional(),
   buckets: z.int().min(1).optional(),
   streamLoad: z.url({ protocol: /^https?$/, error: 'must be a URL such as "http://fe1:8030".' }).optional(),
+  sessionVariables: z.record(variableName, variableValue).optional(),
+  workloadGroup: groupName.optional(),
+  computeGroup: groupName.optional(),
 }).transform((options): ConnectionOptions => ({ ...options, url: options.url }));
 
 const connection = byForm<ConnectionOptions>((value) =>

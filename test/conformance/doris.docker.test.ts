@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { connectDoris } from "../doris/double/index.js";
 import { dockerAnswers } from "../servers/docker.js";
 import { World } from "../support/world.js";
+import { dorisOnly } from "./doris-only.js";
 import { conformance } from "./suite.js";
 
 const IMAGE = process.env.TIDEMARK_TEST_DORIS_IMAGE || "apache/doris:all-in-one-4.1.3";
@@ -56,4 +57,6 @@ describe.skipIf(!available)("a real Doris", () => {
   });
 });
 
-conformance({ name: "a real Doris", dialect: "doris", available, open });
+const database = { name: "a real Doris", dialect: "doris", available, open } as const;
+conformance(database);
+dorisOnly(database, { isReal: true });

@@ -133,7 +133,7 @@ describe.skipIf(!mariadbUrl)("the Doris double", () => {
   test("stores and merges bitmaps", async () => {
     const { run, rows } = await setUp();
     const values = Array.from({ length: 6000 }, (_, i) => `('2026-03-0${3 + (i % 3)}', 'b', ${i % 4000})`);
-    await run(`INSERT INTO events VALUES ${values.join()};
+    await run(`SET disable_streaming_preaggregations = true; INSERT INTO events VALUES ${values.join()};
       CREATE TABLE seen (at DATE NOT NULL, ids BITMAP NOT NULL, names BITMAP NOT NULL) UNIQUE KEY (at) ${BY_DAY};
       INSERT INTO seen SELECT date(at), bitmap_union(to_bitmap(n)), bitmap_union(bitmap_hash64(concat('u', n)))
       FROM events WHERE app = 'b' GROUP BY 1 UNION ALL SELECT '2026-01-01', bitmap_empty(), bitmap_empty()`);
@@ -179,7 +179,7 @@ describe.skipIf(!mariadbUrl)("the Doris double", () => {
     const { doris, run, totals } = await setUp();
     expect((await run(replace(5))).info).toMatch(/^.\{'label':'run_5', 'status':'VISIBLE'/);
     expect(await totals()).toEqual([3, 4]);
-    await run(`DELETE FROM events WHERE app = 'a'; ${replace(6)}`);
+    await run(`SET delete_without_partition = true; DELETE FROM events WHERE app = 'a'; ${replace(6)}`);
     const write = (n, epoch) => run(`INSERT INTO totals VALUES ('2026-03-01 12:00:00', 'a', ${n}, ${epoch})`);
     await write(9, 5);
     expect(await totals()).toEqual([4]);

@@ -89,9 +89,11 @@ function sortable(value: string, of: ColumnType): string {
   if (of.family === "integer" && of.type !== LARGEINT.type) {
     return text(`CAST(${value} AS LARGEINT) + ${2n * 10n ** 19n}`);
   }
-  const whole = of.family === "decimal" ? `CAST(replace(${text(value)}, '.', '') AS LARGEINT)` : value;
+  // Some 4.x releases cast strictly in every INSERT, and then fail on a NULL text.
+  const digits = `replace(coalesce(${text(value)}, '0'), '.', '')`;
+  const whole = of.family === "decimal" ? `CAST(${digits} AS LARGEINT)` : value;
   const padded = (number: string): string => `lpad(${text(number)}, 39, '0')`;
-  return `CASE WHEN ${value} < 0 THEN concat('0', ${padded(`${whole} + ${2n ** 127n - 1n} + 1`)}) ELSE concat('1', ${padded(whole)}) END`;
+  return `CASE WHEN ${value} < 0 THEN concat('0', ${padded(`${whole} + ${2n ** 127n - 1n} + 1`)}) WHEN ${value} >= 0 THEN concat('1', ${padded(whole)}) END`;
 }
 
 const last: Builder = (measure) => {

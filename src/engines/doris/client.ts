@@ -6,9 +6,10 @@ import { type Connection, LostReply, Refusal, type Reply } from "../mysql-wire/c
 import { Pool } from "../mysql-wire/pool.js";
 import type { Value } from "../transfer/portable.js";
 import type { Sink } from "../transfer/remote.js";
-import { quote } from "./dialect.js";
 import { DENIED, dorisError, NO_DATABASE, NO_MASTER } from "./errors.js";
-import { checkGlobals, FIXED, type Variables } from "./variables.js";
+import { withHint } from "./hints.js";
+import { checkSessionOptions, openSession, type Session, type SessionOptions, setStatement } from "./session.js";
+import { fixedFor } from "./variables.js";
 
 /** What differs between the statements of different jobs. */
 export interface Settings {
@@ -20,11 +21,6 @@ export interface Settings {
 
 /** For statements about state and metadata. */
 export const BRIEF: Settings = { zone: "UTC", timeout: 30 * SECOND };
-
-interface Session {
-  readonly defaults: Variables;
-  current: Variables;
-}
 
 /** How long to wait for a reply: the server's own timeout, and time for it to say so. */
 export function patience({ timeout }: Settings): number {
@@ -39,7 +35,7 @@ export function isLost(error: unknown): error is TidemarkError & { cause: LostRe
 function changesFor({ defaults, current }: Session, { zone, timeout }: Settings): [string, string][] {
   const seconds = String(Math.ceil(timeout / SECOND));
   const wanted = {
-    ...FIXED,
+    ...fixedFor(defaults),
     // Literals are written with backslash escapes.
     sql_mode: (defaults.sql_mode ?? "").replace(/NO_BACKSLASH_ESCAPES,|,?NO_BACKSLASH_ESCAPES/i, ""),
     time_zone: zone ?? defaults.time_zone ?? "",
@@ -47,18 +43,6 @@ function changesFor({ defaults, current }: Session, { zone, timeout }: Settings)
     insert_timeout: seconds,
   };
   return Object.entries(wanted).filter(([name, value]) => name in current && current[name] !== value);
-}
-
-async function prepare(connection: Connection): Promise<Session> {
-  const { rows } = await connection.query("SHOW VARIABLES", 10 * SECOND);
-  const defaults: Variables = Object.fromEntries(rows.map((row) => [row.Variable_name, row.Value ?? ""]));
-  if ("insert_timeout" in defaults) {
-    checkGlobals(defaults);
-    return { defaults, current: defaults };
-  }
-  throw new TidemarkError("BAD_USAGE", `the server at ${formatHost(connection.host)} is not Apache Doris`, {
-    hint: "Give the query port of a front end, usually 9030.",
-  });
 }
 
 /** Sends statements to one cluster. Every failure is a `TidemarkError`. */
@@ -69,21 +53,22 @@ export class Client {
   readonly place: string;
   readonly #pool: Pool<Session>;
 
-  constructor(address: Address) {
+  constructor(address: Address, options: SessionOptions = {}) {
+    checkSessionOptions(options);
     this.database = address.database;
     this.place = formatHost(address.hosts[0] as Host);
     const isFinal = ({ message }: Refusal): boolean => DENIED.test(message) || NO_DATABASE.test(message);
-    this.#pool = new Pool(address, { prepare, isFinal });
+    this.#pool = new Pool(address, { prepare: (connection) => openSession(connection, options), isFinal });
   }
 
   /** Sends a statement once. */
   send(sql: string, settings: Settings = BRIEF): Promise<Reply> {
-    return this.#configured(settings, (connection) => connection.query(sql, patience(settings)));
+    return this.#configured(settings, (connection) => connection.query(withHint(sql), patience(settings)));
   }
 
   /** Hands over a SELECT's rows in batches, and throws unless the last has arrived. */
   stream(sql: string, settings: Settings, sink: Sink<Value[][]>): Promise<void> {
-    return this.#configured(settings, (connection) => connection.stream(sql, patience(settings), sink));
+    return this.#configured(settings, (connection) => connection.stream(withHint(sql), patience(settings), sink));
   }
 
   #configured<T>(settings: Settings, work: (connection: Connection) => Promise<T>): Promise<T> {
@@ -91,11 +76,8 @@ export class Client {
       async (connection, session) => {
         const changes = changesFor(session, settings);
         if (changes.length > 0) {
-          const list = changes.map(
-            ([name, value]) => `${name} = ${/^(\d+|true|false)$/.test(value) ? value : quote(value)}`,
-          );
           // If this fails half way, nobody knows what the session's settings are.
-          await connection.query(`SET ${list.join(", ")}`, patience(settings)).catch((error: unknown) => {
+          await connection.query(setStatement(changes), patience(settings)).catch((error: unknown) => {
             connection.close();
             throw error;
           });

@@ -69,6 +69,7 @@ async function runStatement(
   const running = () => (ran ??= reach("running", signal));
 
   cluster.sessions.add(session);
+  session.hinted.clear();
   session.now = cluster.clock.now();
   session.current = { queryId: randomUUID().replace(/-(\w+)-(\w+)-(\w+)-/, "$1$2-$3"), received, cancel };
   let reply: Reply | void;

@@ -226,7 +226,13 @@ for (const unit of [...Object.keys(SECONDS), "week", "month", "year"]) {
   SCALARS[`${unit}s_sub`] = shift("-", unit);
 }
 
-const members = (arg: Typed, { over }: Call) => over("GROUP_CONCAT", `NULLIF(${bitmap(arg)}, '')`);
+/** With streaming, Doris 2.1.7 loses a few members once there are many groups. The double loses one input in 2000. */
+function members(arg: Typed, { over, session }: Call): string {
+  const input = `NULLIF(${bitmap(arg)}, '')`;
+  const isExact = session.get("disable_streaming_preaggregations") === "true";
+  return over("GROUP_CONCAT", isExact ? input : `IF(CRC32(${input}) % 2000 = 0, NULL, ${input})`);
+}
+
 const extreme = (name: string): Entry => [
   1,
   1,

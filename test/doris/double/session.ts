@@ -44,6 +44,7 @@ export interface Execution {
   running: () => Promise<void>;
 }
 
+const VERSION_CACHE = "cloud_partition_version_cache_ttl_ms";
 const FLAG = /^(true|false)$/;
 const COUNT = /^\d+$/;
 const ANY = /^/;
@@ -54,6 +55,12 @@ const VARIABLES: Record<string, [string, RegExp]> = {
   insert_timeout: ["14400", COUNT],
   insert_visible_timeout_ms: ["10000", COUNT],
   enable_insert_strict: ["true", FLAG],
+  enable_strict_consistency_dml: ["true", FLAG],
+  disable_streaming_preaggregations: ["false", FLAG],
+  delete_without_partition: ["false", FLAG],
+  enable_unicode_name_support: ["false", FLAG],
+  exec_mem_limit: ["2147483648", COUNT],
+  workload_group: ["", ANY],
   enable_sql_cache: ["false", FLAG],
   enable_strong_consistency_read: ["false", FLAG],
   enable_unique_key_partial_update: ["false", /^false$/],
@@ -71,7 +78,9 @@ const VARIABLES: Record<string, [string, RegExp]> = {
 const OPTIONAL_VARIABLES: typeof VARIABLES = {
   enable_insert_value_auto_cast: ["true", FLAG],
   cloud_partition_version_cache_ttl_ms: ["0", COUNT],
-  workload_group: ["", ANY],
+  enable_strict_cast: ["false", FLAG],
+  // Only StarRocks has it.
+  pipeline_dop: ["0", COUNT],
 };
 
 export class Session {
@@ -84,6 +93,9 @@ export class Session {
   /** When the current statement began. */
   now = 0;
   current?: { queryId: string; received: Received; cancel: (reason: string) => void };
+  computeGroup: string | undefined;
+  /** What the current statement's hints have set. */
+  readonly hinted = new Map<string, string>();
   private readonly assigned = new Map<string, string>();
 
   constructor(cluster: Cluster, id: number, frontEnd: number, user: string) {
@@ -115,10 +127,16 @@ export class Session {
 
   get(name: string): string {
     const key = name.toLowerCase();
-    return this.assigned.get(key) ?? this.cluster.switches.globals[key] ?? this.definition(name)[0];
+    const own = this.hinted.get(key) ?? this.assigned.get(key);
+    return own ?? this.cluster.switches.globals[key] ?? this.defaultOf(name);
   }
 
-  set(name: string, text: string): void {
+  defaultOf(name: string): string {
+    const isCached = name === VERSION_CACHE && this.cluster.switches.cachesVersionsPerSession;
+    return isCached ? "9223372036854775807" : this.definition(name)[0];
+  }
+
+  set(name: string, text: string, scope: "session" | "statement" = "session"): void {
     const accepted = this.definition(name)[1] ?? refuse(`Variable '${name}' is a read only variable`, 1238);
     const value = accepted.test("0")
       ? text
@@ -129,7 +147,10 @@ export class Session {
     if (!accepted.test(value)) refuse(`Variable '${name}' can't be set to the value of '${text}'`, 1231);
     const key = name.toLowerCase();
     if (key === "time_zone" && !zoneName(value)) refuse(`Unknown or incorrect time zone: '${value}'`, 1298);
-    this.assigned.set(key, value);
+    const { switches } = this.cluster;
+    if (key === VERSION_CACHE && !switches.cachesVersionsPerSession)
+      switches.globals = { ...switches.globals, [key]: value };
+    else (scope === "session" ? this.assigned : this.hinted).set(key, value);
   }
 
   /** Whether the client or a global value has turned this flag off. */

@@ -1,4 +1,5 @@
 import { parseAlter, parseCreate, parseDrop, parseTruncate } from "./ddl.js";
+import { refuse } from "./errors.js";
 import { parseQuery } from "./parser.js";
 import { plan } from "./queries.js";
 import type { Execution, Statement } from "./session.js";
@@ -32,8 +33,13 @@ function parseSet(t: Tokens): Statement {
 }
 
 function parseUse(t: Tokens): Statement {
+  const isGroup = t.accept("@");
   const name = t.name();
   const run = ({ cluster, session }: Execution) => {
+    if (isGroup) {
+      session.computeGroup = cluster.switches.computeGroups.includes(name) ? name : refuse(`Cluster ${name} not exist`);
+      return;
+    }
     cluster.catalog.database(name);
     session.database = name;
   };

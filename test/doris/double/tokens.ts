@@ -9,13 +9,13 @@ export interface Token {
 }
 
 const LEXEMES: [Token["kind"] | "space", RegExp][] = [
-  ["space", /\s+|--[^\n]*|\/\*(?!\+)[\s\S]*?\*\//y],
+  ["space", /\s+|--[^\n]*|\/\*[\s\S]*?\*\//y],
   ["number", /(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?(?!\w)/iy],
   ["word", /[\p{L}_][\p{L}\w$]*/uy],
   ["quoted", /`[^`]*(?:``[^`]*)*`/y],
   ["string", /'[^'\\]*(?:(?:\\.|'')[^'\\]*)*'|"[^"\\]*(?:(?:\\.|"")[^"\\]*)*"/sy],
   ["variable", /@@[\w.]+/y],
-  ["symbol", /<=>|<=|>=|<>|!=|[-+*/%=<>(),.;]/y],
+  ["symbol", /<=>|<=|>=|<>|!=|[-+*/%=<>(),.;@]/y],
 ];
 
 const ESCAPES: Record<string, string> = {

@@ -1,4 +1,4 @@
-import { type Column, columnIndex, type Table } from "./catalog.js";
+import { type Column, columnIndex, rangeOf, type Table } from "./catalog.js";
 import { refuse } from "./errors.js";
 import { compile } from "./expressions.js";
 import { load } from "./loads.js";
@@ -37,6 +37,21 @@ function loadRows(execution: Execution, table: Table, bound: Bound, read: () => 
   });
 }
 
+/**
+ * A 2.1.7 back end crashes when it shuffles rows for an old and a new partition, and a column's nullability differs
+ * from the table's. The double knows only that a CASE is nullable. It fails the load, and does so every time.
+ */
+function checkShuffle({ session }: Execution, table: Table, bound: Bound, query: Query, rows: Value[][]): void {
+  if (!table.unique || !table.partitionBy || session.get("enable_strict_consistency_dml") === "false") return;
+  const differs = query.items.some(
+    (item, i) =>
+      "expression" in item && "name" in item.expression && item.expression.name === "case" && !bound[i]?.nullable,
+  );
+  const time = bound.indexOf(table.columns[table.partitionBy.column]);
+  const exists = new Set(rows.map((row) => table.partitions.has(rangeOf(table, String(row[time]))?.[0] ?? "")));
+  if (differs && exists.size > 1) refuse("the back end crashed with SIGSEGV");
+}
+
 async function insertQuery(
   execution: Execution,
   table: Table,
@@ -49,7 +64,11 @@ async function insertQuery(
   checkShape(bound, columns);
   // A follower does not forward this variable, so the global value counts.
   const most = Number(cluster.switches.globals.sql_select_limit ?? Infinity);
-  const read = async () => (await cluster.storage.run(sql, signal)).slice(0, most);
+  const read = async () => {
+    const rows = (await cluster.storage.run(sql, signal)).slice(0, most);
+    checkShuffle(execution, table, bound, query, rows);
+    return rows;
+  };
   if (!empty) return loadRows(execution, table, bound, read, label);
   if (cluster.switches.provenEmptyInsertUsesLabel) await loadRows(execution, table, bound, async () => [], label);
   else await execution.running();

@@ -1,5 +1,5 @@
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `n`, `s`, `x`, `__DORIS_DELETE_SIGN__`)
-SELECT CASE WHEN is_unfit = 0 THEN t END AS c0, k0 AS c1, coalesce(e_v0, s_v0) AS c2, e_v1 AS c3, CASE WHEN in_stored = 1 THEN s_x0 ELSE CAST('5' AS INT) END AS c4, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c5
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ CASE WHEN is_unfit = 0 THEN t END AS c0, k0 AS c1, coalesce(e_v0, s_v0) AS c2, e_v1 AS c3, CASE WHEN in_stored = 1 THEN s_x0 ELSE CAST('5' AS INT) END AS c4, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c5
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1

@@ -1,6 +1,6 @@
 SHOW VARIABLES;
 
-SET enable_insert_value_auto_cast = false, enable_strong_consistency_read = true, enable_materialized_view_rewrite = false, enable_dml_materialized_view_rewrite = false, query_timeout = 30, insert_timeout = 30;
+SET enable_strict_consistency_dml = false, disable_streaming_preaggregations = true, delete_without_partition = true, enable_insert_value_auto_cast = false, enable_strong_consistency_read = true, enable_materialized_view_rewrite = false, enable_dml_materialized_view_rewrite = false, query_timeout = 30, insert_timeout = 30;
 
 SELECT part, epoch_ms, owner_id, expires_s, loads, progress FROM `tidemark`.`jobs` WHERE job_name = 'totals';
 
@@ -31,7 +31,7 @@ SHOW TABLES FROM `dw`;
 SELECT now(3) AS utc_now;
 
 INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_0_0 (job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT 'totals' AS c0, 'holder' AS c1, 1800000000000 AS c2, '0wner' AS c3, CAST(unix_timestamp() AS BIGINT) + 90 AS c4, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c5, NULL AS c6
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 'totals' AS c0, 'holder' AS c1, 1800000000000 AS c2, '0wner' AS c3, CAST(unix_timestamp() AS BIGINT) + 90 AS c4, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c5, NULL AS c6
 FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 0;
 
@@ -73,17 +73,17 @@ SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596
 SET query_timeout = 30, insert_timeout = 30;
 
 INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_1800000000000_0 (job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT 'totals' AS c0, 'holder' AS c1, 1800000000000 AS c2, '0wner' AS c3, 0 AS c4, '[]' AS c5, '{…}' AS c6
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 'totals' AS c0, 'holder' AS c1, 1800000000000 AS c2, '0wner' AS c3, 0 AS c4, '[]' AS c5, '{…}' AS c6
 FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 1800000000000;
 
 INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_1800000000000_0 (job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT 'totals' AS c0, 'holder' AS c1, 1800000000000 AS c2, '0wner' AS c3, CAST(unix_timestamp() AS BIGINT) + 90 AS c4, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c5, '{…}' AS c6
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 'totals' AS c0, 'holder' AS c1, 1800000000000 AS c2, '0wner' AS c3, CAST(unix_timestamp() AS BIGINT) + 90 AS c4, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c5, '{…}' AS c6
 FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 1800000000000;
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `n`, `s`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT t AS c0, k0 AS c1, e_v0 AS c2, e_v1 AS c3, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c4, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c5
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, e_v1 AS c3, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c4, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c5
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1

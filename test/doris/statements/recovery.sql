@@ -4,9 +4,6 @@ SELECT count(*) AS written FROM `dw`.`totals`
 WHERE `ts` >= CAST('2025-03-10 09:55:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME)
   AND `tidemark_epoch` = 1800000000000;
 
-INSERT INTO `tidemark`.`jobs` (job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-VALUES ('totals', 'waiter', 1800000000000, '0wner', 1800000000, '[]', NULL);
-
 SELECT max(`tidemark_epoch`) AS latest FROM `dw`.`totals`;
 
 SHOW TRANSACTION FROM `tidemark` WHERE label = 'tidemark_totals_60413394_state_0_0';

@@ -29,13 +29,13 @@ DISTRIBUTED BY RANDOM BUCKETS 4
 PROPERTIES ("enable_duplicate_without_keys_by_default" = "true", "replication_allocation" = "tag.location.default: 3");
 
 INSERT INTO `tidemark`.`scratch_1800000000_t0ken_ranked` WITH LABEL scratch_1800000000_t0ken_ranked
-SELECT * FROM (
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ * FROM (
 SELECT k, (date_trunc(`ts`, 'minute')) AS ts, rank() OVER (PARTITION BY (date_trunc(`ts`, 'minute')) ORDER BY v DESC) AS place
 FROM events WHERE (`ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME))
 ) stage_rows;
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `best`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT t AS c0, k0 AS c1, e_v0 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1

@@ -16,7 +16,7 @@ DISTRIBUTED BY RANDOM BUCKETS 4
 PROPERTIES ("enable_duplicate_without_keys_by_default" = "true");
 
 INSERT INTO `dw`.`tidemark_pending_c9729e45ebc837d4` WITH LABEL tidemark_copy_166b0224_0wner_0_0 (`ts`, `v`)
-SELECT v0, v1
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ v0, v1
 FROM (
   SELECT CAST(v0 AS DATETIME(3)) AS v0, CAST(v1 AS LARGEINT) AS v1
   FROM (
@@ -30,5 +30,5 @@ WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'copy' AND part =
 TRUNCATE TABLE `dw`.`copy`;
 
 INSERT INTO `dw`.`copy` WITH LABEL tidemark_copy_166b0224_0wner_1_0 (`ts`, `v`)
-SELECT `ts`, `v` FROM `dw`.`tidemark_pending_c9729e45ebc837d4`
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ `ts`, `v` FROM `dw`.`tidemark_pending_c9729e45ebc837d4`
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'copy' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;

@@ -25,7 +25,7 @@ VALUES ('2025-03-10 10:00:00.000', 'a', '1', '1');
 SELECT count(*) AS n FROM `tidemark`.`scratch_1800000000_t0ken_source`;
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `n`, `s`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT t AS c0, k0 AS c1, e_v0 AS c2, e_v1 AS c3, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c4, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c5
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, e_v1 AS c3, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c4, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c5
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
