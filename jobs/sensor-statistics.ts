@@ -18,5 +18,6 @@ export default defineQueueRollup({
     { target: "sensor_statistics_1m", dimensions: ["sensor_id"], measures },
     { target: "sensor_statistics_1d", grain: "1d", dimensions: ["sensor_id"], measures },
   ],
-  notify: [{ channel: "sensor_alerts", where: sql`${value} > 100` }],
+  // Any role in the database may LISTEN, and so read this payload. Without one, only a count is sent.
+  notify: [{ channel: "sensor_alerts", where: sql`${value} > 100`, payload: sql`to_json(sensor_queue.*)` }],
 });

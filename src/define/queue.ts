@@ -22,9 +22,12 @@ export interface QueueTargetOptions {
 export interface NotifyOptions {
   /** The name that clients LISTEN on. */
   readonly channel: string;
-  /** Each row for which this holds is announced, if its batch commits. */
+  /** Rows for which this holds are announced, if their batch commits. */
   readonly where: Sql;
-  /** Under 8,000 bytes as text. Default: the whole row, as JSON. */
+  /**
+   * Sent for each row, and under 8,000 bytes as text. Any role that can connect to the database can read it.
+   * Default: one `{"job":"…","count":3}` per batch.
+   */
   readonly payload?: Column;
 }
 

@@ -38,7 +38,7 @@ export function parseQuantity(text: string): { count: number; unit: Unit } | und
   return unit && { count: Number(digits), unit };
 }
 
-const LONGEST = 36_500 * DAY;
+export const MAX_DURATION = 36_500 * DAY;
 
 export function parseDuration(text: string): number {
   const quantity = parseQuantity(text);
@@ -47,7 +47,7 @@ export function parseDuration(text: string): number {
   }
   const ms = UNIT_MS.get(quantity.unit);
   if (!ms) throw badUsage(`"${text}" has no fixed length`, 'Write it in days, such as "30d" or "365d".');
-  if (quantity.count * ms > LONGEST) throw badUsage(`"${text}" is over 100 years`, 'Write "36500d" at most.');
+  if (quantity.count * ms > MAX_DURATION) throw badUsage(`"${text}" is over 100 years`, 'Write "36500d" at most.');
   return quantity.count * ms;
 }
 

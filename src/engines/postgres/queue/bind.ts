@@ -9,6 +9,7 @@ import { render } from "../../sql/render.js";
 import type { BoundSource, TimeColumn } from "../../sql/source.js";
 import type { PostgresCatalog, PostgresTable } from "../catalog.js";
 import { id } from "../dialect.js";
+import { checkTableLimits } from "../limits.js";
 import { bindDeadLetters, type DeadLetters } from "./dead-letters.js";
 
 export type BoundRollup = BoundTables<PostgresTable>;
@@ -16,7 +17,8 @@ export type BoundRollup = BoundTables<PostgresTable>;
 export interface BoundNotification {
   readonly channel: string;
   readonly where: string;
-  readonly payload: string;
+  /** Unset for one notification per batch, which holds no value of any row. */
+  readonly payload: string | undefined;
   readonly isJson: boolean;
 }
 
@@ -60,9 +62,9 @@ export async function bindQueue(job: QueueJob, dialect: Dialect, catalog: Postgr
   const notify: BoundNotification[] = [];
   for (const { channel, ...rule } of job.queue.notify) {
     const where = `(${render(dialect, source.zone, rule.where)})`;
-    const payload = rule.payload ? source.resolve(rule.payload).sql : `to_json(${alias}.*)`;
+    const payload = rule.payload && source.resolve(rule.payload).sql;
     // The bare column makes the database refuse a payload that is an aggregate.
-    const sample = `SELECT ${payload} AS payload, tableoid FROM ${source.from} WHERE ${where}`;
+    const sample = `SELECT ${payload ?? "1"} AS payload, tableoid FROM ${source.from} WHERE ${where}`;
     const [described] = await catalog.describe(sample, source.zone);
     notify.push({ channel, where, payload, isJson: /^jsonb?$/.test(described?.type ?? "") });
   }
@@ -74,6 +76,7 @@ async function bindRollup(rollup: Job, dialect: Dialect, catalog: PostgresCatalo
   // Every column gets its slot. Which of them may really be added is judged with the DDL.
   const adding = rollup.shape.type === "measures" ? rollup.shape.measures.map(({ name }) => name) : [];
   const bound = await bindTables(rollup, dialect, catalog, { adding });
+  checkTableLimits(bound);
   const measure = bound.fields.find(({ fromBuckets }) => !fromBuckets)?.measure;
   if (!measure) return bound;
   throw badJob(

@@ -46,10 +46,17 @@ function aggregated({ alias }: BoundQueue, rollup: BoundRollup, { spans }: Stret
   return level.time ? rows : `SELECT * FROM (\n${indent(rows)}\n) total WHERE EXISTS (SELECT FROM ${BATCH})`;
 }
 
-function notified({ alias }: BoundQueue, { channel, where, payload, isJson }: BoundNotification): string {
+function notified({ alias, job, notify }: BoundQueue, rule: BoundNotification): string {
+  const { channel, where, payload, isJson } = rule;
   const texts = `SELECT (${payload})::text AS payload FROM ${BATCH} AS ${alias} WHERE ${where}`;
   const send = (text: string, from: string): string =>
     `SELECT count(pg_notify(${literal(channel)}, ${text})) FROM (${from}) payloads`;
+  if (payload === undefined) {
+    // Any role may LISTEN, so by default no row is told. The blanks keep apart equal counts of two rules on one channel.
+    const blanks = " ".repeat(notify.filter((each) => each.channel === channel).indexOf(rule));
+    const summary = `${literal(`{"job":${JSON.stringify(job.name)},"count":`)} || count(*) || ${literal(`}${blanks}`)}`;
+    return send("payload", `SELECT ${summary} AS payload FROM ${BATCH} AS ${alias} WHERE ${where} HAVING count(*) > 0`);
+  }
   if (!isJson) return send("payload", texts);
   // Postgres delivers equal payloads of one transaction once. JSON may end in blanks, so a repeat's number is spelt in those.
   return send(
@@ -84,7 +91,7 @@ export function computeStatement(queue: BoundQueue, stretch: Stretch): string {
       (rollup) => `SELECT count(computed::text) FROM (${aggregated(queue, rollup, stretch)}) computed`,
     ),
     ...queue.notify.map(
-      ({ payload, where }) => `SELECT count(${payload}) FROM ${BATCH} AS ${queue.alias} WHERE ${where}`,
+      ({ payload = "*", where }) => `SELECT count(${payload}) FROM ${BATCH} AS ${queue.alias} WHERE ${where}`,
     ),
   ];
   const batch = `WITH ${BATCH} AS MATERIALIZED (SELECT * ${countable(queue, stretch)})`;
@@ -104,5 +111,9 @@ export function buryStatement(queue: BoundQueue, stretch: Stretch, error: string
 /** Moves the rows of a stretch that have no usable time to the dead letters, all at once. */
 export function buryTimelessStatement(queue: BoundQueue, stretch: Stretch): string {
   const rows = rowsIn(queue, stretch, `(${hasTimeIn(queue, [ALL_TIME])}) IS NOT TRUE`, queue.source.where);
-  return bury(queue, rows, `it has no usable time: "${queue.time?.name}" is NULL, or outside the years 1000 to 9997`);
+  return bury(queue, rows, timelessError(queue));
+}
+
+export function timelessError({ time }: BoundQueue): string {
+  return `it has no usable time: "${time?.name}" is NULL, or outside the years 1000 to 9997`;
 }
