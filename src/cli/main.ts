@@ -15,7 +15,7 @@ import { startCommand } from "./commands/start.js";
 import { statusCommand } from "./commands/status.js";
 import { verifyCommand } from "./commands/verify.js";
 import { fail } from "./exit.js";
-import { withoutPasswords } from "./output.js";
+import { watchOutput, withoutPasswords, writeOut } from "./output.js";
 
 const { version, description } = createRequire(import.meta.url)("../../package.json") as Record<string, string>;
 
@@ -29,7 +29,7 @@ const program = new Command("tidemark")
   .option("--json", "print one JSON document")
   .addHelpText("after", "\nExit codes: 0 done, 1 a pass failed, 2 bad usage or definition, 3 verify left differences.")
   .configureHelp({ showGlobalOptions: true })
-  .configureOutput({ outputError: (text, write) => write(withoutPasswords(text)) })
+  .configureOutput({ writeOut, outputError: (text, write) => write(withoutPasswords(text)) })
   .showHelpAfterError("Add --help to see how it is used.")
   .exitOverride();
 
@@ -51,8 +51,7 @@ for (const command of [
   program.addCommand(command.copyInheritedSettings(program));
 }
 
-// A reader such as `head` may leave before the output ends.
-process.stdout.on("error", () => {});
+watchOutput();
 
 await program.parseAsync().catch((error: unknown) => {
   if (error instanceof CommanderError && error.exitCode === 0) return;

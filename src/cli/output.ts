@@ -1,3 +1,4 @@
+import { fstatSync, writeFileSync } from "node:fs";
 import Table from "cli-table3";
 import { formatCount, printable } from "../observe/text.js";
 import type { JobError, PassReport, SpanReport } from "../run/report.js";
@@ -9,8 +10,37 @@ const EDGES =
   "top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid";
 const NO_BORDERS = { ...Object.fromEntries(EDGES.split(" ").map((edge) => [edge, ""])), middle: "  " };
 
+let hasLostOutput = false;
+
+function noteOutputError(error: NodeJS.ErrnoException): void {
+  // A reader such as `head` may leave before the output ends.
+  if (error.code === "EPIPE" || hasLostOutput) return;
+  hasLostOutput = true;
+  warn(`error: cannot write the output: ${error.message}`);
+}
+
+/** Makes a command fail if its output could not be written. A broken stderr stops nothing. */
+export function watchOutput(): void {
+  process.stdout.on("error", noteOutputError);
+  process.stderr.on("error", () => {});
+  // Commands set their own exit code, possibly after the error.
+  process.on("exit", () => {
+    if (hasLostOutput) process.exitCode ||= 1;
+  });
+}
+
+export function writeOut(text: string): void {
+  try {
+    // On a disk that fills up, a write to a file stops short, and `process.stdout` does not notice.
+    if (fstatSync(1).isFile()) writeFileSync(1, text);
+    else process.stdout.write(text);
+  } catch (error) {
+    noteOutputError(error as NodeJS.ErrnoException);
+  }
+}
+
 export function print(text: string = ""): void {
-  process.stdout.write(`${printable(text, true)}\n`);
+  writeOut(`${printable(text, true)}\n`);
 }
 
 export function warn(text: string): void {
@@ -18,7 +48,7 @@ export function warn(text: string): void {
 }
 
 export function printJson(document: unknown): void {
-  process.stdout.write(`${JSON.stringify(document, null, 2)}\n`);
+  writeOut(`${JSON.stringify(document, null, 2)}\n`);
 }
 
 /** For a message that may repeat a URL typed in the wrong place. */

@@ -7,6 +7,7 @@ import { type CheckedConfig, checkConfig } from "../define/config.js";
 import { badJob, badUsage, describeError, type TidemarkError } from "../errors.js";
 import * as api from "../index.js";
 import { type MetricsFlags, overrideMetrics } from "./metrics.js";
+import { CONFIG_FILES } from "./starter.js";
 
 export interface ProjectOptions extends MetricsFlags {
   readonly config?: string | undefined;
@@ -21,8 +22,6 @@ export interface Project {
   /** A job file, or a folder of them. */
   readonly jobsPath: string;
 }
-
-const CONFIG_FILES = ["ts", "mts", "js", "mjs"].map((extension) => `tidemark.config.${extension}`);
 
 let jiti: Jiti | undefined;
 

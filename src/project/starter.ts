@@ -3,6 +3,8 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname, join, relative, sep } from "node:path";
 import { badUsage } from "../errors.js";
 
+/** The first of these that exists is the config. */
+export const CONFIG_FILES: readonly string[] = ["ts", "mts", "js", "mjs"].map((type) => `tidemark.config.${type}`);
 const DATA_FOLDER = ".tidemark";
 export const STARTER_URL: string = `embedded:./${DATA_FOLDER}`;
 
@@ -43,16 +45,13 @@ export async function writeStarter(configFile: string, jobsFolder: string, isEmb
     [configFile, configText(isEmbedded, relative(dirname(configFile), jobsFolder).replaceAll(sep, "/") || ".")],
     [join(jobsFolder, "requests.ts"), JOB],
   ]);
-  const taken = [...files.keys()].find(existsSync);
-  if (taken) throw badUsage(`${taken} already exists`, "Run init in another folder, or move that file away.");
+  // A new config would shadow one with another extension, and sample rows must not go into an existing database.
+  const signsOfProject = [...CONFIG_FILES, ...(isEmbedded ? [DATA_FOLDER] : [])];
+  const taken = [...files.keys(), ...signsOfProject.map((name) => join(dirname(configFile), name))].find(existsSync);
+  if (taken) throw badUsage(`${taken} already exists`, "Run init in another folder, or move that away.");
   for (const [file, text] of files) {
     await mkdir(dirname(file), { recursive: true });
     await writeFile(file, text, { flag: "wx" });
   }
   return [...files.keys()];
-}
-
-/** Keeps the starter's database, about a thousand files, out of the project's commits. */
-export async function hideFromGit(projectFolder: string): Promise<void> {
-  await writeFile(join(projectFolder, DATA_FOLDER, ".gitignore"), "*\n");
 }

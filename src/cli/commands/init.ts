@@ -1,7 +1,7 @@
 import { dirname, join, relative, resolve } from "node:path";
 import { Command } from "commander";
 import { SAMPLE_REQUESTS } from "../../engines/samples.js";
-import { hideFromGit, STARTER_URL, writeStarter } from "../../project/starter.js";
+import { STARTER_URL, writeStarter } from "../../project/starter.js";
 import { type GlobalOptions, show } from "../context.js";
 import { print } from "../output.js";
 
@@ -26,7 +26,6 @@ export function initCommand(): Command {
         } finally {
           await app.close();
         }
-        await hideFromGit(folder);
       }
       show(command, { files: files.map((file) => relative(process.cwd(), file)) }, ({ files: written }) => {
         print(`Wrote ${written.join(" and ")}.`);
