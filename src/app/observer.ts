@@ -14,6 +14,8 @@ import type { Entry } from "./entries.js";
 export class Observer {
   /** Told of a fault that stops no pass. */
   warn: (message: string) => void = (message) => process.emitWarning(message, "TidemarkWarning");
+  /** Set by a process that writes a log. */
+  droppedLogLines: (() => number) | undefined;
   readonly #metrics: CheckedMetrics;
   readonly #cards = new Map<string, Card>();
   readonly #pusher: Pusher | undefined;
@@ -29,9 +31,11 @@ export class Observer {
     }
     events.on("progress", (job, progress) => {
       const card = this.#cards.get(job);
-      if (!card) return;
-      card.noteTurn();
-      this.#noteProgress(card, progress);
+      if (card) this.#noteProgress(card, progress);
+    });
+    events.on("notDue", (job, kind) => {
+      const card = this.#cards.get(job);
+      if (card?.noteNotDue(kind)) this.#pusher?.noteProgress(card);
     });
     events.on("pass", (report, isRecorded) => {
       const card = this.#cards.get(report.job);
@@ -59,7 +63,7 @@ export class Observer {
     const { listen } = this.#metrics;
     if (listen) {
       const { serve } = await import("../observe/server.js");
-      this.#served = await serve(listen, [...this.#cards.values()]);
+      this.#served = await serve(listen, [...this.#cards.values()], this.droppedLogLines);
     }
     if (this.#served || this.#pusher) {
       const watched = runners.map(({ job, engine }) => ({

@@ -27,6 +27,8 @@ export class Card {
   progress: Progress | undefined;
   /** When the database last told of its progress, or that it has none. */
   readAt: number | undefined;
+  /** The same moment by `performance.now()`, which a step of the host's clock does not move. */
+  readAtMonotonic = -Infinity;
   /** Gathered as passes go by, since progress keeps only the last few. */
   repaired: Span[] = [];
 
@@ -38,6 +40,7 @@ export class Card {
   noteProgress(progress: Progress | undefined): void {
     this.progress = progress;
     this.readAt = Date.now();
+    this.readAtMonotonic = performance.now();
     if (!progress) return;
     const repairs = progress.passes.flatMap(({ repaired = [] }) => repaired);
     if (repairs.length > 0) this.repaired = union([...this.repaired, ...repairs]).slice(-REPAIRS_KEPT);
@@ -48,9 +51,9 @@ export class Card {
     }
   }
 
-  /** A tick takes a turn even when it is not due, so a failed one may never be followed by a recorded one. */
-  noteTurn(): void {
-    this.unrecorded.delete("tick");
+  /** A pass that failed here may not have been due, and then no recorded one follows it. Says whether one had failed. */
+  noteNotDue(kind: Kind): boolean {
+    return this.unrecorded.delete(kind);
   }
 
   notePass({ kind, outcome, error = "" }: PassReport, isRecorded: boolean): void {

@@ -1,7 +1,9 @@
-import { destination, type Level, type Logger, pino } from "pino";
+import { createWriteStream } from "node:fs";
+import { type Level, type Logger, pino } from "pino";
 import { describeError } from "../errors.js";
 import type { RunEvents } from "../run/events.js";
 import { MINUTE } from "../time/duration.js";
+import { LogStream } from "./log-stream.js";
 import { counted, printable } from "./text.js";
 
 export type { Logger };
@@ -9,20 +11,25 @@ export type { Logger };
 /** Lines a minute about one error. An outage gives every job the same one. */
 const MOST_REPEATS = 3;
 
-/** Logs to stderr: a JSON object per line, or short lines for a person. */
-export async function createLogger(asJson: boolean): Promise<Logger> {
-  const options = {
-    base: null,
-    timestamp: pino.stdTimeFunctions.isoTime,
-    formatters: { level: (level: string) => ({ level }) },
-  };
-  if (asJson) return pino(options, destination({ fd: 2, sync: true }));
-  const { default: pretty } = await import("pino-pretty");
-  const messageFormat = (entry: Record<string, unknown>): string => printable(String(entry.msg));
-  return pino(
-    options,
-    pretty({ destination: 2, sync: true, hideObject: true, messageFormat, colorize: process.stderr.isTTY === true }),
+/** Logs to stderr: a JSON object per line, or short lines for a person. A slow reader never holds up a job. */
+export async function createLogger(asJson: boolean): Promise<{ log: Logger; droppedLines: () => number }> {
+  // `process.stderr` does not block on a pipe, but does on a terminal that is paused.
+  const stream = new LogStream(
+    process.stderr.isTTY ? createWriteStream("", { fd: 2, autoClose: false }) : process.stderr,
   );
+  const format = asJson ? (line: string): string => line : await formatForPeople();
+  const log = pino(
+    { base: null, timestamp: pino.stdTimeFunctions.isoTime, formatters: { level: (level: string) => ({ level }) } },
+    { write: (line) => stream.write(format(line)) },
+  );
+  stream.onResume = (dropped) =>
+    log.warn({ dropped }, `dropped ${counted(dropped, "log line")} that stderr did not take`);
+  return { log, droppedLines: () => stream.dropped };
+}
+
+async function formatForPeople(): Promise<(line: string) => string> {
+  const { prettyFactory } = await import("pino-pretty");
+  return prettyFactory({ hideObject: true, messageFormat: (entry) => printable(String(entry.msg)), colorize: true });
 }
 
 export function logPasses(events: RunEvents, log: Logger): void {

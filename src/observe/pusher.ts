@@ -51,7 +51,7 @@ export class Pusher {
 
   /** Sends what is left. A gateway that does not answer holds it up for one request's timeout. */
   async close(): Promise<void> {
-    this.#deadline = Date.now() + LONGEST_CLOSE_MS;
+    this.#deadline = performance.now() + LONGEST_CLOSE_MS;
     clearTimeout(this.#timer);
     const wasSending = this.#round !== undefined;
     await this.#round;
@@ -64,7 +64,7 @@ export class Pusher {
   }
 
   get #isLate(): boolean {
-    return Date.now() > (this.#deadline ?? Infinity);
+    return performance.now() > (this.#deadline ?? Infinity);
   }
 
   #schedule(): void {
@@ -114,11 +114,11 @@ export class Pusher {
     const id = `${group.kind} ${group.rollup}`;
     const digest = hash(group.samples);
     const sent = this.#sent.get(id);
-    if (sent?.digest === digest && Date.now() - sent.at < RESEND_MS) return;
+    if (sent?.digest === digest && performance.now() - sent.at < RESEND_MS) return;
     this.#sent.delete(id);
     if (group.samples.length === 0) await this.#gateway.delete(group);
     else await this.#gateway.pushAdd(group, await expose([group]));
-    this.#sent.set(id, { digest, at: Date.now() });
+    this.#sent.set(id, { digest, at: performance.now() });
   }
 
   async #attempt(requests: readonly Promise<void>[]): Promise<void> {
@@ -127,8 +127,8 @@ export class Pusher {
       this.#isDown ||= hasCode(result.reason, "UNREACHABLE", "TRANSIENT");
       // One that has gone may come back empty. One that is slow must not be given more to do.
       if (hasCode(result.reason, "UNREACHABLE")) this.#sent.clear();
-      if (Date.now() - this.#warnedAt < MINUTE) continue;
-      this.#warnedAt = Date.now();
+      if (performance.now() - this.#warnedAt < MINUTE) continue;
+      this.#warnedAt = performance.now();
       this.#warn(`metrics were not pushed: ${describeError(result.reason)}`);
     }
   }

@@ -19,14 +19,14 @@ export function keepFresh(
   onRead: (card: Card, progress: Progress | undefined) => void,
 ): () => void {
   const triedAt = new Map<Card, number>();
-  const lastLook = ({ card }: Watched): number => Math.max(card.readAt ?? 0, triedAt.get(card) ?? 0);
+  const lastLook = ({ card }: Watched): number => Math.max(card.readAtMonotonic, triedAt.get(card) ?? -Infinity);
   let isStopped = false;
   let timer: NodeJS.Timeout | undefined;
 
   const round = async (): Promise<void> => {
-    const due = watched.filter((each) => Date.now() - lastLook(each) > PERIOD_MS / 2);
-    for (const { card, read } of due.sort((a, b) => lastLook(a) - lastLook(b)).slice(0, READS_PER_PERIOD)) {
-      triedAt.set(card, Date.now());
+    const due = watched.filter((each) => performance.now() - lastLook(each) > PERIOD_MS / 2);
+    for (const { card, read } of due.sort((a, b) => lastLook(a) - lastLook(b) || 0).slice(0, READS_PER_PERIOD)) {
+      triedAt.set(card, performance.now());
       const before = card.progress;
       // Passes report the database's faults.
       const answer = await read().then(

@@ -6,6 +6,7 @@ import { badUsage, describeError } from "../errors.js";
 import type { Card } from "./card.js";
 import { EXPOSITION_TYPE, expose } from "./exposition.js";
 import { groupsOf } from "./figures.js";
+import { isLocalHost, isLoopback } from "./host.js";
 import { PAGE_HEADERS, statusPage } from "./page/page.js";
 
 export interface Served {
@@ -31,7 +32,16 @@ const LISTEN_FAULTS: Readonly<Record<string, string>> = {
   EADDRNOTAVAIL: "it is not an address of this machine",
 };
 
-async function answer({ method, url = "/" }: IncomingMessage, cards: readonly Card[]): Promise<Reply> {
+const WRONG_HOST: Reply = {
+  status: 403,
+  body: "This server listens on loopback, and answers only to localhost or an IP address in the Host header.\n",
+};
+
+async function answer(
+  { method, url = "/" }: IncomingMessage,
+  cards: readonly Card[],
+  droppedLogLines?: number,
+): Promise<Reply> {
   if (method !== "GET" && method !== "HEAD") {
     return { status: 405, body: "This server is read-only.\n", headers: { allow: "GET, HEAD" } };
   }
@@ -39,7 +49,10 @@ async function answer({ method, url = "/" }: IncomingMessage, cards: readonly Ca
   if (path === "") return { ...statusPage(cards, new URLSearchParams(query), Date.now()), headers: PAGE_HEADERS };
   if (path === "/healthz") return { status: 200, body: "ok\n" };
   if (path === "/metrics") {
-    const body = await expose(cards.flatMap((card) => groupsOf(card)));
+    const body = await expose(
+      cards.flatMap((card) => groupsOf(card)),
+      droppedLogLines,
+    );
     return { status: 200, body, headers: { "content-type": EXPOSITION_TYPE } };
   }
   return { status: 404, body: "Not found. There are /, /metrics and /healthz.\n" };
@@ -50,9 +63,15 @@ function joined(host: string, port: number): string {
 }
 
 /** Answers from memory alone, so no request waits for the database. */
-export async function serve({ host, port }: Address, cards: readonly Card[]): Promise<Served> {
+export async function serve(
+  { host, port }: Address,
+  cards: readonly Card[],
+  droppedLogLines?: () => number,
+): Promise<Served> {
+  let checksHost = true;
   const server = createServer((request, response) => {
-    void answer(request, cards)
+    const isRefused = checksHost && !isLocalHost(request.headers.host, host);
+    void (isRefused ? Promise.resolve(WRONG_HOST) : answer(request, cards, droppedLogLines?.()))
       .catch((error: unknown): Reply => ({ status: 500, body: `${describeError(error)}\n` }))
       .then(({ status, body, headers }) => response.writeHead(status, { ...HEADERS, ...headers }).end(body));
   });
@@ -63,6 +82,7 @@ export async function serve({ host, port }: Address, cards: readonly Card[]): Pr
     );
   });
   const bound = server.address() as AddressInfo;
+  checksHost = isLoopback(bound.address);
   return {
     url: `http://${joined(bound.address, bound.port)}`,
     async close() {

@@ -18,9 +18,11 @@ export async function runDue(runner: Runner, options: DueOptions): Promise<PassR
   for (const kind of only ? [only] : KINDS) {
     // The tick always takes a turn, which also tells what else is due.
     if (!only && kind !== "tick" && (shouldStop() || !runner.isDue(kind, false))) continue;
-    const isCalledOff = (): boolean => options.isCalledOff(kind);
+    let wasCalledOff = false;
+    const isCalledOff = (): boolean => (wasCalledOff = options.isCalledOff(kind));
     const report = await runner.pass({ kind, now, onlyIfDue: !only, waitMs: PATIENCE_MS, shouldStop, isCalledOff });
     if (report) reports.push(report);
+    else if (!wasCalledOff) runner.events.emit("notDue", runner.job.name, kind);
     // Only a fault in the data may spare the other kinds.
     if (report?.errorCode && !["FAILED", "TOO_BIG"].includes(report.errorCode)) break;
   }

@@ -13,6 +13,8 @@ export interface Advance {
 export type RunEvents = EventEmitter<{
   /** A pass has ended. `isRecorded` is false when its outcome could not be stored in progress. */
   pass: [report: PassReport, isRecorded: boolean];
+  /** A pass took its turn, and found that it was not due. */
+  notDue: [job: string, kind: Kind];
   /** Progress as it was just read or saved. */
   progress: [job: string, progress: Progress];
   advance: [advance: Advance];

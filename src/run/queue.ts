@@ -4,6 +4,7 @@ import { hasCode } from "../errors.js";
 import { dueAt } from "../plan/open.js";
 import type { Kind, Progress, QueueProgress } from "../plan/progress.js";
 import { countersOf, recordPass } from "../plan/record.js";
+import { ClockReading } from "../time/clock.js";
 import type { Moment } from "../time/moment.js";
 import type { ApplyReport } from "./apply.js";
 import { durationOf, newPass, type PassRequest, type PassState } from "./pass.js";
@@ -29,13 +30,13 @@ interface Drained {
 export class QueueRunner extends Runner {
   declare readonly job: QueueJob;
   #bound: Bound | undefined;
-  /** By this process's clock. */
-  #dueAt = -Infinity;
+  /** The next tick, by the database's clock. */
+  #due: { at: number; clock: ClockReading } | undefined;
   /** Where the next batch starts. A pass that was stopped early leaves it for the next. */
   #place: unknown;
 
   override isDue(kind: Kind): boolean {
-    return kind === "tick" && this.#dueAt <= Date.now();
+    return kind === "tick" && (!this.#due || this.#due.at <= this.#due.clock.latest());
   }
 
   protected override forget(): void {
@@ -113,10 +114,10 @@ export class QueueRunner extends Runner {
         const { progress } = turn;
         if (!progress || revisionOf(progress) !== revision) throw changedMeanwhile();
         const now = planningTime(request.now, writer.zone, turn.clock);
-        const skew = turn.clock - Date.now();
+        const clock = new ClockReading(turn.clock);
         const dueNext = (): number => dueAt(this.job, writer.zone, progress, "tick", now);
         if (request.onlyIfDue && before.pass.openedAt === undefined && dueNext() > now) {
-          return { progress, due: dueNext() - skew };
+          return { progress, due: { at: dueNext(), clock } };
         }
         const batch = await turn.drain(this.#place);
         const isDrained = batch.next === undefined && !isResumed;
@@ -132,9 +133,9 @@ export class QueueRunner extends Runner {
         count(progress, batch, now, isDrained);
         if (pass.isFinished) await conclude(writer, turn, progress, drained, now);
         turn.save(progress);
-        return { progress, due: dueNext() - skew, next: batch.next, after: drained };
+        return { progress, due: { at: dueNext(), clock }, next: batch.next, after: drained };
       }, request.waitMs);
-      [this.#dueAt, this.#place] = [due, next];
+      [this.#due, this.#place] = [due, next];
       this.events.emit("progress", this.job.name, progress);
       return after;
     } catch (error) {

@@ -1,4 +1,3 @@
-import { createTask, type ScheduledTask } from "node-cron";
 import type { Kind } from "../plan/progress.js";
 import { MINUTE, SECOND } from "../time/duration.js";
 import { newPass } from "./pass.js";
@@ -9,7 +8,8 @@ import { PATIENCE_MS, type Runner } from "./runner.js";
 const LANES: readonly (readonly Kind[])[] = [["tick"], ["hourly", "daily"], ["rerun", "backfill"]];
 const LONGEST_AFTER_FAILURE = MINUTE;
 const LONGEST_IN_OUTAGE = 20 * SECOND;
-const SILENT = { info() {}, warn() {}, error() {}, debug() {} };
+/** A timer may fire a millisecond early, and a reading of the database's clock is a little old when it arrives. */
+const WAKE_MARGIN_MS = 5;
 
 /** A pause that doubles with each round of failures. */
 class BackOff {
@@ -56,7 +56,7 @@ interface Lane {
 /** Wakes every second and starts what is due. A missed wake-up loses nothing, since work comes from progress. */
 export class Scheduler {
   readonly #lanes: Lane[];
-  readonly #task: ScheduledTask;
+  #timer: NodeJS.Timeout | undefined;
   #isStopping = false;
 
   constructor(runners: readonly Runner[]) {
@@ -69,23 +69,22 @@ export class Scheduler {
         running: undefined,
       })),
     );
-    // In a zone with daylight saving, node-cron goes silent for the repeated hour.
-    this.#task = createTask("* * * * * *", () => this.#wake(), { timezone: "UTC", logger: SILENT });
   }
 
   async start(): Promise<void> {
-    await this.#task.start();
     this.#wake();
   }
 
   /** Lets each pass finish the chunk that it is on, and drops those that are waiting for a place. */
   async stop(): Promise<void> {
     this.#isStopping = true;
-    await this.#task.destroy();
+    clearTimeout(this.#timer);
     await Promise.all(this.#lanes.map(async ({ running }) => running));
   }
 
   #wake(): void {
+    // Timers are monotonic. The host's clock only aims this one just past a whole second, where schedules fall due.
+    this.#timer = setTimeout(() => this.#wake(), SECOND - (Date.now() % SECOND) + WAKE_MARGIN_MS);
     for (const lane of this.#lanes) {
       if (lane.running || this.#isStopping || !lane.outage.isOver) continue;
       const duty = lane.duties.find(({ kind, backOff }) => backOff.isOver && lane.runner.isDue(kind, true));
@@ -111,6 +110,7 @@ export class Scheduler {
         return failure;
       });
     if (report?.errorCode === "UNREACHABLE") return outage.fail(startedAt);
+    if (!report && !this.#isStopping) runner.events.emit("notDue", runner.job.name, kind);
     outage.reset();
     if (report?.outcome === "failure") backOff.fail(startedAt);
     else backOff.reset();

@@ -82,9 +82,9 @@ describe("the pusher", () => {
   });
 
   test("gives up on a slow gateway when closing, and names the remedy", async () => {
-    vi.useFakeTimers({ toFake: ["Date"] });
+    vi.useFakeTimers({ toFake: ["performance"] });
     const warn = vi.fn();
-    const pusher = new Pusher({ pushAdd: async () => vi.setSystemTime(Date.now() + 2000) } as any, [], warn);
+    const pusher = new Pusher({ pushAdd: async () => vi.advanceTimersByTime(2000) } as any, [], warn);
     for (let index = 0; index < 10; index++) pusher.noteProgress(cardOf(`j${index}`));
     await pusher.close();
     expect(warn.mock.calls).toEqual([[expect.stringMatching(/of 7 jobs were not pushed.*disable-consistency-check/)]]);

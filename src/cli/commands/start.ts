@@ -1,7 +1,11 @@
 import { Command } from "commander";
 import { counted } from "../../observe/text.js";
+import { SECOND } from "../../time/duration.js";
 import { type GlobalOptions, onStopSignal, openApp, show } from "../context.js";
 import { exitCodeOf } from "../exit.js";
+
+/** How long the log's reader gets to take the last lines. */
+const LOG_FLUSH_MS = 2 * SECOND;
 
 export function startCommand(): Command {
   return new Command("start")
@@ -11,10 +15,12 @@ export function startCommand(): Command {
     .action(async (jobs: string[], _: unknown, command: Command) => {
       const stopped = new Promise<void>((resolve) => onStopSignal(resolve));
       const { createLogger, logPasses } = await import("../../observe/log.js");
-      const log = await createLogger(command.optsWithGlobals<GlobalOptions>().json === true || !process.stderr.isTTY);
+      const asJson = command.optsWithGlobals<GlobalOptions>().json === true || !process.stderr.isTTY;
+      const { log, droppedLines } = await createLogger(asJson);
       const app = await openApp(command);
       logPasses(app.events, log);
       app.observer.warn = (message) => log.warn(message);
+      app.observer.droppedLogLines = droppedLines;
       try {
         const result = await app.start({ jobs });
         for (const error of result.errors ?? []) log.error(error, `${error.job}: ${error.error}`);
@@ -32,6 +38,8 @@ export function startCommand(): Command {
         log.info("stopping once the chunks under way are done");
       } finally {
         await app.close();
+        // Lines that nobody reads would keep the process alive.
+        setTimeout(() => process.exit(), LOG_FLUSH_MS).unref();
       }
     });
 }
