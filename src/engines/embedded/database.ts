@@ -4,7 +4,8 @@ import pLimit from "p-limit";
 import { describeError, TidemarkError } from "../../errors.js";
 import { type Connection, type Driver, QUICK_MS, type Reply } from "../postgres/driver.js";
 import { translate } from "../postgres/errors.js";
-import type { Answer } from "./worker.js";
+import { resultTooLarge } from "../result-size.js";
+import type { Answer, Request } from "./worker.js";
 
 // A worker cannot load TypeScript, and this path leads to the built file from src/ and from dist/ alike.
 const WORKER = new URL("../../../dist/engines/embedded/worker.js", import.meta.url);
@@ -24,7 +25,7 @@ export class LocalDatabase implements Driver {
     return this.#queue(async () => {
       const worker = (this.#worker ??= await this.#start());
       try {
-        return await work({ query: (sql, timeoutMs) => this.#query(worker, sql, timeoutMs) });
+        return await work({ query: (sql, timeoutMs, isLimited) => this.#query(worker, sql, timeoutMs, isLimited) });
       } catch (error) {
         if (this.#worker) await this.#query(worker, "ROLLBACK", QUICK_MS);
         throw error;
@@ -45,23 +46,22 @@ export class LocalDatabase implements Driver {
 
   async #start(): Promise<Worker> {
     const worker = new Worker(WORKER, { workerData: this.#dataDir, execArgv: [] });
-    await once(worker, "message").catch((error: unknown) => {
-      throw new TidemarkError(
-        "FAILED",
-        `cannot open the embedded database in ${this.#dataDir}: ${describeError(error)}`,
-        {
-          hint: "Check that the folder is writable, and that nothing else has changed it.",
-        },
-      );
+    await once(worker, "message").catch((error: Partial<TidemarkError>) => {
+      // An error that has crossed threads keeps its fields, but not its class.
+      throw new TidemarkError("FAILED", `cannot open the embedded database in ${this.#dataDir}: ${error.message}`, {
+        hint:
+          error.hint ??
+          "If the folder is this user's and the disk has room, it is damaged: restore it, or move it away.",
+      });
     });
     return worker;
   }
 
-  async #query(worker: Worker, sql: string, timeoutMs: number): Promise<Reply> {
+  async #query(worker: Worker, sql: string, timeoutMs: number, isLimited = false): Promise<Reply> {
     if (worker !== this.#worker) throw new TidemarkError("TRANSIENT", "the embedded database has restarted");
     const overdue = new AbortController();
     const timer = Number.isFinite(timeoutMs) ? setTimeout(() => overdue.abort(), timeoutMs) : undefined;
-    worker.postMessage(sql);
+    worker.postMessage({ sql, isLimited } satisfies Request);
     const [answer] = (await once(worker, "message", { signal: overdue.signal })
       .catch(async (error: unknown) => {
         // PGlite ignores statement_timeout. Ending the thread is a crash, which the next start recovers from.
@@ -73,6 +73,9 @@ export class LocalDatabase implements Driver {
       })
       .finally(() => clearTimeout(timer))) as [Answer];
     if ("error" in answer) throw translate(answer.error);
-    return answer.reply;
+    if ("reply" in answer) return answer.reply;
+    this.#worker = undefined;
+    await worker.terminate();
+    throw resultTooLarge();
   }
 }

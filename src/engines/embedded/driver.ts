@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
+import { mkdtemp, readFile, rm, stat, writeFile } from "node:fs/promises";
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -10,6 +10,7 @@ import { describeError, TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
 import type { Connection, Driver } from "../postgres/driver.js";
 import { LocalDatabase } from "./database.js";
+import { DATA, LOCK, prepareFolder, SOCKET_PATH } from "./folder.js";
 import { borrow, dial, serve } from "./socket.js";
 
 /** The lock of a process that was killed is free after this long. */
@@ -40,12 +41,13 @@ export class EmbeddedDriver implements Driver {
   }
 
   async #find(): Promise<LocalDatabase | Socket> {
-    for (const deadline = Date.now() + 3 * STALE_MS; !this.#owned; await sleep(this.#owned ? 0 : 100)) {
+    const lockTimes = new Map<number, number>();
+    for (const deadline = performance.now() + 3 * STALE_MS; !this.#owned; await sleep(this.#owned ? 0 : 100)) {
       // The socket is tried first: an owner that is only paused still accepts, though its lock looks stale.
-      const socket = await readFile(join(this.#folder, "socket-path"), "utf8").then(dial, () => undefined);
+      const socket = await readFile(join(this.#folder, SOCKET_PATH), "utf8").then(dial, () => undefined);
       if (socket) return socket;
       await this.#own().catch((error: NodeJS.ErrnoException) => {
-        if (error.code === "ELOCKED" && Date.now() < deadline) return;
+        if (error.code === "ELOCKED" && performance.now() < deadline) return this.#freeAbandonedLock(lockTimes);
         throw new TidemarkError(
           "FAILED",
           `cannot open the embedded database in ${this.#folder}: ${describeError(error)}`,
@@ -58,10 +60,23 @@ export class EmbeddedDriver implements Driver {
     return this.#owned.database;
   }
 
+  /**
+   * After the host's clock has stepped back, a dead owner's lock is dated in the future, and so never looks stale. A
+   * live owner keeps changing that date. `firstSeen` tells when each date was first seen.
+   */
+  async #freeAbandonedLock(firstSeen: Map<number, number>): Promise<void> {
+    const path = join(this.#folder, LOCK);
+    const lock = await stat(path).catch(() => undefined);
+    if (!lock) return;
+    const since = firstSeen.get(lock.mtimeMs) ?? performance.now();
+    firstSeen.set(lock.mtimeMs, since);
+    if (performance.now() - since > 2 * STALE_MS) await rm(path, { recursive: true, force: true });
+  }
+
   async #own(): Promise<void> {
-    await mkdir(this.#folder, { recursive: true });
+    await prepareFolder(this.#folder);
     const unlock = await lockfile.lock(this.#folder, {
-      lockfilePath: join(this.#folder, "lock"),
+      lockfilePath: join(this.#folder, LOCK),
       stale: STALE_MS,
       // It also fires after a mere pause, during which the socket kept others out.
       onCompromised: () => {},
@@ -69,9 +84,9 @@ export class EmbeddedDriver implements Driver {
     // A socket's path is limited to about 100 bytes, so it lives in a private temporary folder and not in this one.
     const socketFolder = await mkdtemp(join(tmpdir(), "tidemark-"));
     const path = process.platform === "win32" ? `\\\\.\\pipe\\tidemark-${randomUUID()}` : join(socketFolder, "socket");
-    const database = new LocalDatabase(join(this.#folder, "pgdata"));
+    const database = new LocalDatabase(join(this.#folder, DATA));
     const server = await serve(database, path);
-    await writeFile(join(this.#folder, "socket-path"), path);
+    await writeFile(join(this.#folder, SOCKET_PATH), path);
     const release = async (): Promise<void> => {
       await new Promise((resolve) => server.close(resolve));
       await database.close();

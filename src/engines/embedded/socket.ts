@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { createConnection, createServer, type Server, type Socket } from "node:net";
 import { createInterface } from "node:readline";
-import { type ErrorCode, TidemarkError } from "../../errors.js";
+import { TidemarkError } from "../../errors.js";
 import { type Connection, type Driver, QUICK_MS, type Reply } from "../postgres/driver.js";
 import { IDLE_MS } from "../postgres/lock.js";
 
@@ -10,10 +10,10 @@ interface Request {
   readonly sql: string;
   /** JSON's spelling of no limit is null. */
   readonly timeoutMs: number | null;
+  readonly isLimited?: boolean | undefined;
 }
 type Response =
-  | { readonly reply: Reply }
-  | { readonly code: ErrorCode; readonly message: string; readonly hint?: string; readonly cause?: unknown };
+  { readonly reply: Reply } | Pick<TidemarkError, "code" | "message" | "privateMessage" | "hint" | "cause">;
 
 function linesOf(socket: Socket): AsyncIterableIterator<string> {
   const lines = createInterface({ input: socket });
@@ -30,10 +30,16 @@ export async function serve(database: Driver, path: string): Promise<Server> {
       socket.on("timeout", () => socket.destroy()).setTimeout(IDLE_MS);
       for await (const line of requests) {
         socket.setTimeout(0);
-        const { sql, timeoutMs } = JSON.parse(line) as Request;
-        const response = await connection.query(sql, timeoutMs ?? Infinity).then(
+        const { sql, timeoutMs, isLimited } = JSON.parse(line) as Request;
+        const response = await connection.query(sql, timeoutMs ?? Infinity, isLimited).then(
           (reply): Response => ({ reply }),
-          ({ code, message, hint, cause }: TidemarkError) => ({ code, message, hint, cause }),
+          ({ code, message, privateMessage, hint, cause }: TidemarkError) => ({
+            code,
+            message,
+            privateMessage,
+            hint,
+            cause,
+          }),
         );
         socket.setTimeout(IDLE_MS).write(`${JSON.stringify(response)}\n`);
       }
@@ -56,8 +62,8 @@ export async function dial(path: string): Promise<Socket | undefined> {
 
 export async function borrow<T>(socket: Socket, work: (connection: Connection) => Promise<T>): Promise<T> {
   const responses = linesOf(socket);
-  const query = async (sql: string, timeoutMs: number): Promise<Reply> => {
-    socket.write(`${JSON.stringify({ sql, timeoutMs } satisfies Request)}\n`);
+  const query = async (sql: string, timeoutMs: number, isLimited?: boolean): Promise<Reply> => {
+    socket.write(`${JSON.stringify({ sql, timeoutMs, isLimited } satisfies Request)}\n`);
     const line = await responses.next().catch(() => undefined);
     if (!line || line.done)
       throw new TidemarkError("TRANSIENT", "the process that had the embedded database open has gone");

@@ -1,30 +1,63 @@
 import { parentPort, workerData } from "node:worker_threads";
-import { PGlite } from "@electric-sql/pglite";
+import { type messages, protocol } from "@electric-sql/pglite";
 import type { Reply } from "../postgres/driver.js";
 import type { ServerError } from "../postgres/errors.js";
+import { ResultSize } from "../result-size.js";
+import { openDatabase } from "./open.js";
 
-export type Answer = { readonly reply: Reply } | { readonly error: ServerError };
+/** Null closes the database. */
+export type Request = { readonly sql: string; readonly isLimited: boolean } | null;
+export type Answer = { readonly reply: Reply } | { readonly error: ServerError } | { readonly isTooLarge: true };
 
-// Queries block their thread, which is why this is not the main one. It gets SQL, or null to close.
-const database = await PGlite.create(workerData as string);
+// Queries block their thread, which is why this is not the main one.
+const database = await openDatabase(workerData as string);
 // Every value stays text, as it does over a socket.
 const asText = new Proxy({}, { get: () => (text: string) => text });
 // The zone would otherwise be the host's, and a folder moved to another host would get other buckets.
 await database.exec("SET TimeZone = 'UTC'");
 
-async function answer(sql: string): Promise<Answer> {
-  try {
-    const result = (await database.exec(sql, { rowMode: "array", parsers: asText })).at(-1);
-    const columns = result?.fields.map(({ name, dataTypeID }) => ({ name, typeId: dataTypeID })) ?? [];
-    return { reply: { columns, rows: (result?.rows ?? []) as unknown as Reply["rows"] } };
-  } catch (error) {
-    const { message, code, detail, hint } = error as ServerError;
-    return { error: { message, code, detail, hint } };
-  }
+function send(answer: Answer): void {
+  parentPort?.postMessage(answer);
 }
 
-parentPort?.on("message", (sql: string | null) => {
-  if (sql === null) void database.close().then(() => parentPort?.postMessage("closed"));
-  else void answer(sql).then((message) => parentPort?.postMessage(message));
+function columnsOf(fields: readonly { name: string; dataTypeID: number }[]): Reply["columns"] {
+  return fields.map(({ name, dataTypeID }) => ({ name, typeId: dataTypeID }));
+}
+
+async function query(sql: string): Promise<Reply> {
+  const result = (await database.exec(sql, { rowMode: "array", parsers: asText })).at(-1);
+  return { columns: columnsOf(result?.fields ?? []), rows: (result?.rows ?? []) as unknown as Reply["rows"] };
+}
+
+/** `exec` holds a whole result before it returns, so this reads the rows as the database sends them. */
+async function limitedQuery(sql: string): Promise<Reply> {
+  const [parser, size] = [new protocol.Parser(), new ResultSize()];
+  const rows: (string | null)[][] = [];
+  let columns: Reply["columns"] = [];
+  let error: unknown;
+  let fits = true;
+  const take = (message: messages.BackendMessage): void => {
+    if (message.name === "error") error = message;
+    if (message.name === "rowDescription") columns = columnsOf((message as messages.RowDescriptionMessage).fields);
+    if (message.name !== "dataRow" || !fits) return;
+    const { fields } = message as messages.DataRowMessage;
+    fits = size.add(fields);
+    // The statement cannot be cancelled from here. The main thread ends this one.
+    if (fits) rows.push(fields);
+    else send({ isTooLarge: true });
+  };
+  await database.execProtocolRawStream(protocol.serialize.query(sql), {
+    onRawData: (data) => parser.parse(data, take),
+  });
+  if (error) throw error;
+  return { columns, rows: fits ? rows : [] };
+}
+
+parentPort?.on("message", (request: Request) => {
+  if (request === null) return void database.close().then(() => parentPort?.postMessage("closed"));
+  (request.isLimited ? limitedQuery : query)(request.sql).then(
+    (reply) => send({ reply }),
+    ({ message, code, detail, hint }: ServerError) => send({ error: { message, code, detail, hint } }),
+  );
 });
 parentPort?.postMessage("ready");
