@@ -9,16 +9,36 @@
 export type ErrorCode =
   "BAD_USAGE" | "BAD_JOB" | "UNREACHABLE" | "TRANSIENT" | "TOO_BIG" | "BUSY" | "LOCKED" | "FAILED";
 
-/** A failure whose message names the cause and whose `hint` names the remedy. */
+interface Details {
+  readonly hint?: string | undefined;
+  readonly cause?: unknown;
+  /** The message with the values of rows in it, if it would have any. */
+  readonly privateMessage?: string | undefined;
+  /** An error whose message is part of this one's. Its private message takes that part's place in this one's. */
+  readonly quotes?: TidemarkError;
+}
+
+/**
+ * A failure whose message names the cause and whose `hint` names the remedy. Both get logged, stored and served, so
+ * neither holds a password or a value of a row.
+ */
 export class TidemarkError extends Error {
   override readonly name = "TidemarkError";
   readonly code: ErrorCode;
   readonly hint: string | undefined;
+  readonly #privateMessage: string;
 
-  constructor(code: ErrorCode, message: string, options: { hint?: string | undefined; cause?: unknown } = {}) {
+  constructor(code: ErrorCode, message: string, options: Details = {}) {
     super(message, options.cause === undefined ? {} : { cause: options.cause });
     this.code = code;
     this.hint = options.hint;
+    const { privateMessage = message, quotes } = options;
+    this.#privateMessage = quotes ? message.replace(quotes.message, () => quotes.privateMessage) : privateMessage;
+  }
+
+  /** May quote a row, so it is only for whoever ran the command, and for dead letters. */
+  get privateMessage(): string {
+    return this.#privateMessage;
   }
 }
 
@@ -40,6 +60,14 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is Tidemar
 /** The cause, then the remedy. */
 export function describeError(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
-  if (!(error instanceof TidemarkError) || !error.hint) return error.message;
-  return `${error.message.replace(/\.$/, "")}. ${error.hint}`;
+  return withHint(error.message, error instanceof TidemarkError ? error.hint : undefined);
+}
+
+/** The same with any values of rows, for whoever ran the command. Never log or store it. */
+export function describeErrorPrivately(error: unknown): string {
+  return error instanceof TidemarkError ? withHint(error.privateMessage, error.hint) : describeError(error);
+}
+
+function withHint(message: string, hint: string | undefined): string {
+  return hint ? `${message.replace(/\.$/, "")}. ${hint}` : message;
 }

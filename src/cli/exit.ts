@@ -1,5 +1,5 @@
 import { CommanderError } from "commander";
-import { describeError, type ErrorCode, TidemarkError } from "../errors.js";
+import { describeErrorPrivately, type ErrorCode, TidemarkError } from "../errors.js";
 import { printJson, warn, withoutPasswords } from "./output.js";
 
 export const DIFFERENCES = 3;
@@ -15,7 +15,7 @@ export function exitCodeOf(outcomes: readonly { readonly errorCode?: ErrorCode |
 export function fail(error: unknown, asJson: boolean): void {
   const isMisuse = error instanceof CommanderError;
   const errorCode = isMisuse ? "BAD_USAGE" : error instanceof TidemarkError ? error.code : "FAILED";
-  const message = withoutPasswords(describeError(error));
+  const message = withoutPasswords(describeErrorPrivately(error));
   if (!isMisuse) warn(`error: ${message}`);
   if (asJson) printJson({ error: message, errorCode });
   process.exitCode = exitCodeOf([{ errorCode }]) || 1;

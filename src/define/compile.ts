@@ -7,6 +7,7 @@ import type { Job, RollingView, Shape } from "./job.js";
 import { compileQueue } from "./queue-job.js";
 import type { JobDefinition } from "./rollup.js";
 import { type CheckedRollup, rollupSchema } from "./schema.js";
+import { checkSizes } from "./sizes.js";
 import { partsOf } from "./sql.js";
 import { compileQueries } from "./stages.js";
 import { checkCrossing, checkSync } from "./sync.js";
@@ -17,6 +18,7 @@ export function isJobDefinition(value: unknown): value is JobDefinition {
 
 /** Checks all that can be checked without a database. */
 export function compileJob(definition: JobDefinition): Job {
+  checkSizes(definition.options);
   if (definition.type === "queue") return compileQueue(definition.options, compileJob);
   const sync = definition.type === "sync" ? checkSync(definition.options) : undefined;
   const options = sync?.options ?? check(rollupSchema, definition.options);

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { badUsage } from "../errors.js";
 import { byForm, fields, parsed } from "./fields.js";
+import { LIMITS } from "./limits.js";
 
 export interface MetricsOptions {
   /** Where `start` serves `/metrics`, `/healthz` and the status page. Default: `"127.0.0.1:9464"`. */
@@ -45,7 +46,7 @@ export const metricsSchema = fields({
     typeof value === "number" || value === false ? z.coerce.string().pipe(parsed(parseListen)) : parsed(parseListen),
   ).default({ host: LOOPBACK, port: 9464 }),
   pushgateway: parsed(parseGateway).optional(),
-  project: z.string().trim().min(1, "is empty.").max(200).default("tidemark"),
+  project: z.string().trim().min(1, "is empty.").max(LIMITS.projectNameLength).default("tidemark"),
 });
 
 export type CheckedMetrics = z.output<typeof metricsSchema>;

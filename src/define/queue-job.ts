@@ -2,6 +2,7 @@ import { z } from "zod";
 import { badJob, describeError } from "../errors.js";
 import { check, columnName, fields, fragment, tableName } from "./fields.js";
 import type { Job, TableName } from "./job.js";
+import { LIMITS } from "./limits.js";
 import type { Column } from "./measures.js";
 import type { QueueRollupOptions } from "./queue.js";
 import { defineRollup, type RollupDefinition, type RollupOptions } from "./rollup.js";
@@ -29,7 +30,6 @@ export function isQueueJob(job: Job): job is QueueJob {
   return "queue" in job;
 }
 
-const LONGEST_CHANNEL = 63;
 const UNMERGEABLE: Readonly<Record<string, string>> = {
   countDistinct: "Use approxCountDistinct(), or make its column a dimension.",
   topK: "Make its column a dimension, and count().",
@@ -47,8 +47,8 @@ const queueSchema = fields({
     .array(
       fields({
         channel: columnName.refine(
-          (channel) => Buffer.byteLength(channel) <= LONGEST_CHANNEL,
-          `is longer than ${LONGEST_CHANNEL} bytes. Shorten it.`,
+          (channel) => Buffer.byteLength(channel) <= LIMITS.postgresNameBytes,
+          `is longer than ${LIMITS.postgresNameBytes} bytes. Shorten it.`,
         ),
         where: fragment,
         payload: column.optional(),
@@ -57,7 +57,10 @@ const queueSchema = fields({
     .default([]),
   batchSize: z
     .number()
-    .refine((rows) => Number.isInteger(rows) && rows >= 1 && rows <= 1e6, "must be a whole number from 1 to 1,000,000.")
+    .refine(
+      (rows) => Number.isInteger(rows) && rows >= 1 && rows <= LIMITS.batchSize,
+      `must be a whole number from 1 to ${LIMITS.batchSize.toLocaleString("en-US")}.`,
+    )
     .default(50_000),
   deadLetters: tableName.optional(),
   schedule,

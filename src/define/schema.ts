@@ -7,6 +7,7 @@ import { type Moment, parseMoment } from "../time/moment.js";
 import { Zone } from "../time/zone.js";
 import { byForm, columnName, duration, fields, fragment, oneOf, parsed, tableName } from "./fields.js";
 import type { Dimension, NamedMeasure, Rhythm } from "./job.js";
+import { LIMITS } from "./limits.js";
 import { type Column, MEASURE_TYPES } from "./measures.js";
 import { isSql } from "./sql.js";
 import { queryFunction, stagesSchema } from "./stages.js";
@@ -44,8 +45,8 @@ const builtInMeasure = fields({
     "needs a q from 0 to 1. Write 0.95 for the 95th percentile.",
   )
   .refine(
-    ({ type, parameter: k = 0 }) => type !== "topK" || (Number.isInteger(k) && k >= 1 && k <= 1000),
-    "needs a whole k from 1 to 1000.",
+    ({ type, parameter: k = 0 }) => type !== "topK" || (Number.isInteger(k) && k >= 1 && k <= LIMITS.topK),
+    `needs a whole k from 1 to ${LIMITS.topK}.`,
   )
   .transform(({ options, ...measure }) => ({ ...measure, where: options?.where }));
 
@@ -96,10 +97,13 @@ const since = byForm<Moment>((value) =>
   ),
 );
 
-const JOB_NAME = /^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,63}$/u;
+const JOB_NAME = new RegExp(String.raw`^[\p{L}\p{N}_][\p{L}\p{N}_.-]{0,${LIMITS.jobNameLength - 1}}$`, "u");
 
 export const rollupSchema = fields({
-  name: z.string().trim().regex(JOB_NAME, 'is not a job name. Use up to 64 letters, digits, "_", "-" and ".".'),
+  name: z
+    .string()
+    .trim()
+    .regex(JOB_NAME, `is not a job name. Use up to ${LIMITS.jobNameLength} letters, digits, "_", "-" and ".".`),
   source: fields({
     connection: z.string().trim().default("default"),
     table: tableName,
@@ -126,7 +130,9 @@ export const rollupSchema = fields({
     value === false ? off : sweepOptions,
   ).prefault({}),
   since: since.optional(),
-  timeout: duration.refine((ms) => ms >= SECOND && ms <= DAY, 'must be from "1s" to "1d".').prefault("10m"),
+  timeout: duration
+    .refine((ms) => ms >= SECOND && ms <= LIMITS.timeoutDays * DAY, `must be from "1s" to "${LIMITS.timeoutDays}d".`)
+    .prefault("10m"),
   track: fields({ by: oneOf("arrival", "xid"), column: columnName.optional() })
     .refine(
       ({ by, column: name }) => by === "xid" || name !== undefined,

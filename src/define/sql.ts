@@ -1,3 +1,5 @@
+import { LIMITS, overLimit } from "./limits.js";
+
 /** What may be interpolated into a `sql` fragment. An array becomes a comma-separated list. */
 export type SqlValue = Literal | Sql | readonly (Literal | Sql)[];
 
@@ -31,7 +33,9 @@ export function isSql(value: unknown): value is Sql {
 
 function interpolate(value: unknown): readonly Part[] {
   if (isSql(value)) return partsOf(value);
-  if (!Array.isArray(value) || value.length === 0) return [{ type: "value", value }];
+  // A list that is too long is kept whole, which costs nothing, for `sqlFault` to refuse.
+  if (!Array.isArray(value) || value.length === 0 || value.length > LIMITS.fragmentValues)
+    return [{ type: "value", value }];
   return value.flatMap((item, index) => [...(index > 0 ? [text(", ")] : []), ...interpolate(item)]);
 }
 
@@ -43,12 +47,12 @@ function text(cooked: string, raw: string = cooked): Part {
 export function sql(strings: TemplateStringsArray, ...values: SqlValue[]): Sql {
   // Faults wait for the job's own check, so that they can name it and spare its neighbours.
   if (!Array.isArray(strings)) return fragment({ type: "value", value: undefined });
-  return fragment(
-    ...strings.flatMap((cooked: string, index) => [
+  return {
+    [PARTS]: strings.flatMap((cooked: string, index) => [
       text(cooked, strings.raw[index]),
       ...(index < values.length ? interpolate(values[index]) : []),
     ]),
-  );
+  };
 }
 
 /** A quoted name. Pass the parts of a qualified one separately: `sql.id("schema", "table")`. */
@@ -56,6 +60,10 @@ sql.id = (...path: [string, ...string[]]): Sql => fragment({ type: "name", path 
 
 /** Why a fragment cannot be used, if it cannot. */
 export function sqlFault(piece: Sql): string | undefined {
+  const values = partsOf(piece).reduce((sum, part) => sum + (part.type === "value" ? sizeOf(part.value) : 0), 0);
+  if (values > LIMITS.fragmentValues) {
+    return `has ${overLimit(values, "values", LIMITS.fragmentValues)}. Put them in a table, and read that`;
+  }
   for (const part of partsOf(piece)) {
     if (part.type === "text") {
       const lost = [...part.raw.matchAll(/\\([^])/g)].find(([, letter = ""]) => !/[\\`$nrt'"\n]|[ux]/.test(letter));
@@ -70,6 +78,10 @@ export function sqlFault(piece: Sql): string | undefined {
     }
   }
   return undefined;
+}
+
+function sizeOf(value: unknown): number {
+  return Array.isArray(value) ? value.length : 1;
 }
 
 function describeValue(value: unknown): string {

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { badJob, describeError, hasCode } from "../errors.js";
 import { check, columnName, fields, fragment as fragmentField, suggest } from "./fields.js";
+import { LIMITS } from "./limits.js";
 import type { QueryTools } from "./rollup.js";
 import { fragment, partsOf, type Sql } from "./sql.js";
 
@@ -17,9 +18,8 @@ export interface Stage {
   readonly distributeBy: string | undefined;
 }
 
-const MOST_STAGES = 16;
 /** It becomes part of a table's name. A name of digits alone would also lose its place in the object. */
-const STAGE_NAME = /^[a-z]\w{0,29}$/i;
+const STAGE_NAME = new RegExp(String.raw`^[a-z]\w{0,${LIMITS.stageNameLength - 1}}$`, "i");
 
 type Build = (tools: QueryTools<string>) => unknown;
 
@@ -52,10 +52,13 @@ export function compileQueries(
 }
 
 function checkNames(names: readonly string[]): void {
-  if (names.length > MOST_STAGES) throw badJob(`it has ${names.length} stages`, `Keep to ${MOST_STAGES}.`);
+  if (names.length > LIMITS.stages) throw badJob(`it has ${names.length} stages`, `Keep to ${LIMITS.stages}.`);
   for (const [index, name] of names.entries()) {
     if (!STAGE_NAME.test(name)) {
-      throw badJob(`stages: "${name}" is not a stage name`, 'Use up to 30 letters, digits and "_", a letter first.');
+      throw badJob(
+        `stages: "${name}" is not a stage name`,
+        `Use up to ${LIMITS.stageNameLength} letters, digits and "_", a letter first.`,
+      );
     }
     const twin = names.slice(0, index).find((other) => other.toLowerCase() === name.toLowerCase());
     if (twin) throw badJob(`stages: "${twin}" and "${name}" differ only by letter case`, "Rename one.");

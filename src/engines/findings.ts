@@ -37,7 +37,8 @@ export function fault(message: string, remedy: string): Verdict {
 }
 
 export function failure(error: unknown): Verdict {
-  const message = error instanceof Error ? error.message : String(error);
+  const message =
+    error instanceof TidemarkError ? error.privateMessage : error instanceof Error ? error.message : String(error);
   if (hasCode(error, "TOO_BIG")) {
     return warning(`the check was given up: ${message}`, "Mend any other finding, and try again when the load is low.");
   }

@@ -1,10 +1,11 @@
 import { findNamed, suggest } from "../define/fields.js";
+import { LIMITS, overLimit } from "../define/limits.js";
 import type { Row, Writer } from "../engines/engine.js";
 import { badUsage } from "../errors.js";
 import { bucketsOf } from "../plan/owed.js";
 import { DAY } from "../time/duration.js";
 import { formatTime, type Moment, resolveMoment } from "../time/moment.js";
-import type { Span } from "../time/span.js";
+import { type Span, totalLength } from "../time/span.js";
 import type { PassRequest } from "./pass.js";
 import { inspect, planningTime } from "./prepare.js";
 import type { PassReport } from "./report.js";
@@ -42,6 +43,18 @@ export function resolveSelection(writer: Writer, { from, to, keys = {} }: Select
   return { ...(start !== undefined && { from: start }), ...(end !== undefined && { to: end }) };
 }
 
+/** Other jobs pass over time that has no rows. A query may read any table, so it must be run for every bucket. */
+function checkQuerySpan(writer: Writer, span: Span, now: number): void {
+  if (writer.job.shape.type !== "query") return;
+  const [finest] = writer.levels;
+  const buckets = Math.ceil(totalLength(bucketsOf(writer, finest, [span], now)) / finest.calendar.grain.ms);
+  if (buckets <= LIMITS.queryRerunBuckets) return;
+  throw badUsage(
+    `the span has ${overLimit(buckets, `buckets of ${finest.calendar.grain.name}`, LIMITS.queryRerunBuckets)}`,
+    "A query is run for every bucket, so start --from where its data starts.",
+  );
+}
+
 /** Replaces a span at every level. Throws for a selection that makes no sense, before anything is written. */
 export async function rerun(
   runner: Runner,
@@ -51,7 +64,10 @@ export async function rerun(
   const { engine, job } = runner;
   const span = await runner.read(async () => {
     const { writer } = await inspect(engine, job, false);
-    return resolveSelection(writer, selection, planningTime(selection.now, writer.zone, await engine.now())) as Span;
+    const time = planningTime(selection.now, writer.zone, await engine.now());
+    const asked = resolveSelection(writer, selection, time) as Span;
+    checkQuerySpan(writer, asked, time);
+    return asked;
   });
   // A level above is redone as its input is, and so never where the input was spared.
   const spans: PassRequest["spans"] = (bound, level, now) => (level.input ? [] : bucketsOf(bound, level, [span], now));

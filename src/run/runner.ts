@@ -2,11 +2,12 @@ import pLimit from "p-limit";
 import pRetry from "p-retry";
 import type { Job } from "../define/job.js";
 import type { Engine, Turn, Writer } from "../engines/engine.js";
-import { ChunkSplit, describeError, hasCode } from "../errors.js";
+import { ChunkSplit, describeError, describeErrorPrivately, hasCode } from "../errors.js";
 import { definitionChange } from "../plan/definition.js";
 import { dueAt } from "../plan/open.js";
 import { copyProgress, type Kind, type Progress } from "../plan/progress.js";
 import { recordPass } from "../plan/record.js";
+import { ClockReading } from "../time/clock.js";
 import { HOUR, SECOND } from "../time/duration.js";
 import { resolveMoment } from "../time/moment.js";
 import { UTC } from "../time/zone.js";
@@ -42,7 +43,7 @@ export class Runner {
   #prepared: Prepared | undefined;
   #trustedUntil = trustedUntil();
   /** As of the last turn. */
-  #seen: { writer: Writer; progress: Progress; now: number; skew: number; due: Map<Kind, number> } | undefined;
+  #seen: { writer: Writer; progress: Progress; now: number; clock: ClockReading; due: Map<Kind, number> } | undefined;
 
   constructor(job: Job, engine: Engine, events: RunEvents, gate: Gate) {
     this.job = job;
@@ -54,9 +55,9 @@ export class Runner {
   /** Whether a kind was due at the last turn or, with `byNow`, has become so. The next turn has the last word. */
   isDue(kind: Kind, byNow: boolean): boolean {
     if (!this.#seen) return kind === "tick";
-    const { writer, progress, now, skew, due } = this.#seen;
+    const { writer, progress, now, clock, due } = this.#seen;
     if (!due.has(kind)) due.set(kind, dueAt(this.job, writer.zone, progress, kind, now));
-    return (due.get(kind) as number) <= (byNow ? Date.now() + skew : now);
+    return (due.get(kind) as number) <= (byNow ? clock.latest() : now);
   }
 
   /** Has the next turn look at the tables afresh. */
@@ -132,7 +133,9 @@ export class Runner {
     // Bad usage is not the job's failure.
     if (hasCode(error, "BAD_USAGE")) throw error;
     const isRecorded = !hasCode(error, "BUSY", "UNREACHABLE") && (await this.#recordFailure(request, pass, error));
-    return this.announce(reportPass(this.job.name, request.kind, pass, { error }), isRecorded);
+    // Listeners log and serve a report, so only the caller's may quote a row.
+    const report = this.announce(reportPass(this.job.name, request.kind, pass, { error }), isRecorded);
+    return { ...report, error: describeErrorPrivately(error) };
   }
 
   /** Swaps in rebuilt tables once they are whole, and keeps the rolling views current. */
@@ -185,7 +188,7 @@ export class Runner {
       const { writer, progress: prepared } = this.#prepared;
       try {
         const { result, ...seen } = await writer.turn(async (turn) => {
-          const skew = turn.clock - Date.now();
+          const clock = new ClockReading(turn.clock);
           const progress = turn.progress && copyProgress(turn.progress);
           if (
             !progress ||
@@ -195,7 +198,7 @@ export class Runner {
             throw changedMeanwhile();
           }
           const time = planningTime(now, writer.zone, turn.clock);
-          return { result: await work(turn, writer, progress, time), progress, now: time, skew };
+          return { result: await work(turn, writer, progress, time), progress, now: time, clock };
         }, waitMs);
         this.#seen = { ...seen, writer, due: new Map() };
         this.events.emit("progress", this.job.name, seen.progress);

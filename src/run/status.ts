@@ -56,7 +56,7 @@ export interface JobStatus {
 /** How much event time is owed. A level with no time owes all or nothing, which counts as the job's age. */
 export function owedSeconds(progress: Progress, clock: number, kind?: Kind): number {
   const owed = owedBy(progress, kind).map((span) =>
-    span.from === ALL_TIME.from ? { ...span, from: progress.createdAt } : span,
+    span.from === ALL_TIME.from && span.to >= ALL_TIME.to ? { ...span, from: progress.createdAt } : span,
   );
   return Math.ceil(totalLength(clip(owed, { to: clock })) / SECOND);
 }

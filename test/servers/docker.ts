@@ -14,3 +14,19 @@ export function dockerAnswers() {
     }).on("error", () => resolve(false));
   });
 }
+
+/** A container that publishes one port, on loopback. Docker's default is every interface. */
+export async function containerOnLoopback(image, port?: number) {
+  // Testcontainers' clean-up container holds the Docker socket, and its port cannot be kept to loopback.
+  process.env.TESTCONTAINERS_RYUK_DISABLED = "true";
+  const { GenericContainer } = await import("testcontainers");
+  class OnLoopback extends GenericContainer {
+    constructor() {
+      super(image);
+      if (port === undefined) return;
+      this.withExposedPorts(port);
+      this.hostConfig.PortBindings = { [`${port}/tcp`]: [{ HostIp: "127.0.0.1", HostPort: "0" }] };
+    }
+  }
+  return new OnLoopback();
+}

@@ -1,5 +1,6 @@
 import mysql from "mysql2";
 import type { TableName } from "../../define/job.js";
+import { LIMITS } from "../../define/limits.js";
 import type { Literal } from "../../define/sql.js";
 import { type Axis, formatPosition } from "../../time/axis.js";
 import { DAY, HOUR, MINUTE, SECOND } from "../../time/duration.js";
@@ -91,7 +92,7 @@ export const dorisDialect: Dialect = {
   ),
   // Only some releases read R'…' and $$…$$ as strings, so where those end cannot be known.
   opaqueStart: new RegExp(String.raw`['"\x60]|(?<![\w$])[rR]['"]|\$\$|${COMMENT_START}`, "y"),
-  longestName: 64,
+  longestName: LIMITS.dorisNameBytes,
   mayMakeEmptyGroup: true,
   id,
   literal,

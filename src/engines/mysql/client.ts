@@ -5,6 +5,7 @@ import { type Connection, LostReply, Refusal, type Reply } from "../mysql-wire/c
 import { Pool } from "../mysql-wire/pool.js";
 import type { Value } from "../transfer/portable.js";
 import type { Sink } from "../transfer/remote.js";
+import { withoutRowValues } from "./row-values.js";
 
 /** For statements that read the catalog. */
 const QUICK_MS = 30 * SECOND;
@@ -118,5 +119,8 @@ function translate(error: unknown): never {
   if (error instanceof LostReply) throw new TidemarkError("TRANSIENT", `lost the connection to ${error.message}`);
   if (!(error instanceof Refusal)) throw error;
   const [code, hint] = meaningOf(error);
-  throw new TidemarkError(code, `MySQL says: ${error.message}`, { hint });
+  // None of the errors in MEANINGS quotes a row.
+  const isKnown = code !== "FAILED" || hint !== undefined;
+  const harmless = isKnown ? error.message : withoutRowValues(error);
+  throw new TidemarkError(code, `MySQL says: ${harmless}`, { hint, privateMessage: `MySQL says: ${error.message}` });
 }

@@ -1,4 +1,5 @@
 import type { TableName } from "../../define/job.js";
+import { LIMITS } from "../../define/limits.js";
 import type { Literal } from "../../define/sql.js";
 import { type Axis, formatPosition } from "../../time/axis.js";
 import { DAY, SECOND } from "../../time/duration.js";
@@ -7,7 +8,7 @@ import { indent } from "../sql/select.js";
 import { aggregates, type Sketches } from "./aggregates.js";
 
 /** In bytes. */
-export const LONGEST_NAME = 63;
+export const LONGEST_NAME = LIMITS.postgresNameBytes;
 
 export function id(name: string): string {
   return `"${name.replaceAll('"', '""')}"`;

@@ -9,8 +9,11 @@ export interface Reply {
 export interface Connection {
   /** The process that the server named at login. A pooler makes one up. */
   readonly processId?: number;
-  /** Sends one or more statements, none slower than `timeoutMs`, and returns the reply to the last. */
-  query(this: void, sql: string, timeoutMs: number): Promise<Reply>;
+  /**
+   * Sends one or more statements, none slower than `timeoutMs`, and returns the reply to the last. `isLimited` is for
+   * one statement of the user's, whose result may be too large to hold.
+   */
+  query(this: void, sql: string, timeoutMs: number, isLimited?: boolean): Promise<Reply>;
   /** Runs a COPY FROM STDIN of these bytes, and returns the rows that it wrote. Unset where there is no COPY. */
   readonly copyIn?: (sql: string, data: Buffer, timeoutMs: number) => Promise<number>;
   /** Runs a COPY TO STDOUT, reading no faster than `sink` takes its bytes. */

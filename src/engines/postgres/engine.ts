@@ -31,7 +31,7 @@ export function createPostgresEngine(plain: Driver): Engine {
     sql: (text) =>
       plain.connect(async (connection) => {
         const statement = contain(QUOTING, text);
-        const reply = await connection.query(statement, Infinity);
+        const reply = await connection.query(statement, Infinity, true);
         // The connection goes back to the pool, where an open transaction or a setting would reach a job.
         if (/^(begin|start|set)\b/i.test(statement))
           await connection.query("ROLLBACK; RESET ROLE; RESET ALL", Infinity);

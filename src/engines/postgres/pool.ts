@@ -5,6 +5,7 @@ import { SECOND } from "../../time/duration.js";
 import { copyIn, copyOut } from "./copy.js";
 import type { Connection, Driver, Reply } from "./driver.js";
 import { hasState, translate } from "./errors.js";
+import { limitedQuery } from "./limited-query.js";
 
 const CONNECT_MS = 10 * SECOND;
 /** How long the server gets to report its own timeout before the connection is given up. */
@@ -44,8 +45,8 @@ export class PoolDriver implements Driver {
   async connect<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
     const client = await this.#borrow();
     let hasAnswered = false;
-    const query: Connection["query"] = async (sql, timeoutMs) => {
-      const reply = await this.#query(client, sql, timeoutMs).catch((error: unknown) => {
+    const query: Connection["query"] = async (sql, timeoutMs, isLimited) => {
+      const reply = await this.#query(client, sql, timeoutMs, isLimited).catch((error: unknown) => {
         // PgBouncer accepts a connection, and only says at its first statement that the server is away.
         throw !hasAnswered && hasState(error, "08P01") ? this.#cannotConnect(error) : error;
       });
@@ -93,8 +94,10 @@ export class PoolDriver implements Driver {
     });
   }
 
-  async #query(client: pg.PoolClient, sql: string, timeoutMs: number): Promise<Reply> {
-    const results = await this.#send(sql, timeoutMs, (text) => client.query({ text, rowMode: "array" }));
+  async #query(client: pg.PoolClient, sql: string, timeoutMs: number, isLimited?: boolean): Promise<Reply> {
+    const results = await this.#send(sql, timeoutMs, (text) =>
+      isLimited ? limitedQuery(client, text) : client.query({ text, rowMode: "array" }),
+    );
     const { fields, rows } = [results].flat().at(-1) as pg.QueryArrayResult;
     return { columns: fields.map(({ name, dataTypeID }) => ({ name, typeId: dataTypeID })), rows };
   }

@@ -83,7 +83,7 @@ export async function measuredFields(
 
 async function blame(part: string, attempt: Promise<unknown>): Promise<void> {
   await attempt.catch((error: unknown) => {
-    throw hasCode(error, "BAD_JOB") ? badJob(`${part}: ${error.message}`, error.hint ?? "") : error;
+    throw hasCode(error, "BAD_JOB") ? badJob(`${part}: ${error.privateMessage}`, error.hint ?? "") : error;
   });
 }
 

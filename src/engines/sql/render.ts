@@ -27,8 +27,9 @@ export function render(dialect: Dialect, zone: Zone, piece: Sql, placeholders?: 
       filling.push(placeholders[part.type](part.column));
     }
   }
+  let next = 0;
   // The space keeps a value from fusing with a letter before it, as E or x would with a string.
-  return contain(dialect, text).replace(/(\w?)\0/g, (_, letter) => `${letter && `${letter} `}${filling.shift()}`);
+  return contain(dialect, text).replace(/(\w?)\0/g, (_, letter) => `${letter && `${letter} `}${filling[next++]}`);
 }
 
 /** Drops comments and a final semicolon, and refuses text that would leave a quote, bracket or statement open. */

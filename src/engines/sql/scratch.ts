@@ -70,7 +70,11 @@ export function isStaged<Via>(staging: Staging<Via> | undefined, { level }: Slic
 /** The same failure, saying which stage it came from. */
 export function inStage(name: string, error: unknown): unknown {
   if (!(error instanceof TidemarkError)) return error;
-  return new TidemarkError(error.code, `stage "${name}": ${error.message}`, { hint: error.hint, cause: error.cause });
+  return new TidemarkError(error.code, `stage "${name}": ${error.message}`, {
+    hint: error.hint,
+    cause: error.cause,
+    quotes: error,
+  });
 }
 
 function tablesOf({ steps }: Staging, set: ScratchSet): ScratchTables {

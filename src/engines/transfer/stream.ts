@@ -41,7 +41,7 @@ export function fromSource<T>(reading: Promise<T>): Promise<T> {
     if (!(error instanceof TidemarkError)) throw error;
     // The target is still there, so the failure can be recorded, which UNREACHABLE would rule out.
     const code = error.code === "UNREACHABLE" ? "TRANSIENT" : error.code;
-    throw new TidemarkError(code, `at the source: ${error.message}`, { hint: error.hint });
+    throw new TidemarkError(code, `at the source: ${error.message}`, { hint: error.hint, quotes: error });
   });
 }
 
@@ -63,14 +63,11 @@ export async function pump<Batch>(read: (sink: Sink<Batch>) => Promise<void>, wr
 }
 
 export function misfit(layout: Layout, slot: Slot, value: string, hint: string): TidemarkError {
-  // Text may be private, and its length is what matters.
-  const shown =
-    slot.field.family === "text" ? `a text of ${Buffer.byteLength(value)} bytes` : `the value ${value.slice(0, 80)}`;
-  return new TidemarkError(
-    "FAILED",
-    `${shown} does not fit the column "${slot.name}" of "${layout.name}", which is ${slot.type}, so nothing was written`,
-    { hint },
-  );
+  // Of a text, the length is what matters.
+  const text = slot.field.family === "text" ? `a text of ${Buffer.byteLength(value)} bytes` : undefined;
+  const fault = `does not fit the column "${slot.name}" of "${layout.name}", which is ${slot.type}, so nothing was written`;
+  const privateMessage = `${text ?? `the value ${value.slice(0, 80)}`} ${fault}`;
+  return new TidemarkError("FAILED", `${text ?? "a value"} ${fault}`, { hint, privateMessage });
 }
 
 /**

@@ -1,5 +1,6 @@
 import { mkdir, open, readFile, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { LIMITS } from "../../define/limits.js";
 import { badUsage, describeError } from "../../errors.js";
 import { printable } from "../../observe/text.js";
 import { cutOverSteps } from "./cut-over.js";
@@ -27,7 +28,6 @@ interface Translation {
   readonly notes: string[];
 }
 
-const MAX_BYTES = 1024 * 1024;
 const MAX_PROBLEMS_SHOWN = 50;
 
 /** Writes a job file for each Doris CREATE JOB in `sqlFile`: all of them, or none. */
@@ -95,7 +95,7 @@ async function readSql(sqlFile: string): Promise<string> {
   };
   const stats = await stat(sqlFile).catch(unreadable);
   if (!stats.isFile()) unreadable(new Error("it is not a file"));
-  if (stats.size > MAX_BYTES) {
+  if (stats.size > LIMITS.importFileBytes) {
     throw badUsage(`${shown} is larger than 1 MB`, "Keep only its CREATE JOB and CREATE TABLE statements.");
   }
   const bytes = await readFile(sqlFile).catch(unreadable);

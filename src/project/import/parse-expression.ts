@@ -1,8 +1,9 @@
+import { LIMITS } from "../../define/limits.js";
 import type { Expression } from "./expression.js";
 import { Untranslatable, USE_QUERY } from "./remarks.js";
 import { type TokenReader, excerpt, isName } from "./tokens.js";
 
-const MAX_DEPTH = 200;
+const MAX_DEPTH = LIMITS.importDepth;
 
 /** Loosest first. `||` is OR in Doris, and `not` stands here for its place among the others. */
 const OPERATORS = [

@@ -58,7 +58,7 @@ export async function drain(queue: BoundQueue, query: Query, from: Place | undef
       Object.assign(place, { suspects: stretch.rows, size: Math.ceil(stretch.rows / 2) });
     } else {
       await blame(queue, query, stretch, outcome, buried === 0);
-      buried += Number((await query(buryStatement(queue, stretch, outcome.message)))[0]?.n);
+      buried += Number((await query(buryStatement(queue, stretch, outcome.privateMessage)))[0]?.n);
       Object.assign(place, { after: stretch.last, suspects: 0, size: 1 });
     }
   }
@@ -98,7 +98,7 @@ async function attempt<T>(query: Query, work: () => Promise<T>): Promise<T | Tid
     }
     if (!hasCode(error, "TOO_BIG")) throw error;
     const hint = 'Lower "batchSize" or raise "timeout", and see that nothing keeps the queue or a target locked.';
-    throw new TidemarkError(error.code, error.message, { hint });
+    throw new TidemarkError(error.code, error.message, { hint, quotes: error });
   }
 }
 
@@ -115,7 +115,10 @@ async function blame(
   if (isRefusedValue(queue, error)) return;
   // A function's error is the row's when the job's SQL raises it, and not when a trigger on a target does.
   if ((await attempt(query, () => query(computeStatement(queue, row)))) instanceof TidemarkError) return;
-  throw new TidemarkError("FAILED", error.message, { hint: "Mend the target. The rows stay in the queue." });
+  throw new TidemarkError("FAILED", error.message, {
+    hint: "Mend the target. The rows stay in the queue.",
+    quotes: error,
+  });
 }
 
 function isRefusedValue({ rollups }: BoundQueue, error: TidemarkError): boolean {
