@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { connectDoris } from "../doris/double/index.js";
-import { dockerAnswers } from "../servers/docker.js";
+import { containerOnLoopback, dockerAnswers } from "../servers/docker.js";
 import { World } from "../support/world.js";
 import { dorisOnly } from "./doris-only.js";
 import { conformance } from "./suite.js";
@@ -18,13 +18,12 @@ if (!available) {
 } else if (!serverUrl) {
   // The first run pulls a few gigabytes.
   beforeAll(async () => {
-    const { GenericContainer, Wait } = await import("testcontainers");
-    container = await new GenericContainer(IMAGE)
-      .withExposedPorts(9030)
+    const { Wait } = await import("testcontainers");
+    container = await (await containerOnLoopback(IMAGE, 9030))
       .withWaitStrategy(Wait.forHealthCheck())
       .withStartupTimeout(5 * MINUTE)
       .start();
-    serverUrl = `doris://root@${container.getHost()}:${container.getMappedPort(9030)}`;
+    serverUrl = `doris://root@127.0.0.1:${container.getMappedPort(9030)}`;
   }, 30 * MINUTE);
   afterAll(() => container?.stop());
 }
