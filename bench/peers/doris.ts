@@ -32,7 +32,12 @@ export async function raceOnDoris(serverUrl: string, rows: number, rounds: numbe
   let loads = 0;
   const fill = (name: string, select: string) => {
     const label = `bench_${++loads}`;
-    return load(client, { database, label }, `INSERT INTO ${database}.${name} WITH LABEL ${label} ${select}`, SETTINGS);
+    return load(
+      client,
+      { database, label, table: `${database}.${name}` },
+      `INSERT INTO ${database}.${name} WITH LABEL ${label} ${select}`,
+      SETTINGS,
+    );
   };
   const table = (name: string, columns: string, key: string) =>
     run(`CREATE TABLE ${database}.${name} (ge_time DATETIME NOT NULL, ${columns}) ${key} KEY (ge_time)

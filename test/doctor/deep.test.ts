@@ -22,7 +22,6 @@ describe.skipIf(!mariadbUrl).concurrent("doctor --deep on the Doris double", () 
       frontEnds: 2,
       users: { ann: "" },
       ...{ nullKeysAreEqual: false, nullDeleteSignFails: false, constantGroupGivesRow: true },
-      showTransactionNeedsAdmin: true,
       ...{ provenEmptyInsertUsesLabel: true, labelErrorNamesTransaction: false, duplicateKeyWinner: "last" },
     });
     const connection = { url: doris.url.replace("root", "ann"), hosts: [doris.frontEnds[1].host] };

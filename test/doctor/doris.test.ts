@@ -14,7 +14,7 @@ describe.skipIf(!mariadbUrl)("doctor on the Doris double", () => {
     const tidemark = await open(healthy());
     const sent = await sentDuring(doris, async () => {
       expect(brief((await tidemark.doctor()).findings)).toEqual(
-        "clock version grants target retention grants recovery query create-job index times zone"
+        "clock version grants target retention grants query create-job index times zone"
           .split(" ")
           .map((check) => `ok ${check}`),
       );
@@ -56,17 +56,15 @@ describe.skipIf(!mariadbUrl)("doctor on the Doris double", () => {
       tables: [EVENTS, ADOPTED],
       users: { ann: "" },
       grants: { ann: grants },
-      showTransactionNeedsAdmin: true,
     });
     const tidemark = await open(healthy(), { url: doris.url.replace("root", "ann") });
     const found = await troubles(tidemark);
-    expect(brief(found)).toEqual(["error grants", "error grants", "warning recovery", "warning create-job"]);
+    expect(brief(found)).toEqual(["error grants", "error grants", "warning create-job"]);
     expect(found.slice(0, 2).map(({ remedy }) => remedy)).toEqual([
       "Run: GRANT SELECT_PRIV, CREATE_PRIV ON `tidemark`.* TO 'ann'@'%';",
       "Run: GRANT LOAD_PRIV ON `dw`.* TO 'ann'@'%'; GRANT SELECT_PRIV ON `dw`.`totals` TO 'ann'@'%';",
     ]);
     Object.assign(grants, { CatalogPrivs: "internal: Select_priv,Load_priv,Create_priv" });
-    doris.switches.showTransactionNeedsAdmin = false;
     expect(brief(await troubles(tidemark))).toEqual(["warning create-job"]);
   });
 

@@ -1,5 +1,6 @@
 import { sql } from "tidemark";
 import { describe, expect, test, vi } from "vitest";
+import { compileJob } from "../../src/define/compile.js";
 import { dorisError } from "../../src/engines/doris/errors.js";
 import { describeError } from "../../src/errors.js";
 import { gate } from "./double/index.js";
@@ -10,6 +11,7 @@ import {
   DATA_LOAD,
   EVENTS,
   expectSuccess,
+  isSpend,
   job,
   mariadbUrl,
   running,
@@ -18,33 +20,8 @@ import {
   setUp,
 } from "./harness.js";
 
-const polled = (doris) => doris.once({ kind: "show transaction" }, {});
-const dataLoads = (sent) => sent.filter(({ kind, table }) => kind === "insert" && table === "dw.totals");
-
-describe.skipIf(!mariadbUrl)("what a tick costs on Doris", () => {
-  test("two state loads and one data load per level, each under a label of its own", async () => {
-    const { doris, tick, expectEqualToSource } = await running({
-      definition: job({ levels: { "1h": "hours", "1d": "days" } }),
-    });
-    const loads = (await sentDuring(doris, tick)).filter(({ kind }) => kind === "insert");
-    expect(loads.map(({ table }) => table)).toEqual([
-      "tidemark.jobs",
-      "dw.totals",
-      "dw.hours",
-      "dw.days",
-      "tidemark.jobs",
-    ]);
-    expect(new Set(loads.map(({ label }) => label)).size).toBe(5);
-    await expectEqualToSource("days", "day");
-  });
-
-  test("no load when nothing is due, and no row when nothing differs", async () => {
-    const { doris, tidemark, tick } = await running();
-    const sent = await sentDuring(doris, () => tidemark.run({ now: at("10:01") }));
-    expect(sent.filter(({ kind }) => kind === "insert")).toEqual([]);
-    expect([(await tick()).rowsWritten, (await tick("10:03")).rowsWritten]).toEqual([2, 0]);
-  });
-});
+const polled = (doris) => doris.once(isSpend, {});
+const dataLoads = (sent) => sent.filter(DATA_LOAD);
 
 describe.skipIf(!mariadbUrl)("a lost reply", () => {
   test("is settled by label, and the load is not sent again", async () => {
@@ -57,70 +34,65 @@ describe.skipIf(!mariadbUrl)("a lost reply", () => {
     await expectEqualToSource();
   });
 
-  test.for([
-    { disconnectCancelsInsert: false, sends: 1 },
-    { disconnectCancelsInsert: true, sends: 2, showsAbortedLoads: true },
-    { disconnectCancelsInsert: true, sends: 2, showsAbortedLoads: false },
-  ])("of a running load ends in one commit: %o", async ({ sends, ...switches }) => {
+  test.for(bothWays("disconnectCancelsInsert"))("of a running load ends in one commit: %o", async (switches) => {
     const { doris, tick, expectEqualToSource } = await running(switches);
     const slow = gate();
     void doris.once(DATA_LOAD, { cut: "running", hold: { running: slow } });
     void polled(doris).then(() => setTimeout(slow.release, 30));
-    const before = doris.loads("dw.totals");
-    const loads = dataLoads(await sentDuring(doris, async () => expect((await tick()).outcome).toBe("success")));
-    expect(loads.map(({ label }) => label)).toEqual(Array(sends).fill(loads[0].label));
-    expect(doris.loads("dw.totals") - before).toBe(1);
+    const sent = await sentDuring(doris, async () => {
+      expect(await tick()).toMatchObject({ outcome: "success", rowsWritten: 2 });
+    });
+    expect(dataLoads(sent)).toHaveLength(switches.disconnectCancelsInsert ? 2 : 1);
     await expectEqualToSource();
   });
 
-  test.for(bothWays("labelErrorNamesTransaction"))("of a load that overtakes its own resend: %o", async (switches) => {
-    const { doris, tick, expectEqualToSource } = await running(switches);
-    const [first, second] = [gate(), gate()];
-    const before = doris.loads("dw.totals");
-    void doris
-      .once(DATA_LOAD, { cut: "start", hold: { start: first } })
-      .then(() => doris.once(DATA_LOAD, { hold: { start: second } }));
-    const ticking = tick();
-    await second.reached;
-    first.release();
-    await vi.waitUntil(() => doris.loads("dw.totals") > before);
-    second.release();
-    expect((await ticking).outcome).toBe("success");
-    expect(doris.loads("dw.totals") - before).toBe(1);
-    await expectEqualToSource();
-  });
+  test.for(bothWays("labelErrorNamesTransaction"))(
+    "shuts out a load that is still on its way: %o",
+    async (switches) => {
+      const { doris, tick, expectEqualToSource } = await running(switches);
+      const delayed = gate();
+      const lost = doris.once(DATA_LOAD, { cut: "start", hold: { start: delayed } });
+      expect(await tick()).toMatchObject({ outcome: "success", rowsWritten: 2 });
+      delayed.release();
+      const statement = await lost;
+      expect(await vi.waitUntil(() => statement.error, 30_000)).toContain("has already been used");
+      await expectEqualToSource();
+    },
+  );
 
   test.for([0, 1])("to state load %i neither fails the tick nor counts it twice", async (nth) => {
     const { doris, tidemark, tick, expectEqualToSource } = await running();
     let seen = 0;
-    doris.onStatement(({ kind, table }) =>
-      kind === "insert" && table === STATE_LOAD.table && seen++ === nth ? { cut: "reply" } : {},
-    );
+    doris.onStatement((statement) => (STATE_LOAD(statement) && seen++ === nth ? { cut: "reply" } : {}));
     expect((await tick()).outcome).toBe("success");
     expect(seen).toBe(2);
     expect((await tidemark.status()).jobs[0].passes.filter(({ kind }) => kind === "tick")).toHaveLength(2);
     await expectEqualToSource();
   });
 
-  test.for(bothWays("showTransactionNeedsAdmin"))(
-    "needs SHOW TRANSACTION, and names the grant: %o",
+  test.for(bothWays("labelErrorNamesTransaction"))(
+    "needs no ADMIN_PRIV, unless the server does not tell the status of a used label: %o",
     async (switches) => {
       const { doris, open } = await running({ users: { rollup: "" }, ...switches });
       const tidemark = await open(job(), { url: doris.url.replace("root", "rollup") });
       void doris.once(DATA_LOAD, { cut: "reply" });
       const [{ error = "settled" }] = (await tidemark.run({ now: at("10:02") })).passes;
-      expect(error).toMatch(switches.showTransactionNeedsAdmin ? /SHOW TRANSACTION takes.*ADMIN_PRIV/ : /^settled$/);
+      expect(error).toMatch(switches.labelErrorNamesTransaction ? /^settled$/ : /only by SHOW TRANSACTION.*ADMIN_PRIV/);
     },
   );
 
   test.for(bothWays("provenEmptyInsertUsesLabel"))(
     "to a load with nothing to read is harmless: %o",
     async (switches) => {
-      const { doris, open } = await setUp(switches);
-      const tidemark = await open();
-      void doris.once(DATA_LOAD, { cut: "reply" });
-      expectSuccess(await tidemark.run({ now: at("10:01") }));
-      expect((await tidemark.run({ now: at("10:02") })).passes).toMatchObject([{ outcome: "success", rowsWritten: 0 }]);
+      const { doris, engine, open } = await setUp(switches);
+      expectSuccess(await (await open()).run({ now: at("10:01") }));
+      const writer = await engine().writer(compileJob(job()));
+      const lost = doris.once(DATA_LOAD, { cut: "reply" });
+      const slice = { level: writer.levels[0], spans: [{ from: 0, to: 60_000 }], isVacant: true };
+      const replace = () => writer.turn((turn) => turn.replace(slice), 0);
+      await replace().catch(({ code }) => expect(code).toBe("TRANSIENT"));
+      await lost;
+      expect(await replace()).toEqual({ rows: 0 });
     },
   );
 });
@@ -153,6 +125,12 @@ describe("Doris's errors", () => {
     ["Unknown column 'timeout' in 'table list'", "BAD_JOB"],
     ["Table [e] does not exist in database [dw].", "BAD_JOB"],
     ["Failed to find enough backend, please check the replication num", "BAD_JOB"],
+    ["Failed to find enough backend. Backends details: [[backendId=10, isAlive=false, exclude it]]", "TRANSIENT"],
+    ["replication num should be less than the number of available backends. available backend num is 0", "TRANSIENT"],
+    ["replication num should be less than the number of available backends. available backend num is 1", "BAD_JOB"],
+    ["Backend 10002 not exists or dead", "TRANSIENT"],
+    ["Backend 10002 process epoch changed, previous 1 now 2, means this be has already restarted", "TRANSIENT"],
+    ["No available backends for compute group", "TRANSIENT"],
     ["disk /data on backend 10 exceed limit usage", "FAILED"],
     ["LOAD command denied to user 'rollup'@'10.0.0.1' for table 'dw: t'", "FAILED"],
     ["Insert has filtered data in strict mode. url: http://be:8040/api/_load_error_log?file=a-235-b", "FAILED"],
@@ -215,7 +193,9 @@ describe.skipIf(!mariadbUrl)("front ends", () => {
     void slow.reached.then(() => doris.frontEnds[0].stop());
     void polled(doris).then(slow.release);
     const sent = await sentDuring(doris, async () => expect((await tick()).outcome).toBe("success"));
-    expect(sent.filter(({ kind }) => kind === "insert").map(({ frontEnd }) => frontEnd)).toEqual([0, 0, 1]);
+    expect(sent.filter((each) => DATA_LOAD(each) || STATE_LOAD(each)).map(({ frontEnd }) => frontEnd)).toEqual([
+      0, 0, 1,
+    ]);
     await expectEqualToSource();
   });
 
@@ -272,7 +252,8 @@ describe.skipIf(!mariadbUrl)("session settings", () => {
       spans: [{ from: Date.parse("2025-03-10"), to: Date.parse("2025-03-11") }],
     };
     await expect(writer.turn((turn) => turn.replace(slice), 0)).rejects.toMatchObject({ code: "TOO_BIG" });
-    expect((await rows(`SHOW TRANSACTION FROM dw WHERE label = '${(await sent).label}'`))[0]).toContain("ABORTED");
+    expect((await sent).error).toMatch(/timeout/i);
+    expect(await rows("SELECT sum(n) FROM totals")).toEqual([["2"]]);
   });
 
   test("jobs that share connections each get their own zone, and a user's SET reaches none", async () => {

@@ -11,8 +11,11 @@ export const EVENTS = `CREATE TABLE events (ts DATETIME(3) NOT NULL, k VARCHAR(1
 /** A target as a person would have made it, with no sequence column. */
 export const ADOPTED = `CREATE TABLE totals (ts DATETIME NOT NULL, k VARCHAR(16) NULL, n BIGINT NOT NULL, s BIGINT NULL) UNIQUE KEY (ts, k) ${BY_DAY}`;
 
-export const DATA_LOAD = { kind: "insert", table: "dw.totals" };
-export const STATE_LOAD = { kind: "insert", table: "tidemark.jobs" };
+/** A load of no rows, which asks about its label. */
+export const isSpend = ({ sql }) => sql.includes("no_rows.*");
+const loadInto = (name) => (sent) => sent.kind === "insert" && sent.table === name && !isSpend(sent);
+export const DATA_LOAD = loadInto("dw.totals");
+export const STATE_LOAD = loadInto("tidemark.jobs");
 
 /** `10:01` is that time on 2025-03-10, and `03-09 10:01` the day before. */
 export const at = (time) => (time.includes(" ") ? `2025-${time}` : `2025-03-10 ${time}`);

@@ -4,7 +4,7 @@ import { describe, expect, test, vi } from "vitest";
 import { createDorisEngine } from "../../src/engines/doris/engine.js";
 import { LEASE_MS } from "../../src/engines/doris/state.js";
 import { gate } from "./double/index.js";
-import { ADOPTED, at, EVENTS, expectSuccess, job, mariadbUrl, setUp } from "./harness.js";
+import { ADOPTED, at, DATA_LOAD, EVENTS, expectSuccess, isSpend, job, mariadbUrl, setUp } from "./harness.js";
 
 // A crash closes a runner's engine under it, which `close` never would.
 vi.mock("../../src/engines/doris/engine.js", { spy: true });
@@ -90,11 +90,11 @@ async function history(seed, onEnd) {
   let isStormy = true;
   let struck = 0;
   doris.onStatement((statement) => {
-    const { frontEnd, kind, table, label } = statement;
-    const awaited = kind === "show transaction" ? orphans.filter((each) => each.label === label) : [];
+    const { frontEnd, kind, label } = statement;
+    const awaited = isSpend(statement) ? orphans.filter((each) => each.label === label) : [];
     for (const each of awaited) if (++each.polls > 3) each.release();
     if (frontEnd === 2 || !isStormy) return undefined;
-    if (kind === "insert" && table === "dw.totals" && below(4) === 0) return (struck++, outlivesCrash(statement));
+    if (DATA_LOAD(statement) && below(4) === 0) return (struck++, outlivesCrash(statement));
     if (below(kind === "insert" ? 4 : 80) > 0) return undefined;
     struck++;
     return kind === "insert" ? pick(faults)(statement) : { cut: "reply" };

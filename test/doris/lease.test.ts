@@ -23,7 +23,8 @@ const TARGETS = [
 /** A whole turn. `midway` runs between the claim and the load. */
 const replaceDay = (writer, waitMs = 0, midway = async () => {}) =>
   writer.turn(async (turn) => {
-    await turn.begin(turn.progress);
+    // A turn claims its lease with its first write or comparison.
+    await turn.compare({ level: writer.levels[0], spans: [DAY] });
     await midway();
     const { rows: written } = await turn.replace({ level: writer.levels[0], spans: [DAY] });
     await turn.save(turn.progress);
@@ -52,7 +53,6 @@ describe.skipIf(!mariadbUrl)("the lease", () => {
     const addOne = async (turn) => {
       if (++starts === 3) allHaveRead.release();
       await allHaveRead.wait();
-      await turn.begin(turn.progress);
       await turn.save({ ...turn.progress, horizon: (turn.progress.horizon ?? 0) + 1 });
     };
     await Promise.all(writers.map((writer) => writer.turn(addOne, 20_000)));
@@ -161,6 +161,7 @@ describe.skipIf(!mariadbUrl).each(TARGETS)("a takeover, on $target", ({ tables }
     await rows("DELETE FROM events WHERE v >= 4");
     doris.clock.advance(5 * LEASE_MS);
     expect(await codeOf(replaceDay(b))).toBe("BUSY");
+    expect(await codeOf(replaceDay(b))).toBe("BUSY");
     slow.release();
     expect(await replaceDay(b, 10_000)).toBe(2);
     await expectEqualToSource();
@@ -185,6 +186,32 @@ describe.skipIf(!mariadbUrl).each(TARGETS)("a takeover, on $target", ({ tables }
     expect(await taking).toBe(2);
     expect(await overtaken).toBe("TRANSIENT");
     await expectEqualToSource();
+  });
+
+  test("spends the old holder's labels, so that a load that has read the lease but has no label yet fails", async () => {
+    const { doris, a, b, crashA, expectEqualToSource } = await twoRunners({ tables });
+    const delayed = gate();
+    const late = doris.once(DATA_LOAD, { hold: { start: delayed } });
+    const crashed = codeOf(replaceDay(a));
+    await delayed.reached;
+    await crashA();
+    await crashed;
+    doris.clock.advance(LEASE_MS + 2000);
+    expect(await replaceDay(b)).toBe(2);
+    delayed.release();
+    const statement = await late;
+    expect(await vi.waitUntil(() => statement.error, 30_000)).toContain("has already been used");
+    await expectEqualToSource();
+  });
+
+  test("needs no ADMIN_PRIV", async () => {
+    const scene = await twoRunners({ tables, users: { rollup: "" } });
+    const { doris, a, crashA } = scene;
+    expect(await codeOf(replaceDay(a, 0, crashA))).toBe("FAILED");
+    doris.clock.advance(LEASE_MS + 2000);
+    const tidemark = await scene.open(undefined, { url: doris.url.replace("root", "rollup") });
+    expectSuccess(await tidemark.run({ now: at("10:02") }));
+    await scene.expectEqualToSource();
   });
 
   test("leaves the old holder unable to write rows or progress", async () => {

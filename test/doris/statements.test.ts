@@ -71,6 +71,7 @@ describe.skipIf(!mariadbUrl)("the statements sent to Doris", () => {
     const sent = await sentDuring(doris, async () => {
       void doris.once(DATA_LOAD, { cut: "reply" });
       await tick();
+      await insert(["10:02:10", "a", 1]);
       const slow = gate();
       void doris.once(DATA_LOAD, { hold: { running: slow } });
       void slow.reached.then(() => engine().amend("totals", () => {}, 200)).catch(slow.release);
@@ -81,7 +82,7 @@ describe.skipIf(!mariadbUrl)("the statements sent to Doris", () => {
       void doris.once(DATA_LOAD, { fail: "Insert has filtered data in strict mode" });
       await tick("10:04");
     });
-    await expectSnapshot("recovery", sent, /^SHOW TRANSACTION|AS written|'waiter'|`\) AS latest|AS fault/);
+    await expectSnapshot("recovery", sent, /no_rows|AS written|'waiter'|`\) AS latest|AS fault/);
   });
 
   test("a changed definition", async () => {
@@ -210,7 +211,9 @@ FROM events WHERE ${inSpan("ts")}`;
     const span = { from: Date.parse("2025-03-08T12:00Z"), to: Date.parse("2025-03-10T12:00Z") };
     const write = async (turn) => {
       await turn.alter(writer.changes());
-      for (const level of writer.levels) await turn.replace({ level, spans: [level.calendar.widen(span)] });
+      for (const level of writer.levels) {
+        await turn.replace({ level, spans: [level.calendar.widen(span)], isHistory: true });
+      }
     };
     await expectSnapshot(name, await sentDuring(doris, () => writer.turn(write, 0)), WRITES);
   });

@@ -27,7 +27,7 @@ export function createDorisEngine(options: ConnectionOptions & { url: string }):
       return progress === null ? undefined : parseProgress(progress);
     },
     amend: (job, change, waitMs) =>
-      turns.take({ job, databases: [] }, waitMs, async (lease) => {
+      turns.take({ job, levels: [] }, waitMs, async (lease) => {
         if (!lease.progress) return undefined;
         change(lease.progress);
         await lease.save(lease.progress);

@@ -11,6 +11,9 @@ export const UNFIT_ROWS: RegExp =
 export const COLUMN_EXISTS: RegExp = /column which already exists|Duplicate column/i;
 export const TIMED_OUT: RegExp = /time ?out|timed out/i;
 
+const BACK_END_DOWN =
+  /not exists or dead|not exist or not alive|process epoch changed|No available backends|isAlive=false|available backend num is 0\b|backend \d+ is down/i;
+
 const CONFIGURATION =
   /Unknown column|is not found in table|mismatched input|no viable alternative|extraneous input|Syntax error|need to specify the sequence column|Can not found function|Can not find the compatibility function|is ambiguous|not in aggregate's output|No database selected|Incorrect \w+ name|incorrect time zone|can ?not cast/i;
 
@@ -23,6 +26,8 @@ const KINDS: readonly (readonly [RegExp, ErrorCode, string?])[] = [
   [UNFIT_ROWS, "FAILED", "Make the target's columns and partitions hold these rows."],
   [/max_auto_partition_num/i, "FAILED", "Drop old partitions, or raise that setting."],
   [/exceed limit usage/i, "FAILED", "Free some disk space on the back ends."],
+  // Before the errors for too few back ends, whose text these share.
+  [BACK_END_DOWN, "TRANSIENT", "Check that every back end is alive."],
   [
     /Failed to find enough (backend|host)|replication num should be less/i,
     "BAD_JOB",

@@ -142,7 +142,8 @@ export class KeylessTarget {
     const from = await reader.probe("source", "first", past);
     if (from === undefined) return;
     owe(progress, this.#layout, "backfill", bucketsOf(this.#bound, this.#layout, [{ ...past, from }], reached));
-    await lease.hold(progress);
+    lease.begin(progress);
+    await lease.hold();
   }
 
   async #rewrite(lease: Lease, slice: Slice, span: Span): Promise<void> {

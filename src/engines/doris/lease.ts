@@ -1,14 +1,18 @@
 import pLimit from "p-limit";
+import type { TableName } from "../../define/job.js";
 import { TidemarkError } from "../../errors.js";
 import { type Progress, parseProgress } from "../../plan/progress.js";
-import { isAnyOpen, type Label, pause } from "./load.js";
+import { tableId } from "./dialect.js";
+import { NO_TABLE, says } from "./errors.js";
+import { type Label, spendLabel } from "./label.js";
+import { pause } from "./load.js";
 import { type Holder, LEASE_MS, labelPrefix, type StateTable } from "./state.js";
 
 /** What a turn may write to. */
 export interface Scope {
   readonly job: string;
-  /** The database of each level's table. */
-  readonly databases: readonly string[];
+  /** By level: the table that is written, and the target, which differs from it during a rebuild. */
+  readonly levels: readonly { readonly table: TableName; readonly target: TableName }[];
   /** The greatest epoch that the targets hold, asked for only when there is no state to tell. */
   readonly lastEpoch?: () => Promise<number>;
 }
@@ -23,6 +27,8 @@ export interface Claimant {
 
 /** The right to send one load. */
 export interface Permit extends Label {
+  /** The level's table, quoted. */
+  readonly table: string;
   readonly epoch: number;
   /** A condition without which the load must write nothing. */
   readonly guard: string;
@@ -33,9 +39,8 @@ export function busy(): TidemarkError {
 }
 
 /**
- * One turn's hold on a job, claimed by its first write. An earlier holder's load that had its label by the claim is
- * waited for, and one that is planned later finds its guard false. Doris takes the label only after planning, so a load
- * that spends the whole claim between the two meets nothing but the sequence column.
+ * One turn's hold on a job, claimed by its first write. The state row lists the labels that the holder may use.
+ * The next holder waits for each of those loads that has begun, and spends the other labels, so no late load lands.
  */
 export class Lease {
   readonly clock: number;
@@ -50,11 +55,14 @@ export class Lease {
   #lastEpoch: number;
   #status: "unclaimed" | "beaten" | "held" | "over" = "unclaimed";
   #hasWritten = false;
+  #claim: Promise<void> | undefined;
+  /** Progress that `begin` was given, and that no write has carried yet. */
+  #unsaved: string | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
   /** By level. */
   #labels: readonly Label[] = [];
-  readonly #spent = new Set<Label>();
-  /** Loads that this turn has not seen end, which the next one must wait for. */
+  readonly #used = new Set<Label>();
+  /** Loads, of this turn or an earlier one, that may still land. */
   readonly #unsettled: Set<Label>;
 
   constructor(state: StateTable, { scope, owner, deadline }: Claimant, seen: Holder, clock: number) {
@@ -66,8 +74,7 @@ export class Lease {
     this.#deadline = deadline;
     this.#row = seen;
     this.#lastEpoch = seen.epoch;
-    // Its caller found these closed, but until the claim a holder that never released may yet begin one.
-    this.#unsettled = new Set(seen.expires > 0 ? seen.loads.filter(({ label }) => label.includes(seen.owner)) : []);
+    this.#unsettled = new Set(seen.loads);
   }
 
   /** Another runner claimed first, so nothing was written and the turn can start again. */
@@ -75,21 +82,15 @@ export class Lease {
     return this.#status === "beaten";
   }
 
-  /** Claims the lease if need be. Given progress, it saves that too. */
-  hold(progress?: Progress): Promise<void> {
-    const json = progress && JSON.stringify(progress);
-    return this.#inOrder(async () => {
-      if (this.#status === "held" && json === undefined) return;
-      if (this.#status !== "unclaimed") return this.#write(true, json);
-      this.#labels = this.#newLabels();
-      await this.#write(true, json);
-      this.#heartbeat = setInterval(() => void this.#renew().catch(() => {}), LEASE_MS / 2).unref();
-      while (await isAnyOpen(this.#state.client, [...this.#unsettled])) {
-        if (performance.now() >= this.#deadline) throw busy();
-        await pause(this.#startedAt);
-      }
-      this.#unsettled.clear();
-    });
+  /** Has `progress` saved before this turn's next load. A turn that finds nothing to write never pays for that. */
+  begin(progress: Progress): void {
+    this.#unsaved = JSON.stringify(progress);
+  }
+
+  /** Claims the lease if need be, and saves what `begin` was given. */
+  async hold(): Promise<void> {
+    await (this.#claim ??= this.#claimLease());
+    if (this.#status !== "held" || this.#unsaved !== undefined) await this.#renew();
   }
 
   /** Saves and releases. As a turn's only write, it needs no claim before it. */
@@ -100,17 +101,20 @@ export class Lease {
 
   async permit(level: number): Promise<Permit> {
     await this.hold();
-    if (this.#spent.has(this.#labels[level] as Label)) {
+    if (this.#used.has(this.#labels[level] as Label)) {
       this.#labels = this.#newLabels();
       await this.#renew();
     }
     const label = this.#labels[level] as Label;
-    this.#spent.add(label);
-    return { ...label, epoch: this.#row.epoch, guard: this.#state.heldBy(this.#scope.job, this.#owner) };
+    this.#used.add(label);
+    const { table } = this.#scope.levels[level] as Scope["levels"][number];
+    const guard = this.#state.heldBy(this.#scope.job, this.#owner);
+    return { ...label, table: tableId(table), epoch: this.#row.epoch, guard };
   }
 
+  /** Leaves a load whose outcome is unknown for the next turn to settle. */
   doubt({ database, label }: Label): void {
-    if (![...this.#unsettled].some((other) => other.label === label)) this.#unsettled.add({ database, label });
+    this.#unsettled.add({ database, label });
   }
 
   /** Throws unless the lease is still this turn's. */
@@ -133,13 +137,49 @@ export class Lease {
     }).catch(() => false);
   }
 
+  async #claimLease(): Promise<void> {
+    this.#labels = this.#newLabels();
+    await this.#renew();
+    this.#heartbeat = setInterval(() => void this.#renew().catch(() => {}), LEASE_MS / 2).unref();
+    // A turn that writes no table leaves these to the next one.
+    if (this.#scope.levels.length === 0) return;
+    // Only after the claim: the old holder takes a spent label for its own load, so it must be unable to save by then.
+    for (const label of this.#unsettled) {
+      while (await this.#isOpen(label)) {
+        if (performance.now() >= this.#deadline) throw busy();
+        await pause(this.#startedAt);
+      }
+      this.#unsettled.delete(label);
+    }
+  }
+
+  /** Spends the label, unless a load has it. Where the job has no table, such a load can do it no harm. */
+  async #isOpen(label: Label): Promise<boolean> {
+    const tables = this.#scope.levels.flatMap(({ table, target }) => [table, target]);
+    for (const table of tables.filter(({ schema }) => schema === label.database)) {
+      try {
+        return (await spendLabel(this.#state.client, label, tableId(table))) === "open";
+      } catch (error) {
+        if (!says(error, NO_TABLE)) throw error;
+      }
+    }
+    return false;
+  }
+
   #renew(): Promise<void> {
-    return this.#inOrder(() => this.#write(true, undefined));
+    return this.#inOrder(async () => {
+      const progress = this.#unsaved;
+      await this.#write(true, progress);
+      if (this.#unsaved === progress) this.#unsaved = undefined;
+    });
   }
 
   #newLabels(): Label[] {
-    const prefix = `${labelPrefix(this.#scope.job)}_${this.#owner}_${this.#spent.size}`;
-    return this.#scope.databases.map((database, level) => ({ database, label: `${prefix}_${level}` }));
+    const prefix = `${labelPrefix(this.#scope.job)}_${this.#owner}_${this.#used.size}`;
+    return this.#scope.levels.map(({ table }, level) => ({
+      database: table.schema ?? "",
+      label: `${prefix}_${level}`,
+    }));
   }
 
   #lose(): TidemarkError {

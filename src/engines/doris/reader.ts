@@ -1,8 +1,9 @@
+import type { TableName } from "../../define/job.js";
 import type { Partition } from "../../plan/open.js";
 import { type Axis, fromPosition } from "../../time/axis.js";
 import { DAY } from "../../time/duration.js";
 import { ALL_TIME } from "../../time/span.js";
-import type { Reader } from "../engine.js";
+import type { Probe, Reader } from "../engine.js";
 import { type BoundTables, layoutOf } from "../sql/layout.js";
 import { type Query, sqlReader } from "../sql/reader.js";
 import { within } from "../sql/select.js";
@@ -12,32 +13,58 @@ import { dorisDialect, id, tableId } from "./dialect.js";
 /** The two ends of a partition, in the text of SHOW PARTITIONS. */
 export const RANGE: RegExp = /keys: \[([^\]]*)\]; \.\.types.*keys: \[([^\]]*)\]/;
 
+/** A SELECT of the time `t` that a probe asks for. A filtered min() or max() would read every row in the span. */
+function edgeSelect(bound: BoundTables<DorisTable>, [table, end, span]: Probe): { axis: Axis; select: string } {
+  const { table: name, time } = probed(bound, table);
+  const { axis, name: timeName } = time as NonNullable<typeof time>;
+  const column = id(timeName);
+  const order = `ORDER BY ${column}${end === "first" ? "" : " DESC"} LIMIT 1`;
+  const where = within(dorisDialect, column, axis, [span]);
+  return { axis, select: `SELECT ${column} AS t FROM ${tableId(name)} WHERE ${where} ${order}` };
+}
+
+function probed(
+  bound: BoundTables<DorisTable>,
+  table: Probe[0],
+): { table: TableName; time: { name: string; axis: Axis } | undefined } {
+  return table === "source" ? { table: bound.source.table.name, time: bound.source.time } : layoutOf(bound, table);
+}
+
+/** Whether `probeAll` can answer for the job: all its tables are here, and have a time column. */
+export function canProbeAll({ remote, source, levels }: BoundTables<DorisTable>): boolean {
+  return !remote && source.time !== undefined && levels.every(({ time }) => time);
+}
+
+/** Several probes in one statement, each of which reads only the partitions of its span. */
+export async function probeAll(
+  bound: BoundTables<DorisTable>,
+  query: Query,
+  probes: readonly Probe[],
+): Promise<(number | undefined)[]> {
+  const edges = probes.map((probe) => edgeSelect(bound, probe));
+  const selects = edges.map(
+    ({ axis, select }, index) =>
+      `SELECT ${index} AS probe, ${dorisDialect.position(axis, "t")} AS found FROM (${select}) edge_${index}`,
+  );
+  const found = new Map((await query(selects.join("\nUNION ALL\n"))).map((row) => [Number(row.probe), row.found]));
+  return edges.map(({ axis }, index) => (found.has(index) ? fromPosition(axis, Number(found.get(index))) : undefined));
+}
+
 export function dorisReader(bound: BoundTables<DorisTable>, query: Query): Reader {
   const shared = sqlReader(bound, query);
-  const { source } = bound;
 
-  // A filtered min() or max() reads every row in its span, and so does any on a UNIQUE KEY table.
   const probe: Reader["probe"] = async (table, end, span) => {
-    const layout = table === "source" ? undefined : layoutOf(bound, table);
-    const time = layout ? layout.time : source.time;
+    const { table: name, time } = probed(bound, table);
     if (!time || span.from >= span.to) return shared.probe(table, end, span);
-    const [from, column] = [tableId(layout?.table ?? source.table.name), id(time.name)];
-    const ask = async (select: string): Promise<number | undefined> => {
-      const [row] = await query(`SELECT ${dorisDialect.position(time.axis, "t")} AS found FROM (${select}) edge`);
-      return typeof row?.found === "string" ? Number(row.found) : undefined;
-    };
-    if (!layout && source.table.model === "DUPLICATE" && span.to - span.from > DAY) {
-      // This one is answered from metadata.
-      const edge = await ask(`SELECT ${end === "first" ? "min" : "max"}(${column}) AS t FROM ${from}`);
-      const found =
-        edge !== undefined && edge >= ALL_TIME.from && edge < ALL_TIME.to ? fromPosition(time.axis, edge) : NaN;
+    if (table === "source" && bound.source.table.model === "DUPLICATE" && span.to - span.from > DAY) {
+      // With no filter, Doris answers from each segment's metadata.
+      const edge = dorisDialect.position(time.axis, `${end === "first" ? "min" : "max"}(${id(time.name)})`);
+      const [row] = await query(`SELECT ${edge} AS found FROM ${tableId(name)}`);
+      const position = Number(row?.found ?? NaN);
+      const found = position >= ALL_TIME.from && position < ALL_TIME.to ? fromPosition(time.axis, position) : NaN;
       if (found >= span.from && found < span.to) return found;
     }
-    const order = `ORDER BY ${column}${end === "first" ? "" : " DESC"} LIMIT 1`;
-    const edge = await ask(
-      `SELECT ${column} AS t FROM ${from} WHERE ${within(dorisDialect, column, time.axis, [span])} ${order}`,
-    );
-    return edge === undefined ? undefined : fromPosition(time.axis, edge);
+    return (await probeAll(bound, query, [[table, end, span]]))[0];
   };
 
   return { ...shared, probe, partitions: () => partitions(bound, query) };

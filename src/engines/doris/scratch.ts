@@ -69,8 +69,8 @@ export class DorisScratch {
       const set = this.#set(`scratch_${Math.ceil(expires / SECOND)}_${randomBytes(6).toString("hex")}`);
       const run = (sql: string, step?: Step): Promise<unknown> => {
         if (!step || !sql.startsWith("INSERT")) return client.read(sql, settings);
-        const { schema: database, name: label } = set.nameOf(step.name);
-        return load(client, { database, label }, sql, settings);
+        const table = set.nameOf(step.name);
+        return load(client, { database: table.schema, label: table.name, table: tableId(table) }, sql, settings);
       };
       const abandon = async (steps: readonly Step[]): Promise<void> => {
         await Promise.allSettled(set.drop(steps).map((sql) => client.send(sql)));

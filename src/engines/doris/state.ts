@@ -1,5 +1,5 @@
 import type { TableName } from "../../define/job.js";
-import { TidemarkError } from "../../errors.js";
+import { hasCode, TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { MINUTE, SECOND } from "../../time/duration.js";
 import type { Row } from "../engine.js";
@@ -7,7 +7,8 @@ import { BRIEF, type Client } from "./client.js";
 import { createDatabase, createUniqueTable } from "./ddl.js";
 import { quote, tableId } from "./dialect.js";
 import { NO_DATABASE, NO_TABLE, says } from "./errors.js";
-import { type Label, load } from "./load.js";
+import type { Label } from "./label.js";
+import { load } from "./load.js";
 
 export const STATE_DATABASE = "tidemark";
 
@@ -15,6 +16,12 @@ export const STATE_DATABASE = "tidemark";
 export const LEASE_MS: number = 1.5 * MINUTE;
 
 const MOST_SPENT_LABELS = 100;
+
+/**
+ * Every load adds a version to each tablet of its partition, and Doris refuses loads at 2,000 versions that are not
+ * compacted. So the jobs are spread over partitions. The number is a stored format.
+ */
+const SHARDS = 64;
 
 /** A job's lease and progress. Every change to it is a compare-and-swap on `epoch`. */
 export interface Holder {
@@ -24,7 +31,7 @@ export interface Holder {
   readonly owner: string;
   /** By the server's clock. 0 once it is released. */
   readonly expires: number;
-  /** The loads that may be running. While one is, the lease holds whatever `expires` says. */
+  /** The loads that may be running, or on their way. */
   readonly loads: readonly Label[];
   readonly progress: string | null;
 }
@@ -43,7 +50,14 @@ const COLUMNS = {
   loads: "STRING NOT NULL",
   progress: "STRING NULL",
 };
-const COLUMN_LIST = `(${Object.keys(COLUMNS).join(", ")})`;
+
+function shardOf(job: string): number {
+  return Number.parseInt(hash(job).slice(0, 8), 16) % SHARDS;
+}
+
+function parseClock(row: Row | undefined): number {
+  return Date.parse(`${row?.utc_now?.replace(" ", "T")}Z`);
+}
 
 /** A label has few characters and a short length, which a job's name need not. */
 export function labelPrefix(job: string): string {
@@ -70,6 +84,8 @@ export class StateTable {
   readonly client: Client;
   readonly #name: TableName & { schema: string };
   readonly #replicas: number | undefined;
+  /** A table from format 1 has no `shard` column, and is used as it is. Unset until a read has shown which it is. */
+  #hasShards: boolean | undefined;
 
   constructor(client: Client, database: string, replicas: number | undefined) {
     this.client = client;
@@ -82,21 +98,25 @@ export class StateTable {
   }
 
   async now(): Promise<number> {
-    const [row] = await this.client.rows("SELECT now(3) AS utc_now");
-    return Date.parse(`${row?.utc_now?.replace(" ", "T")}Z`);
+    return parseClock((await this.client.rows("SELECT now(3) AS utc_now"))[0]);
   }
 
-  async read(job: string): Promise<{ holder: Holder; waiter: Waiter }> {
-    const rows = await this.client
-      .rows(
-        `SELECT part, epoch_ms, owner_id, expires_s, loads, progress FROM ${tableId(this.#name)} WHERE job_name = ${quote(job)}`,
-      )
-      .catch((error: unknown) => {
-        if (says(error, NO_TABLE)) return [];
-        throw error;
-      });
-    const part = (name: string): Holder => parseHolder(rows.find((row) => row.part === name));
-    return { holder: part("holder"), waiter: part("waiter") };
+  /** A job's rows, and the server's clock. */
+  async read(job: string): Promise<{ holder: Holder; waiter: Waiter; clock: number }> {
+    const sql =
+      "SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row\n" +
+      `LEFT JOIN (SELECT * FROM ${this.#rowsOf(job)}) job_rows ON TRUE`;
+    try {
+      const rows = await this.client.rows(sql);
+      this.#hasShards = rows.some((row) => "shard" in row);
+      const part = (name: string): Holder => parseHolder(rows.find((row) => row.part === name));
+      return { holder: part("holder"), waiter: part("waiter"), clock: parseClock(rows[0]) };
+    } catch (error) {
+      // The table may have been replaced by one of the other form.
+      if (hasCode(error, "BAD_JOB")) this.#hasShards = undefined;
+      if (!says(error, NO_TABLE)) throw error;
+      return { holder: NOBODY, waiter: NOBODY, clock: await this.now() };
+    }
   }
 
   /** A condition that is true, in the snapshot of the statement that holds it, while this turn has the lease. */
@@ -110,20 +130,23 @@ export class StateTable {
    */
   async swap(job: string, from: number, next: Holder): Promise<Holder> {
     const values = [
-      ...[quote(job), "'holder'", next.epoch, quote(next.owner), expiry(next.expires && LEASE_MS)],
+      ...["'holder'", next.epoch, quote(next.owner), expiry(next.expires && LEASE_MS)],
       ...[quote(JSON.stringify(next.loads)), next.progress === null ? "NULL" : quote(next.progress)],
     ];
-    // A label is spent with the epoch unchanged only if the row was since dropped, deleted or restored.
+    const table = tableId(this.#name);
+    // A label is used up with the epoch unchanged after a lost load, or if the row was dropped, deleted or restored.
     for (let spent = 0; spent < MOST_SPENT_LABELS; spent++) {
       const label = `${labelPrefix(job)}_state_${from}_${spent}`;
-      const sql = [
-        `INSERT INTO ${tableId(this.#name)} WITH LABEL ${label} ${COLUMN_LIST}`,
-        `SELECT ${values.map((value, index) => `${value} AS c${index}`).join(", ")}`,
-        `FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM ${this.#holderRow(job)}) latest`,
-        `WHERE seen = ${from}`,
-      ].join("\n");
-      const send = (): Promise<number | undefined> =>
-        load(this.client, { database: this.#name.schema, label }, sql, BRIEF);
+      const send = (): Promise<number | undefined> => {
+        const row = this.#rowOf(job, values);
+        const sql = [
+          `INSERT INTO ${table} WITH LABEL ${label} ${row.columns}`,
+          `SELECT ${row.values.map((value, index) => `${value} AS c${index}`).join(", ")}`,
+          `FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM ${this.#holderRow(job)}) latest`,
+          `WHERE seen = ${from}`,
+        ].join("\n");
+        return load(this.client, { database: this.#name.schema, label, table }, sql, BRIEF);
+      };
       const written = await send().catch(async (error: unknown) => {
         if (!says(error, NO_TABLE)) throw error;
         await this.#create();
@@ -139,19 +162,38 @@ export class StateTable {
   }
 
   async queue(job: string, owner: string, clock: number, forMs: number): Promise<void> {
-    await this.client.send(
-      `INSERT INTO ${tableId(this.#name)} ${COLUMN_LIST}\n` +
-        `VALUES (${quote(job)}, 'waiter', ${clock}, ${quote(owner)}, ${Math.ceil((clock + forMs) / SECOND)}, '[]', NULL)`,
-    );
+    const expires = Math.ceil((clock + forMs) / SECOND);
+    const { columns, values } = this.#rowOf(job, ["'waiter'", clock, quote(owner), expires, "'[]'", "NULL"]);
+    await this.client.send(`INSERT INTO ${tableId(this.#name)} ${columns}\nVALUES (${values.join(", ")})`);
+  }
+
+  /** `rest` has a value for each of `COLUMNS` after the job's name. */
+  #rowOf(job: string, rest: readonly (string | number)[]): { columns: string; values: (string | number)[] } {
+    const hasShards = this.#hasShards ?? true;
+    return {
+      columns: `(${[...(hasShards ? ["shard"] : []), ...Object.keys(COLUMNS)].join(", ")})`,
+      values: [...(hasShards ? [shardOf(job)] : []), quote(job), ...rest],
+    };
+  }
+
+  #rowsOf(job: string): string {
+    const shard = this.#hasShards ? `shard = ${shardOf(job)} AND ` : "";
+    return `${tableId(this.#name)} WHERE ${shard}job_name = ${quote(job)}`;
   }
 
   #holderRow(job: string): string {
-    return `${tableId(this.#name)} WHERE job_name = ${quote(job)} AND part = 'holder'`;
+    return `${this.#rowsOf(job)} AND part = 'holder'`;
   }
 
   async #create(): Promise<void> {
-    const columns = Object.entries(COLUMNS).map((column) => column.join(" "));
-    const shape = { columns, key: ["job_name", "part"], hashed: ["job_name"], sequence: "epoch_ms" };
+    this.#hasShards = true;
+    const shape = {
+      columns: ["shard INT NOT NULL", ...Object.entries(COLUMNS).map((column) => column.join(" "))],
+      key: ["shard", "job_name", "part"],
+      partitioning: "AUTO PARTITION BY LIST (shard) ()",
+      hashed: ["job_name"],
+      sequence: "epoch_ms",
+    };
     const table = createUniqueTable(this.#name, shape, { replicas: this.#replicas, buckets: 1 });
     // Creating a database takes a wider grant, so it is tried only when there is none.
     await this.client.send(table).catch(async (error: unknown) => {

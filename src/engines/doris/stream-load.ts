@@ -6,7 +6,7 @@ import { SECOND } from "../../time/duration.js";
 import type { Address } from "../mysql-wire/address.js";
 import { patience, type Settings } from "./client.js";
 import { dorisError } from "./errors.js";
-import type { Label } from "./load.js";
+import type { Label } from "./label.js";
 
 interface Answer {
   readonly status: number;

@@ -5,7 +5,8 @@ import { holds, type Value } from "../transfer/portable.js";
 import type { Sink } from "../transfer/remote.js";
 import { misfit, pump, readingOf, sourceSelect, transferStaging } from "../transfer/stream.js";
 import { quote, tableId } from "./dialect.js";
-import { type Label, load, pause, VISIBILITY_WAIT } from "./load.js";
+import type { Label } from "./label.js";
+import { load, pause, VISIBILITY_WAIT } from "./load.js";
 import { portable } from "./portable.js";
 import type { ScratchAccess } from "./scratch.js";
 import type { StreamLoader } from "./stream-load.js";
@@ -35,7 +36,7 @@ export function transferTo(
       const label = nextLabel();
       const tuples = rows.map((row) => `(${row.map((value) => (value === null ? "NULL" : quote(value))).join(", ")})`);
       const sql = `INSERT INTO ${table} WITH LABEL ${label.label} (${columns.join(", ")})\nVALUES ${tuples.join(", ")}`;
-      await load(client, label, sql, settings);
+      await load(client, { ...label, table }, sql, settings);
     };
     let gathered: Buffer[] = [];
     const flush = async (): Promise<void> => {

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { MINUTE, SECOND } from "../../time/duration.js";
 import { busy, Lease, type Scope } from "./lease.js";
-import { isAnyOpen, pause } from "./load.js";
+import { pause } from "./load.js";
 import type { Holder, StateTable, Waiter } from "./state.js";
 
 /** Asking for the next turn costs a load, which the usual short wait behind a tick is not worth. */
@@ -30,14 +30,14 @@ export class Turns {
     const ahead = new Set<string>();
     let queuedBehind: string | undefined;
     for (let losses = 0; ; await pause(start)) {
-      const { holder, waiter } = await this.#state.read(job);
-      const clock = await this.#state.now();
-      if (!(await this.#isHeld(job, holder, clock))) {
+      const { holder, waiter, clock } = await this.#state.read(job);
+      if (holder.expires <= clock || this.#isAbandoned(job, holder.owner)) {
         if (waiter.owner !== owner && this.#standsBack(job, holder, waiter, clock)) continue;
         const lease = new Lease(this.#state, { scope, owner, deadline: start + waitMs }, holder, clock);
         try {
-          // A waiter whose first reads are slow would otherwise lose every race.
-          if (losses >= 2) await lease.hold();
+          // A waiter whose first reads are slow would otherwise lose every race. And nothing may be concluded from
+          // a table while an earlier holder's load can still land in it.
+          if (losses >= 2 || (holder.loads.length > 0 && scope.levels.length > 0)) await lease.hold();
           return await work(lease);
         } catch (error) {
           if (!lease.wasBeaten) throw error;
@@ -61,10 +61,6 @@ export class Turns {
 
   #isAbandoned(job: string, owner: string): boolean {
     return this.#abandoned.get(job)?.includes(owner) ?? false;
-  }
-
-  async #isHeld(job: string, { owner, expires, loads }: Holder, clock: number): Promise<boolean> {
-    return (expires > clock && !this.#isAbandoned(job, owner)) || isAnyOpen(this.#state.client, loads);
   }
 
   /** Leaves a free job to a waiter, once for each time it asks, since it may have gone. */

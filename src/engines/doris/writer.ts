@@ -2,14 +2,14 @@ import type { Job, TableName } from "../../define/job.js";
 import { TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
 import { ALL_TIME } from "../../time/span.js";
-import type { Turn, Writer, WriterOptions } from "../engine.js";
+import type { Probe, Turn, Writer, WriterOptions } from "../engine.js";
 import { bindTables } from "../sql/bind.js";
 import { SINGLETON } from "../sql/fields.js";
 import { isBeside, layoutOf } from "../sql/layout.js";
 import type { Query } from "../sql/reader.js";
-import { type StagedSlice, type Stager, stagedReader } from "../sql/scratch.js";
+import { type StagedSlice, stagedReader } from "../sql/scratch.js";
 import { stagingOf } from "../sql/stages.js";
-import { isKeyless, probingBuckets } from "../sql/sync-compare.js";
+import { isKeyless, probedBucket, probingBuckets } from "../sql/sync-compare.js";
 import { splitReader } from "../transfer/stream.js";
 import { DorisCatalog } from "./catalog.js";
 import type { Client, Settings } from "./client.js";
@@ -21,7 +21,7 @@ import { appendStatement, KeylessTarget } from "./keyless.js";
 import type { Lease, Scope } from "./lease.js";
 import { load } from "./load.js";
 import { dorisImporter } from "./portable.js";
-import { dorisReader } from "./reader.js";
+import { canProbeAll, dorisReader, probeAll } from "./reader.js";
 import { diagnose, estimateWritten, isFenced, replaceStatement } from "./replace.js";
 import { DorisScratch } from "./scratch.js";
 import { labelPrefix, type StateTable } from "./state.js";
@@ -58,7 +58,7 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
 
   const scope: Scope = {
     job: job.name,
-    databases: levels.map(({ table }) => table.schema ?? ""),
+    levels,
     async lastEpoch() {
       let last = 0;
       for (const { table } of levels.filter((level) => level.existing && isFenced(level))) {
@@ -107,19 +107,43 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
     return kept;
   }
 
-  const stagerOf = (lease: Lease): Stager => scratch.stager(() => lease.hold());
-  const turnOf = (lease: Lease): Turn => ({
-    ...stagedReader(reader, stagerOf(lease)),
-    clock: lease.clock,
-    progress: lease.progress,
-    begin: (progress) => lease.hold(progress),
-    save: (progress) => lease.save(progress),
-    replace: async (slice) => ({
-      rows: await stagerOf(lease)(slice, (staged) => keyless?.replace(lease, staged) ?? replace(lease, staged)),
-    }),
-    alter: (statements) => alter(lease, statements),
-    swap: (keptSuffix) => swap(lease, keptSuffix),
-  });
+  async function probeTogether(probes: readonly Probe[]): Promise<(number | undefined)[]> {
+    const found = await probeAll(bound, query, probes);
+    return probes.map(([table], index) => probedBucket(bound, table, found[index]));
+  }
+
+  function turnOf(lease: Lease): Turn {
+    const stage = scratch.stager(() => lease.hold());
+    const staged = stagedReader(reader, stage);
+    let expectsChanges = false;
+    // A load costs a label and a version even if it writes nothing, so look first unless changes are likely.
+    const write = async (slice: StagedSlice): Promise<number> => {
+      if (keyless) return keyless.replace(lease, slice);
+      const isLikely = expectsChanges || slice.isVacant || slice.isHistory;
+      if (!isLikely && (await reader.compare(slice)).buckets.length === 0) return 0;
+      const rows = await replace(lease, slice);
+      expectsChanges = rows > 0;
+      return rows;
+    };
+    return {
+      ...staged,
+      clock: lease.clock,
+      progress: lease.progress,
+      probeAll: canProbeAll(bound) ? probeTogether : undefined,
+      async compare(slice) {
+        // A sweep's comparison is long, and would be wasted if another runner claimed the job meanwhile.
+        await lease.hold();
+        const comparison = await staged.compare(slice);
+        expectsChanges = comparison.buckets.length > 0;
+        return comparison;
+      },
+      begin: async (progress) => lease.begin(progress),
+      save: (progress) => lease.save(progress),
+      replace: async (slice) => ({ rows: await stage(slice, write) }),
+      alter: (statements) => alter(lease, statements),
+      swap: (keptSuffix) => swap(lease, keptSuffix),
+    };
+  }
 
   const unfenced = levels.filter((level) => !keyless && !isFenced(level));
   return {
@@ -142,6 +166,7 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
       scratch.explain(slice, (staged) =>
         (keyless ? appendStatement : replaceStatement)(bound, staged, {
           database: "",
+          table: "",
           label: `${labelPrefix(job.name)}_turn`,
           epoch: 0,
           guard: state.heldBy(job.name, "turn"),

@@ -68,6 +68,8 @@ export class Pool<Session> {
   async #reuse(suits: (session: Session) => boolean): Promise<Pooled<Session> | undefined> {
     for (const { connection } of this.#idle) if (!connection.isOpen) this.#discard(connection);
     const suiting = this.#idle.findLastIndex(({ session }) => suits(session));
+    // A second connection spares a change of settings before almost every statement.
+    if (suiting < 0 && this.#all.size < MOST_IDLE) return undefined;
     const [idle] = this.#idle.splice(suiting, 1);
     if (!idle || performance.now() - idle.since < TRUSTED_IDLE_MS) return idle;
     try {

@@ -1,6 +1,6 @@
 import { fromPosition } from "../../time/axis.js";
 import { formatTime } from "../../time/moment.js";
-import type { Difference, Reader, Row, Slice } from "../engine.js";
+import type { Difference, Probe, Reader, Row, Slice } from "../engine.js";
 import { verbatim } from "./dialect.js";
 import { type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "./layout.js";
 import type { Query } from "./reader.js";
@@ -107,9 +107,10 @@ export async function syncDifferences(
 }
 
 /** A sync's target holds each row's own time, where the runner expects a bucket's. */
-export function probingBuckets({ job }: BoundTables, reader: Reader): Reader["probe"] {
-  return async (table, end, span) => {
-    const found = await reader.probe(table, end, span);
-    return job.shape.type !== "sync" || table === "source" || found === undefined ? found : table.calendar.floor(found);
-  };
+export function probingBuckets(bound: BoundTables, reader: Reader): Reader["probe"] {
+  return async (table, end, span) => probedBucket(bound, table, await reader.probe(table, end, span));
+}
+
+export function probedBucket({ job }: BoundTables, table: Probe[0], found: number | undefined): number | undefined {
+  return job.shape.type !== "sync" || table === "source" || found === undefined ? found : table.calendar.floor(found);
 }

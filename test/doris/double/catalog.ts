@@ -27,7 +27,8 @@ export interface Schema {
   /** The key is this many leading columns. */
   keyLength: number;
   sequenceColumn?: number;
-  partitionBy?: { column: number; unit: DateTimeUnit };
+  /** With no unit, each value has a partition. */
+  partitionBy?: { column: number; unit?: DateTimeUnit };
   distribution: string;
   comment?: string;
   properties: Record<string, string>;
@@ -64,6 +65,7 @@ export function columnIndex(columns: Column[], name: string): number {
 /** The range of the automatic partition that holds a time. */
 export function rangeOf({ partitionBy, columns }: Schema, time: string): Partition["range"] {
   if (!partitionBy) return undefined;
+  if (!partitionBy.unit) return [time, time];
   const format = columns[partitionBy.column].type.name === "date" ? "yyyy-MM-dd" : "yyyy-MM-dd HH:mm:ss";
   const from = DateTime.fromSQL(time, { zone: "UTC" }).startOf(partitionBy.unit);
   return [from.toFormat(format), from.plus({ [partitionBy.unit]: 1 }).toFormat(format)];

@@ -111,9 +111,16 @@ function parseJobs(t: Tokens): Source {
   return name === "type" && value === "insert" ? { of: { path: ["jobs()"] } } : t.mismatch('"type" = "insert"');
 }
 
+function parseRelation(t: Tokens): Source["of"] {
+  if (t.at("(")) return parseSubselect(t);
+  if (!t.accept("numbers", "(")) return { path: t.path() };
+  const [name, , value] = [t.take("string"), t.expect("="), t.take("string"), t.expect(")")];
+  return name === "number" && value === "1" ? { path: ["numbers()"] } : t.mismatch('"number" = "1"');
+}
+
 function parseSources(t: Tokens): Source[] {
   if (t.accept("jobs", "(")) return [parseJobs(t)];
-  const source = (): Source => ({ of: t.at("(") ? parseSubselect(t) : { path: t.path() }, alias: parseAlias(t) });
+  const source = (): Source => ({ of: parseRelation(t), alias: parseAlias(t) });
   const sources = [source()];
   for (;;) {
     if (t.accept(",") || t.accept("cross", "join")) {

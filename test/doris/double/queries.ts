@@ -8,7 +8,7 @@ import { sqlOf } from "./operators.js";
 import type { Expression, Query, Source } from "./parser.js";
 import { prune } from "./pruning.js";
 import type { Session } from "./session.js";
-import { commonType, isInteger, type Type } from "./types.js";
+import { BIGINT, commonType, isInteger, type Type } from "./types.js";
 
 /** A query for MariaDB, whose columns are called c0, c1 and so on. */
 export interface Relation {
@@ -98,6 +98,9 @@ function input(source: Source, context: Context): Input {
   const { catalog } = context.session.cluster;
   const cte = path.length === 1 && context.ctes.get(path[0]);
   if (cte) return of(cte, path);
+  if (path[0] === "numbers()") {
+    return of({ sql: "SELECT 0 AS c0", columns: [{ name: "number", type: BIGINT }] }, path);
+  }
   if (path[0] === "jobs()") return of(insertJobs(context.session), path);
   if (sameName(path.at(-2) ?? "", "information_schema")) return of(informationSchema(path.at(-1) ?? "", catalog), path);
 
@@ -119,7 +122,8 @@ const outputSql = (items: Typed[]) => items.map(({ sql }, i) => `${sql} AS c${i}
 function scan({ table, fields, empty }: Input, where: Expression | undefined, scope: Scope, context: Context) {
   if (!table) return empty;
   const all = [...table.partitions.values()];
-  const partitions = where && table.partitionBy ? prune(all, fields[table.partitionBy.column], where, scope) : all;
+  const partitions =
+    where && table.partitionBy?.unit ? prune(all, fields[table.partitionBy.column], where, scope) : all;
   context.scans.push({ table, partitions });
   return partitions.length === 0;
 }

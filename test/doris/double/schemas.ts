@@ -77,6 +77,11 @@ function checkKeys(columns: Column[], keys: string[]): void {
 
 function parsePartitionBy(t: Tokens, columns: Column[]): Schema["partitionBy"] {
   if (!t.accept("auto")) return undefined;
+  if (t.accept("partition", "by", "list")) {
+    const [name] = t.names();
+    t.expect("(", ")");
+    return { column: columnIndex(columns, name) };
+  }
   t.expect("partition", "by", "range", "(", "date_trunc", "(");
   const column = columnIndex(columns, t.name());
   t.expect(",");

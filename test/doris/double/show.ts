@@ -48,7 +48,9 @@ function createTableText(table: Table): string {
     `${unique ? "UNIQUE" : "DUPLICATE"} KEY(${keys.join(", ")})`,
     table.comment && `COMMENT '${table.comment.replaceAll("'", "\\'")}'`,
     partitionBy &&
-      `AUTO PARTITION BY RANGE (date_trunc(\`${columns[partitionBy.column].name}\`, '${partitionBy.unit}'))\n()`,
+      (partitionBy.unit
+        ? `AUTO PARTITION BY RANGE (date_trunc(\`${columns[partitionBy.column].name}\`, '${partitionBy.unit}'))\n()`
+        : `AUTO PARTITION BY LIST (\`${columns[partitionBy.column].name}\`)\n()`),
     `DISTRIBUTED BY ${table.distribution}`,
     `PROPERTIES (\n${settings.join(",\n")}\n);`,
   ];

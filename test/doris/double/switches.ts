@@ -23,7 +23,7 @@ export const DEFAULT_SWITCHES = {
   /** Whether SHOW TRANSACTION still knows a label once its load is aborted. */
   showsAbortedLoads: true,
   /** Whether SHOW TRANSACTION is for root alone, as in 2.1. */
-  showTransactionNeedsAdmin: false,
+  showTransactionNeedsAdmin: true,
   nullKeysAreEqual: true,
   /** Which of two rows with one key and one sequence value in a single load is kept. */
   duplicateKeyWinner: "first" as "first" | "last",

@@ -130,7 +130,7 @@ FROM (
   ) paired
   WHERE differs = 1
 ) checked
-WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
 SHOW PARTITIONS FROM `dw`.`events`;
 
@@ -221,7 +221,7 @@ FROM (
   ) paired
   WHERE differs = 1
 ) checked
-WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
 SELECT min((milliseconds_diff(`events`.`ts`, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000)) AS earliest, max((milliseconds_diff(`events`.`ts`, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000)) AS latest FROM `dw`.`events`
 WHERE `events`.`ts` >= CAST('2025-03-10 09:56:00' AS DATETIME) AND `events`.`ts` < CAST('9998-01-01 00:00:00' AS DATETIME) AND `events`.`ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `events`.`ts` < CAST('9998-01-01 00:00:00' AS DATETIME)

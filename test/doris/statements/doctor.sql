@@ -9,7 +9,8 @@ SHOW DATABASES;
 
 SHOW GRANTS;
 
-SELECT part, epoch_ms, owner_id, expires_s, loads, progress FROM `tidemark`.`jobs` WHERE job_name = 'totals';
+SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row
+LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE job_name = 'totals') job_rows ON TRUE;
 
 SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
 WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'events' ORDER BY ORDINAL_POSITION;
@@ -32,8 +33,6 @@ SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema
 WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'totals' ORDER BY ORDINAL_POSITION;
 
 SHOW CREATE TABLE `dw`.`totals`;
-
-SHOW TRANSACTION FROM `dw` WHERE label = 'tidemark_doctor_t0ken';
 
 EXPLAIN SELECT CAST(t AS DATETIME) AS t, k0 AS k0, CAST(v0 AS LARGEINT) AS v0, CAST(v1 AS LARGEINT) AS v1
 FROM (

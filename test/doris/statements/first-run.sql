@@ -2,7 +2,10 @@ SHOW VARIABLES;
 
 SET enable_strict_consistency_dml = false, disable_streaming_preaggregations = true, delete_without_partition = true, enable_insert_value_auto_cast = false, enable_strong_consistency_read = true, enable_materialized_view_rewrite = false, enable_dml_materialized_view_rewrite = false, query_timeout = 30, insert_timeout = 30;
 
-SELECT part, epoch_ms, owner_id, expires_s, loads, progress FROM `tidemark`.`jobs` WHERE job_name = 'totals';
+SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row
+LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE job_name = 'totals') job_rows ON TRUE;
+
+SELECT now(3) AS utc_now;
 
 SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
 WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'events' ORDER BY ORDINAL_POSITION;
@@ -28,14 +31,13 @@ SHOW DATABASES;
 
 SHOW TABLES FROM `dw`;
 
-SELECT now(3) AS utc_now;
-
-INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_0_0 (job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 'totals' AS c0, 'holder' AS c1, 1800000000000 AS c2, '0wner' AS c3, CAST(unix_timestamp() AS BIGINT) + 90 AS c4, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c5, NULL AS c6
+INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_0_0 (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
+SELECT 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, CAST(unix_timestamp() AS BIGINT) + 90 AS c5, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c6, NULL AS c7
 FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 0;
 
 CREATE TABLE IF NOT EXISTS `tidemark`.`jobs` (
+  shard INT NOT NULL,
   job_name VARCHAR(512) NOT NULL,
   part VARCHAR(16) NOT NULL,
   epoch_ms BIGINT NOT NULL,
@@ -44,13 +46,22 @@ CREATE TABLE IF NOT EXISTS `tidemark`.`jobs` (
   loads STRING NOT NULL,
   progress STRING NULL
 )
-UNIQUE KEY (`job_name`, `part`)
+UNIQUE KEY (`shard`, `job_name`, `part`)
+AUTO PARTITION BY LIST (shard) ()
 DISTRIBUTED BY HASH (`job_name`) BUCKETS 1
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "epoch_ms", "replication_allocation" = "tag.location.default: 3");
 
 CREATE DATABASE IF NOT EXISTS `tidemark`;
 
-SET query_timeout = 600, insert_timeout = 600;
+INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_0_0 (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
+SELECT 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, CAST(unix_timestamp() AS BIGINT) + 90 AS c5, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c6, NULL AS c7
+FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder') latest
+WHERE seen = 0;
+
+SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row
+LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals') job_rows ON TRUE;
+
+SET enable_insert_value_auto_cast = false, enable_strong_consistency_read = true, enable_materialized_view_rewrite = false, enable_dml_materialized_view_rewrite = false, query_timeout = 600, insert_timeout = 600;
 
 CREATE TABLE IF NOT EXISTS `dw`.`totals` (
   `ts` DATETIME NOT NULL,
@@ -64,22 +75,63 @@ AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
 DISTRIBUTED BY HASH (`ts`) BUCKETS 4
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
-SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
-SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT min(`ts`) AS t FROM `dw`.`events`) edge;
+SELECT (milliseconds_diff(min(`ts`), CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM `dw`.`events`;
 
-SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0;
 
-SET query_timeout = 30, insert_timeout = 30;
-
-INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_1800000000000_0 (job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 'totals' AS c0, 'holder' AS c1, 1800000000000 AS c2, '0wner' AS c3, 0 AS c4, '[]' AS c5, '{…}' AS c6
-FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder') latest
+INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_1800000000000_0 (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
+SELECT 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, 0 AS c5, '[]' AS c6, '{…}' AS c7
+FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 1800000000000;
 
-INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_1800000000000_0 (job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 'totals' AS c0, 'holder' AS c1, 1800000000000 AS c2, '0wner' AS c3, CAST(unix_timestamp() AS BIGINT) + 90 AS c4, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c5, '{…}' AS c6
-FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder') latest
+SELECT CASE WHEN n_differing > 0 THEN bucket_at END AS found, sum(n_keys) AS n_keys,
+  sum(n_missing) AS n_missing, sum(n_extra) AS n_extra, sum(n_differing) AS n_differing
+FROM (
+  SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS bucket_at, count(*) AS n_keys,
+    sum(1 - in_stored) AS n_missing, sum(1 - in_expected) AS n_extra, sum(differs) AS n_differing
+  FROM (
+    SELECT *, least(n_expected, 1) AS in_expected, least(n_stored, 1) AS in_stored,
+      CASE WHEN n_expected <> 1
+        OR n_stored <> 1
+        OR NOT (e_v0 <=> s_v0)
+        OR NOT (e_v1 <=> s_v1) THEN 1 ELSE 0 END AS differs
+    FROM (
+      SELECT t, k0, max(e_v0) AS e_v0, max(s_v0) AS s_v0, max(e_v1) AS e_v1, max(s_v1) AS s_v1, sum(is_expected) AS n_expected, sum(is_stored) AS n_stored
+      FROM (
+        SELECT t, k0, v0 AS e_v0, NULL AS s_v0, v1 AS e_v1, NULL AS s_v1, 1 AS is_expected, 0 AS is_stored
+        FROM (
+          SELECT CAST(t AS DATETIME) AS t, k0 AS k0, CAST(v0 AS LARGEINT) AS v0, CAST(v1 AS DECIMAL(38, 0)) AS v1
+          FROM (
+            SELECT date_trunc(`events`.`ts`, 'minute') AS t,
+              `events`.`k` AS k0,
+              count(*) AS v0,
+              sum(CAST(`events`.`v` AS DECIMAL(38, 0))) AS v1
+            FROM `dw`.`events`
+            WHERE `events`.`ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND `events`.`ts` < CAST('2025-03-10 10:03:00' AS DATETIME)
+            GROUP BY 1, 2
+            HAVING count(*) > 0
+          ) computed
+        ) expected_rows
+        UNION ALL
+        SELECT t, k0, NULL AS e_v0, v0 AS s_v0, NULL AS e_v1, v1 AS s_v1, 0 AS is_expected, 1 AS is_stored
+        FROM (
+          SELECT `ts` AS t, `k` AS k0, `n` AS v0, `s` AS v1
+          FROM `dw`.`totals`
+          WHERE `ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME)
+        ) stored_rows
+      ) both_sides
+      GROUP BY t, k0
+    ) by_key
+  ) paired
+  GROUP BY t
+) by_bucket
+GROUP BY 1;
+
+INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_1800000000000_0 (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
+SELECT 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, CAST(unix_timestamp() AS BIGINT) + 90 AS c5, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c6, '{…}' AS c7
+FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 1800000000000;
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `n`, `s`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
@@ -126,4 +178,4 @@ FROM (
   ) paired
   WHERE differs = 1
 ) checked
-WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;

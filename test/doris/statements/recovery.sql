@@ -1,12 +1,19 @@
-SHOW TRANSACTION FROM `dw` WHERE label = 'tidemark_totals_60413394_0wner_0_0';
+INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0
+SELECT no_rows.* FROM numbers("number" = "1") one_row
+LEFT JOIN (SELECT * FROM `dw`.`totals` LIMIT 0) no_rows ON TRUE WHERE one_row.number < 0;
 
 SELECT count(*) AS written FROM `dw`.`totals`
 WHERE `ts` >= CAST('2025-03-10 09:55:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME)
   AND `tidemark_epoch` = 1800000000000;
 
+INSERT INTO `tidemark`.`jobs` (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
+VALUES (20, 'totals', 'waiter', 1800000000000, '0wner', 1800000000, '[]', NULL);
+
 SELECT max(`tidemark_epoch`) AS latest FROM `dw`.`totals`;
 
-SHOW TRANSACTION FROM `tidemark` WHERE label = 'tidemark_totals_60413394_state_0_0';
+INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_0_0
+SELECT no_rows.* FROM numbers("number" = "1") one_row
+LEFT JOIN (SELECT * FROM `tidemark`.`jobs` LIMIT 0) no_rows ON TRUE WHERE one_row.number < 0;
 
 SELECT min(CASE WHEN n_expected > 1 THEN 0
   WHEN n_stored > 1 THEN 1
@@ -31,7 +38,7 @@ FROM (
             count(*) AS v0,
             sum(CAST(`events`.`v` AS DECIMAL(38, 0))) AS v1
           FROM `dw`.`events`
-          WHERE `events`.`ts` >= CAST('2025-03-10 09:56:00' AS DATETIME) AND `events`.`ts` < CAST('2025-03-10 10:05:00' AS DATETIME)
+          WHERE `events`.`ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND `events`.`ts` < CAST('2025-03-10 10:05:00' AS DATETIME)
           GROUP BY 1, 2
           HAVING count(*) > 0
         ) computed
@@ -41,7 +48,7 @@ FROM (
       FROM (
         SELECT `ts` AS t, `k` AS k0, `n` AS v0, `s` AS v1
         FROM `dw`.`totals`
-        WHERE `ts` >= CAST('2025-03-10 09:56:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:05:00' AS DATETIME)
+        WHERE `ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:05:00' AS DATETIME)
       ) stored_rows
     ) both_sides
     GROUP BY t, k0

@@ -1,11 +1,8 @@
-import { randomUUID } from "node:crypto";
-import { hasCode } from "../../../errors.js";
-import { fault, ok, type Verdict, warning } from "../../findings.js";
+import { fault, ok, type Verdict } from "../../findings.js";
 import type { BoundTables } from "../../sql/layout.js";
 import { isKeyless } from "../../sql/sync-compare.js";
 import type { Client } from "../client.js";
 import { id } from "../dialect.js";
-import { isAnyOpen } from "../load.js";
 
 interface Need {
   readonly database: string;
@@ -63,22 +60,4 @@ export async function checkGrants(client: Client, needs: readonly Need[], purpos
     `SHOW GRANTS gives ${user} no ${grants.join(" and no ")}`,
     `Run: ${grants.map((grant) => `GRANT ${grant} TO ${user};`).join(" ")}`,
   );
-}
-
-/** Which grant this takes differs between releases, so it is tried. */
-export async function checkRecovery(client: Client, databases: readonly string[]): Promise<Verdict> {
-  const label = `tidemark_doctor_${randomUUID().replaceAll("-", "")}`;
-  try {
-    await isAnyOpen(
-      client,
-      [...new Set(databases)].map((database) => ({ database, label })),
-    );
-    return ok("SHOW TRANSACTION answers, so a lost reply can be settled");
-  } catch (error) {
-    if (!hasCode(error, "FAILED") || !error.hint?.includes("SHOW TRANSACTION")) throw error;
-    return warning(
-      `after a crash or a lost reply the job would stop: ${error.message.replace(`the load ${label}`, "a load")}`,
-      error.hint,
-    );
-  }
 }

@@ -12,7 +12,7 @@ import { id, tableId } from "../dialect.js";
 import { dorisReader } from "../reader.js";
 import { isFenced } from "../replace.js";
 import type { Cluster } from "../writer.js";
-import { checkGrants, checkRecovery, needsOf } from "./grants.js";
+import { checkGrants, needsOf } from "./grants.js";
 import { checkOldJobs } from "./old-jobs.js";
 
 interface DorisPatient extends Patient<DorisTable> {
@@ -122,11 +122,6 @@ const TARGET_CHECKS: Checks<DorisPatient> = {
       client,
       needsOf(bound, stateDatabase),
       `${bound.remote ? "" : "read the source and "}write the targets`,
-    ),
-  recovery: ({ client, bound }) =>
-    checkRecovery(
-      client,
-      bound.levels.map(({ table }) => table.schema ?? ""),
     ),
   query: async (patient) => (patient.bound.remote ? [] : checkQuery(patient)),
   "target-zone": checkEpochTarget,

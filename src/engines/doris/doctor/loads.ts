@@ -1,23 +1,13 @@
 import { SECOND } from "../../../time/duration.js";
-import { id, quote } from "../dialect.js";
-import { LABEL_USED, says, TIMED_OUT, UNFIT_ROWS } from "../errors.js";
-import { isAnyOpen } from "../load.js";
+import { quote } from "../dialect.js";
+import { LABEL_USED, TIMED_OUT, UNFIT_ROWS } from "../errors.js";
+import { type LabelState, spendLabel } from "../label.js";
 import type { Assumption } from "./deep.js";
 import { expectRefusal, expectSame, onEachFrontEnd, type Scratch } from "./scratch.js";
 
 const COLUMNS = "(id, k, v, seq)";
 const WITH_SIGN = "(id, k, v, seq, __DORIS_DELETE_SIGN__)";
 const UNSAFE = "Do not run Tidemark on this server:";
-
-async function statusOf({ client, database }: Scratch, label: string): Promise<string> {
-  try {
-    const [row] = await client.rows(`SHOW TRANSACTION FROM ${id(database)} WHERE label = ${quote(label)}`);
-    return row?.TransactionStatus ?? "unknown";
-  } catch (error) {
-    if (says(error, /does not exist/i)) return "unknown";
-    throw error;
-  }
-}
 
 /** A table with the keys 1 and 2. */
 async function filled(scratch: Scratch): Promise<string> {
@@ -60,13 +50,17 @@ export const LOAD_ASSUMPTIONS: Readonly<Record<string, Assumption>> = {
     },
   },
   transaction: {
-    claim: "SHOW TRANSACTION tells a label's state",
-    otherwise: "After a crash or a lost reply a job stays stopped. Doris 2.1 and 3.0 want ADMIN_PRIV for it.",
+    claim: "a load of no rows tells that a label was used, or else spends it",
+    otherwise: "After a crash or a lost reply a job stays stopped.",
     async test(scratch) {
-      const [{ path }, label, { client, database }] = [await scratch.table(), scratch.fresh(), scratch];
-      await scratch.load(path, `${COLUMNS} SELECT 1, 'a', 1, 1`, label);
-      expectSame("a finished load", await statusOf(scratch, label), "VISIBLE");
-      expectSame("an unused label", await isAnyOpen(client, [{ database, label: scratch.fresh() }]), false);
+      const [{ path }, used, unused] = [await scratch.table(), scratch.fresh(), scratch.fresh()];
+      const spend = (label: string): Promise<LabelState> =>
+        spendLabel(scratch.client, { database: scratch.database, label }, path);
+      const row = `${COLUMNS} SELECT 1, 'a', 1, 1`;
+      expectSame("an unused label", await spend(unused), "spent");
+      await expectRefusal("a load under the spent label", scratch.send(path, unused, row), LABEL_USED);
+      await scratch.load(path, row, used);
+      expectSame("a finished load", await spend(used), "visible");
     },
   },
   "empty-load": {
@@ -90,9 +84,7 @@ export const LOAD_ASSUMPTIONS: Readonly<Record<string, Assumption>> = {
       const rows = `${COLUMNS} SELECT id, k, 0, CASE WHEN id = 1 THEN 6 END FROM ${path}`;
       await expectRefusal("such a load", scratch.send(path, label, rows), UNFIT_ROWS);
       expectSame("the table", await scratch.read(`SELECT id, v FROM ${path}`), ["1 10", "2 20"]);
-      const status = await statusOf(scratch, label).catch(() => "hidden");
       expectSame("the label's next load", await scratch.load(path, `${COLUMNS} SELECT 3, 'a', 1, 1`, label), 1);
-      return `the failed load's state is ${status}`;
     },
   },
   "null-sign": {

@@ -86,7 +86,7 @@ export class Scratch {
   /** Loads as the engine does, and so waits until the rows are visible. */
   load(path: string, rest: string, label: string = this.fresh()): Promise<number | undefined> {
     const sql = `INSERT INTO ${path} WITH LABEL ${label} ${rest}`;
-    return load(this.client, { database: this.database, label }, sql, BRIEF);
+    return load(this.client, { database: this.database, label, table: path }, sql, BRIEF);
   }
 
   /** Each row as one text, sorted. */
