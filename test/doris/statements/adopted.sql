@@ -43,4 +43,4 @@ FROM (
   ) paired
   WHERE differs = 1
 ) checked
-WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
