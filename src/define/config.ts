@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { byForm, check, fields } from "./fields.js";
+import { LIMITS } from "./limits.js";
 import { type MetricsOptions, metricsSchema } from "./metrics.js";
 
 export interface ConnectionOptions {
@@ -75,7 +76,7 @@ const configSchema = fields({
   connections: z.record(z.string(), connection).default({}),
   jobs: z.string().trim().default("jobs"),
   metrics: metricsSchema.prefault({}),
-  concurrency: z.int().min(1).max(64).default(4),
+  concurrency: z.int().min(1).max(LIMITS.concurrency).default(4),
 });
 
 export type CheckedConfig = z.output<typeof configSchema>;
