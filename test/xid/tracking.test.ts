@@ -26,7 +26,7 @@ for (const database of [postgres, embedded()]) {
         { errorCode: "BAD_JOB", error: expect.stringContaining("tidemark apply e") },
       ]);
       expect((await tidemark.plan()).jobs[0]).toMatchObject({
-        notes: [expect.stringContaining("COPY")],
+        notes: [expect.stringMatching(/COPY.*SELECT \*.*prepared/), expect.stringContaining("temporary files")],
         ddl: expect.arrayContaining([expect.stringContaining("ADD COLUMN")]),
       });
       expect(await db.tables()).toEqual(["e"]);

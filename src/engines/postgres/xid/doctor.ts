@@ -3,7 +3,9 @@ import { ok, type Verdict, warning } from "../../findings.js";
 import type { Patient } from "../../sql/doctor.js";
 import type { PostgresTable } from "../catalog.js";
 import { literal } from "../dialect.js";
-import { readParts, trackedOf } from "./tracked.js";
+import { outdatedTriggers } from "./changes.js";
+import { readLogging } from "./log-function.js";
+import { hasIndex, readParts, trackedOf } from "./tracked.js";
 
 const PARTS_NAMED = 5;
 
@@ -12,11 +14,12 @@ export async function checkTracking({ bound, query }: Patient<PostgresTable>): P
   if (bound.job.track?.by !== "xid") return [];
   const tracked = trackedOf(bound);
   const parts = await readParts(query, tracked);
-  const gaps = parts.flatMap(({ name, hasDefault, hasTriggers, index }) => {
+  const gaps = parts.flatMap((part) => {
+    const { name, hasDefault, hasTriggers } = part;
     const lacks = [
       !hasDefault && tracked.isOwnColumn && "default",
       !hasTriggers && "triggers",
-      !index?.isValid && "index",
+      !hasIndex(part) && "index",
     ].filter(Boolean);
     return lacks.length > 0 ? [`${formatTableName(name)} (${lacks.join(", ")})`] : [];
   });
@@ -28,6 +31,13 @@ export async function checkTracking({ bound, query }: Patient<PostgresTable>): P
         `Run "tidemark apply ${tracked.job}".`,
       ),
     ];
+  }
+  const logging = await readLogging(query, tracked);
+  if (parts.some((part) => outdatedTriggers(tracked, part, logging).length > 0)) {
+    const why = logging.isTempLimited
+      ? "could make a big UPDATE or DELETE fail under temp_file_limit"
+      : "were made by an earlier release, or under a temp_file_limit that is gone";
+    return [warning(`the source's triggers ${why}`, `Run "tidemark apply ${tracked.job}".`)];
   }
   const idle = await query(
     `SELECT job FROM tidemark.cursors LEFT JOIN tidemark.progress USING (job)

@@ -1,17 +1,17 @@
 import pLimit from "p-limit";
 import pRetry from "p-retry";
 import { badJob, hasCode, TidemarkError } from "../../../errors.js";
-import { hash } from "../../../hash.js";
 import { MINUTE, SECOND } from "../../../time/duration.js";
-import { ALL_TIME } from "../../../time/span.js";
 import type { Query } from "../../sql/reader.js";
-import { id, literal, tableId } from "../dialect.js";
-import { ask, type Driver, queryOn } from "../driver.js";
+import { id, literal } from "../dialect.js";
+import { ask, type Driver, LOCK_WAIT_MS, QUICK_MS, queryOn } from "../driver.js";
+import { hasState } from "../errors.js";
+import { BEGIN } from "../lock.js";
 import { lockKey, migrate } from "../state.js";
-import { EVENTS, nextId, type Part, readParts, type Tracked, triggerName } from "./tracked.js";
+import { columnChanges, type IndexChange, indexChanges, partChanges } from "./changes.js";
+import { createLogFunction, DROP_FORMAT_1_FUNCTION, readLogging } from "./log-function.js";
+import { canLog, nextId, type Part, readParts, type Tracked } from "./tracked.js";
 
-/** Writers queue behind DDL that waits for its lock, so it waits only this long, and tries again later. */
-const LOCK_MS = 300;
 const PATIENCE = {
   retries: Infinity,
   maxRetryTime: 2 * MINUTE,
@@ -23,116 +23,127 @@ const PATIENCE = {
 /** Two concurrent index builds on one table would deadlock. */
 const oneAtATime = pLimit(1);
 
-/** It must never fail a writer, so a time column that has gone or changed type is logged as "anywhere". */
-const LOG_FUNCTION = `CREATE OR REPLACE FUNCTION tidemark.log_touched() RETURNS trigger
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $function$
-DECLARE
-  time_ms text;
-  minutes int8multirange;
-BEGIN
-  IF TG_OP <> 'TRUNCATE' THEN
-    IF NOT EXISTS (SELECT FROM old_rows) THEN RETURN NULL; END IF;
-    SELECT CASE
-      WHEN base IN ('int2', 'int4', 'int8') THEN format('%I::numeric * %s', TG_ARGV[1], TG_ARGV[2]::int)
-      WHEN base IN ('timestamptz', 'timestamp', 'date') THEN format('extract(epoch FROM %I) * 1000', TG_ARGV[1])
-    END INTO time_ms
-    FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid, coalesce(nullif(t.typbasetype, 0), t.oid)
-      AS resolved (oid), LATERAL (SELECT resolved.oid::regtype AS base) typed
-    WHERE a.attrelid = TG_RELID AND a.attname = TG_ARGV[1];
-  END IF;
-  IF time_ms IS NOT NULL THEN
-    EXECUTE format(
-      'SELECT range_agg(int8range(m, m + 1)) FROM (SELECT DISTINCT floor(ms / ${MINUTE})::int8 AS m FROM (%s) times
-        WHERE ms >= ${ALL_TIME.from} AND ms < ${ALL_TIME.to}) cells',
-      format('SELECT %s AS ms FROM old_rows', time_ms)
-        || CASE TG_OP WHEN 'UPDATE' THEN format(' UNION ALL SELECT %s FROM new_rows', time_ms) ELSE '' END
-    ) INTO minutes;
-    IF minutes IS NULL THEN RETURN NULL; END IF;
-  END IF;
-  INSERT INTO tidemark.touched VALUES (TG_ARGV[0], pg_current_xact_id(), minutes);
-  RETURN NULL;
-END $function$`;
+/**
+ * Brings a source up to what tracking needs, in short transactions, so that a writer waits for one at most. It looks
+ * afresh, since another job may just have done so, and it can be stopped and run again at any point.
+ */
+export function install(driver: Driver, tracked: Tracked, hasCursor: boolean): Promise<void> {
+  const read: Query = (sql) => ask(driver, sql);
+  const alter = (work: (query: Query) => Promise<unknown>): Promise<void> =>
+    patiently(tracked, () => inTransaction(driver, work));
+  const run = async (statements: readonly string[]): Promise<void> => {
+    if (statements.length > 0) await alter((query) => query(statements.join("; ")));
+  };
+  const currentParts = (): Promise<Part[]> => patiently(tracked, () => readParts(read, tracked));
+  return oneAtATime(async () => {
+    await migrate(driver);
+    await checkCanLog(read);
+    const logging = await readLogging(read, tracked);
+    if (!logging.hasFunction) await run(createLogFunction(tracked));
+    if (!hasCursor) await alter((query) => clearForeignIds(query, tracked));
+    const alterPartitions = async (parts: readonly Part[]): Promise<void> => {
+      for (const part of parts.slice(1).toReversed()) await run(partChanges(tracked, part, logging)).catch(ifDropped);
+    };
+    const parts = await currentParts();
+    await run(columnChanges(tracked, parts));
+    // The source itself comes last, since its default and triggers are what lets a cursor start.
+    await alterPartitions(parts);
+    await alter(async (query) => {
+      const [root] = (await readParts(query, tracked)) as [Part];
+      const statements = [...forgetCursors(tracked, root), ...partChanges(tracked, root, logging)];
+      if (statements.length > 0) await query(statements.join("; "));
+    });
+    // A partition that was created meanwhile has inherited no default.
+    await alterPartitions(await currentParts());
+    for (const { statement, build } of indexChanges(tracked, await currentParts())) {
+      await (build ? buildIndex(driver, tracked, statement, build) : run([statement])).catch(ifDropped);
+    }
+    await run([DROP_FORMAT_1_FUNCTION]);
+  });
+}
 
-const TRANSITIONS = {
-  update: " REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows",
-  delete: " REFERENCING OLD TABLE AS old_rows",
-  truncate: "",
-};
+/** The application may drop a partition while the others are being altered. */
+function ifDropped(error: unknown): void {
+  if (!hasState(error, "42P01")) throw error;
+}
 
-/** The column and the triggers. None of these rewrites or scans the table. */
-export function quickChanges(tracked: Tracked, parts: readonly Part[]): string[] {
-  const column = id(tracked.column);
-  const untriggered = parts.filter(({ hasTriggers }) => !hasTriggers);
-  const needsDefault = tracked.isOwnColumn && parts.some(({ hasDefault }) => !hasDefault);
+function forgetCursors({ sql, stream, isOwnColumn }: Tracked, root: Part): string[] {
   return [
-    // A default given with the column would be filled into every row.
-    ...(parts[0]?.hasColumn ? [] : [`ALTER TABLE ${tracked.sql} ADD COLUMN ${column} xid8`]),
-    ...(needsDefault ? [`ALTER TABLE ${tracked.sql} ALTER COLUMN ${column} SET DEFAULT pg_current_xact_id()`] : []),
-    ...untriggered.flatMap(({ name }) =>
-      EVENTS.map(
-        (event) =>
-          `CREATE OR REPLACE TRIGGER ${triggerName(tracked, event)} AFTER ${event.toUpperCase()} ON ${tableId(name)}${TRANSITIONS[event]}\n` +
-          `FOR EACH STATEMENT EXECUTE FUNCTION tidemark.log_touched(${tracked.triggerArguments.map(literal).join(", ")})`,
-      ),
-    ),
+    // Changes went unlogged, so every job on this log must be rebuilt.
+    ...(root.hasTriggers ? [] : [`DELETE FROM tidemark.cursors WHERE stream = ${literal(stream)}`]),
+    // Rows came in without ids, so every job on the source must be.
+    ...(isOwnColumn && !root.hasDefault
+      ? [`DELETE FROM tidemark.cursors WHERE source = ${literal(sql)}::regclass`]
+      : []),
   ];
 }
 
-/** Each runs outside a transaction. A partitioned table gets its partitions' indexes first, and then adopts them. */
-export function indexChanges({ column }: Tracked, parts: readonly Part[]): string[] {
-  return parts
-    .toReversed()
-    .filter(({ index }) => !index?.isValid)
-    .flatMap(({ oid, name, kind, index }) => {
-      // By oid too, since a renamed table keeps its index, and another may take its name.
-      const own = `tidemark_xid_${hash([oid, name.name, column]).slice(0, 8)}`;
-      const how = kind === "p" ? "" : " CONCURRENTLY";
-      return [
-        ...(index?.name === own ? [`DROP INDEX${how} IF EXISTS ${tableId({ ...name, name: own })}`] : []),
-        `CREATE INDEX${how} IF NOT EXISTS ${own} ON ${tableId(name)} (${id(column)}) WHERE ${id(column)} IS NOT NULL`,
-      ];
-    });
+function patiently<T>({ sql }: Tracked, work: (attempt: number) => Promise<T>): Promise<T> {
+  return pRetry(work, { ...PATIENCE, shouldRetry: ({ error }) => hasCode(error, "TRANSIENT", "LOCKED") }).catch(
+    (error: unknown) => {
+      if (!hasCode(error, "TRANSIENT", "LOCKED")) throw error;
+      throw new TidemarkError("FAILED", `could not alter ${sql} without holding up its writers: ${error.message}`, {
+        hint: 'End the long transaction that uses it, or pause its writers for a moment, and run "tidemark apply" again.',
+      });
+    },
+  );
 }
 
-/** Brings a source up to what tracking needs. It looks afresh, since another job may just have done so. */
-export function install(driver: Driver, tracked: Tracked, hasCursor: boolean): Promise<void> {
-  const briefly = (work: (query: Query) => Promise<unknown>): Promise<void> =>
-    pRetry(
-      () =>
-        driver.connect(async (connection) => {
-          const query = queryOn(connection, Infinity);
-          await query(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0;
-            SELECT pg_advisory_xact_lock(${lockKey("install")}); SET LOCAL lock_timeout = ${LOCK_MS}`);
-          await work(query);
-          await query("COMMIT");
-        }),
-      { ...PATIENCE, shouldRetry: ({ error }) => hasCode(error, "TRANSIENT", "LOCKED") },
-    ).catch((error: unknown) => {
-      if (!hasCode(error, "TRANSIENT", "LOCKED")) throw error;
-      throw new TidemarkError("FAILED", `could not lock ${tracked.sql} for a moment: ${error.message}`, {
-        hint: 'End the long transaction that uses it, and run "tidemark apply" again.',
-      });
+function inTransaction(driver: Driver, work: (query: Query) => Promise<unknown>): Promise<void> {
+  return driver.connect(async (connection) => {
+    const query = queryOn(connection, Infinity);
+    await query(`${BEGIN} SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL jit = off;
+      SELECT pg_advisory_xact_lock(${lockKey("install")}); SET LOCAL lock_timeout = ${LOCK_WAIT_MS}`);
+    await work(query);
+    await query("COMMIT");
+  });
+}
+
+async function buildIndex(
+  driver: Driver,
+  tracked: Tracked,
+  statement: string,
+  { drop, isLeftOver }: NonNullable<IndexChange["build"]>,
+): Promise<void> {
+  try {
+    await patiently(tracked, (attempt) =>
+      withoutTimeouts(driver, isLeftOver || attempt > 1 ? [drop, statement] : [statement]),
+    );
+  } catch (error) {
+    // Writers would keep an invalid index up to date. If this fails too, the next apply drops it.
+    await withoutTimeouts(driver, [drop]).catch(() => {});
+    if (!hasCode(error, "TOO_BIG")) throw error;
+    throw new TidemarkError("FAILED", `could not index ${tracked.sql}: ${error.message}`, {
+      hint: hasState(error, "57014")
+        ? 'Run "tidemark apply" with a URL that leads straight to the server: behind a pooler, its timeouts cannot be lifted.'
+        : 'Free some disk space or raise temp_file_limit, and run "tidemark apply" again.',
     });
-  return oneAtATime(async () => {
-    await migrate(driver);
-    await briefly(async (query) => {
-      if (!hasCursor) await clearForeignIds(query, tracked);
-      const parts = await readParts(query, tracked);
-      const statements = quickChanges(tracked, parts);
-      if (statements.length === 0) return;
-      // Changes went unlogged, so every job on this log must be rebuilt.
-      if (!parts[0]?.hasTriggers) await query(`DELETE FROM tidemark.cursors WHERE stream = ${literal(tracked.stream)}`);
-      // Rows came in without ids, so every job on the source must be.
-      if (tracked.isOwnColumn && parts[0]?.hasColumn && !parts[0].hasDefault) {
-        await query(`DELETE FROM tidemark.cursors WHERE source = ${literal(tracked.sql)}::regclass`);
-      }
-      await query(`${LOG_FUNCTION}; REVOKE ALL ON FUNCTION tidemark.log_touched FROM PUBLIC; ${statements.join("; ")}`);
-    });
-    for (const statement of indexChanges(tracked, await readParts((sql) => ask(driver, sql), tracked))) {
-      if (statement.includes("INDEX CONCURRENTLY"))
-        await driver.connect((connection) => connection.query(statement, Infinity));
-      else await briefly((query) => query(statement));
-    }
+  }
+}
+
+/**
+ * Runs statements that refuse a transaction, so the database's timeouts are lifted for the session. Behind a pooler that
+ * would reach the application's sessions, and they stay.
+ */
+function withoutTimeouts(driver: Driver, statements: readonly string[]): Promise<void> {
+  return driver.connect(async (connection) => {
+    const quickly = queryOn(connection, QUICK_MS);
+    const lifted = await quickly(
+      `SELECT name, setting, set_config(name, '0', false)
+      FROM unnest(ARRAY['statement_timeout', 'lock_timeout', 'transaction_timeout']) name, current_setting(name, true) setting
+      WHERE setting <> '0' AND pg_backend_pid() = ${connection.processId ?? 0}`,
+    );
+    for (const statement of statements) await connection.query(statement, Infinity);
+    // After a failure the connection is closed instead.
+    for (const { name, setting } of lifted) await quickly(`SET ${name} = ${literal(setting as string)}`);
+  });
+}
+
+async function checkCanLog(query: Query): Promise<void> {
+  const [row] = await query(`SELECT quote_ident(current_user) AS name, ${canLog("current_user")} AS can_log`);
+  if (row?.can_log === "t") return;
+  throw new TidemarkError("FAILED", "this user cannot write the log of changes", {
+    hint: `Run: GRANT INSERT ON tidemark.touched TO ${row?.name};`,
   });
 }
 

@@ -10,6 +10,7 @@ import type { PostgresTable } from "../catalog.js";
 import { literal, tableId } from "../dialect.js";
 
 const OWN_COLUMN = "tidemark_xid";
+export const LOG_FUNCTION = "tidemark_log_touched";
 export const EVENTS = ["update", "delete", "truncate"] as const;
 
 /** A source that is tracked by transaction id, as one job sees it. */
@@ -28,17 +29,30 @@ export interface Tracked {
   readonly triggerArguments: readonly string[];
 }
 
+/** One of ours, for any job, that fires. */
+export interface Trigger {
+  readonly name: string;
+  readonly event: (typeof EVENTS)[number];
+  readonly arguments: readonly string[];
+  readonly firesAlways: boolean;
+  readonly hasTransitions: boolean;
+  /** Null for the function of format 1. */
+  readonly functionSchema: string | null;
+}
+
 /** The source, or one of its partitions. */
 export interface Part {
   readonly oid: string;
   readonly name: TableName;
-  readonly parent: TableName | null;
+  /** The oid of its parent. Null for the source, and for a child by plain inheritance. */
+  readonly partitionOf: string | null;
   readonly kind: string;
   readonly hasColumn: boolean;
   readonly hasDefault: boolean;
   readonly hasTriggers: boolean;
-  /** A btree that starts with the column, valid ones first. */
-  readonly index: { readonly name: string; readonly isValid: boolean } | null;
+  readonly triggers: readonly Trigger[];
+  /** The btrees that start with the column. `parent` names the index that one is attached to. */
+  readonly indexes: readonly { readonly name: string; readonly isValid: boolean; readonly parent: string | null }[];
 }
 
 export function triggerName({ triggerArguments }: Tracked, event: (typeof EVENTS)[number]): string {
@@ -87,12 +101,23 @@ export function trackedOf({ job, source, levels, since }: BoundTables<PostgresTa
   };
 }
 
-/** True when the table with this oid has the job's triggers, and they fire. */
+/** True when a role can write the log of changes. */
+export function canLog(role: string): string {
+  return `has_schema_privilege(${role}, to_regnamespace('tidemark'), 'USAGE')
+    AND has_table_privilege(${role}, to_regclass('tidemark.touched'), 'INSERT')`;
+}
+
+export function hasIndex({ indexes }: Part): boolean {
+  return indexes.some(({ isValid }) => isValid);
+}
+
+/** True when the table with this oid has the job's triggers, and they fire and can write the log. */
 export function hasTriggers(tracked: Tracked, oid: string): string {
   const names = EVENTS.map((event) => literal(triggerName(tracked, event))).join(", ");
   const packedArguments = Buffer.from(tracked.triggerArguments.map((text) => `${text}\0`).join("")).toString("hex");
   return `(SELECT count(*) = ${EVENTS.length} FROM pg_trigger WHERE tgrelid = ${oid} AND tgname IN (${names})
-    AND tgenabled IN ('O', 'A') AND tgargs = decode('${packedArguments}', 'hex'))`;
+    AND tgenabled IN ('O', 'A') AND tgargs = decode('${packedArguments}', 'hex')
+    AND (SELECT ${canLog("proowner")} FROM pg_proc WHERE oid = tgfoid))`;
 }
 
 /** Parents before their partitions. */
@@ -101,22 +126,33 @@ export async function readParts(query: Query, tracked: Tracked): Promise<Part[]>
     WITH RECURSIVE tree (oid, parent, depth) AS (
       SELECT ${literal(tracked.sql)}::regclass::oid, NULL::oid, 0
       UNION ALL SELECT inhrelid, inhparent, depth + 1 FROM pg_inherits JOIN tree ON inhparent = tree.oid
-    ), named AS (
-      SELECT c.oid, json_build_object('schema', n.nspname, 'name', c.relname) AS name, c.relkind, c.relispartition
-      FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid IN (SELECT oid FROM tree)
     )
     SELECT json_build_object(
-      'oid', c.oid, 'name', c.name, 'parent', CASE WHEN c.relispartition THEN p.name END, 'kind', c.relkind,
+      'oid', c.oid, 'name', json_build_object('schema', n.nspname, 'name', c.relname), 'kind', c.relkind,
+      'partitionOf', CASE WHEN c.relispartition THEN tree.parent END,
       'hasColumn', a.attnum IS NOT NULL, 'hasDefault', coalesce(a.atthasdef, false),
       'hasTriggers', ${hasTriggers(tracked, "c.oid")},
-      'index', (SELECT json_build_object('name', x.relname, 'isValid', i.indisvalid)
+      'triggers', ARRAY(SELECT json_build_object('name', tgname, 'event', split_part(tgname, '_', 2),
+          'arguments', encode(tgargs, 'hex'), 'firesAlways', tgenabled = 'A', 'hasTransitions', tgoldtable IS NOT NULL,
+          'functionSchema', (SELECT nspname FROM pg_proc f JOIN pg_namespace s ON s.oid = pronamespace
+            WHERE f.oid = tgfoid AND proname = '${LOG_FUNCTION}'))
+        FROM pg_trigger WHERE tgrelid = c.oid AND tgname ~ '^tidemark_(${EVENTS.join("|")})_[0-9a-f]{6}$'
+          AND tgenabled IN ('O', 'A')),
+      'indexes', ARRAY(SELECT json_build_object('name', x.relname, 'isValid', i.indisvalid,
+          'parent', (SELECT relname FROM pg_class WHERE oid = (SELECT inhparent FROM pg_inherits WHERE inhrelid = x.oid)))
         FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid JOIN pg_am m ON m.oid = x.relam
         WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum AND m.amname = 'btree'
-          AND (i.indpred IS NULL OR pg_get_expr(i.indpred, c.oid) = format('(%I IS NOT NULL)', a.attname))
-        ORDER BY i.indisvalid DESC LIMIT 1)
+          AND (i.indpred IS NULL OR pg_get_expr(i.indpred, c.oid) = format('(%I IS NOT NULL)', a.attname)))
     ) AS part
-    FROM tree JOIN named c USING (oid) LEFT JOIN named p ON p.oid = tree.parent
+    FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = ${literal(tracked.column)}
     ORDER BY depth, c.oid`);
-  return rows.map(({ part }) => JSON.parse(part ?? "") as Part);
+  const unpack = (key: string, value: unknown): unknown =>
+    key === "arguments"
+      ? Buffer.from(value as string, "hex")
+          .toString()
+          .split("\0")
+          .slice(0, -1)
+      : value;
+  return rows.map(({ part }) => JSON.parse(part ?? "", unpack) as Part);
 }

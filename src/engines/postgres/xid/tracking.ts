@@ -11,10 +11,12 @@ import { ask, type Driver } from "../driver.js";
 import type { Hold } from "../lock.js";
 import { isStateMissing } from "../state.js";
 import { Advancer } from "./advance.js";
+import { sourceChanges } from "./changes.js";
 import { dropCursor, readCursor, seenByCursor, selectCursor, startCursor } from "./cursor.js";
-import { hasForeignIds, indexChanges, install, quickChanges } from "./install.js";
+import { hasForeignIds, install } from "./install.js";
+import { type Logging, readLogging } from "./log-function.js";
 import { parseSnapshot, type Snapshot } from "./snapshot.js";
-import { readParts, trackedOf } from "./tracked.js";
+import { hasIndex, type Part, readParts, type Tracked, trackedOf } from "./tracked.js";
 
 type Bound = BoundTables<PostgresTable>;
 
@@ -34,6 +36,35 @@ export interface XidTracking {
 function orNothing(error: unknown): undefined {
   if (!isStateMissing(error)) throw error;
   return undefined;
+}
+
+async function isHypertable(query: Query, { table }: Tracked): Promise<boolean> {
+  const view = "timescaledb_information.hypertables";
+  const [found] = await query(`SELECT to_regclass('${view}') AS view`);
+  if (!found?.view) return false;
+  const own = `hypertable_schema = ${literal(table.schema ?? "")} AND hypertable_name = ${literal(table.name)}`;
+  return (await query(`SELECT 1 AS found FROM ${view} WHERE ${own}`)).length > 0;
+}
+
+/** What tracking costs the application. */
+function effects({ column }: Tracked, root: Part, { isTempLimited }: Logging): string[] {
+  const notes: string[] = [];
+  if (!root.hasColumn) {
+    notes.push(
+      `The source gets a column ${column}. A COPY into it must list its columns from now on, and logical replicas of it need the column first. ` +
+        'SELECT * and RETURNING * return it too, so a statement of that kind that is already prepared fails with "cached plan must not change result type" until it is prepared again.',
+    );
+  }
+  if (isTempLimited) {
+    notes.push(
+      "The source's writers may have a temp_file_limit, so the triggers keep no rows, and each tick after an UPDATE or DELETE checks the whole history. If those are frequent, track by arrival instead.",
+    );
+  } else if (!root.hasTriggers) {
+    notes.push(
+      'An UPDATE or DELETE of the source keeps a copy of its old and new rows until it ends, in temporary files past work_mem. Run "tidemark apply" again if you set a temp_file_limit.',
+    );
+  }
+  return notes;
 }
 
 /** `isChanging` says that the job's definition has changed, perhaps by giving tracking up. */
@@ -59,6 +90,9 @@ export async function xidTracking(
     );
     if (distributed.length > 0) throw cannotTrack("Citus workers have transaction ids of their own");
   }
+  if (await isHypertable(query, tracked)) {
+    throw cannotTrack("its source is a TimescaleDB hypertable, whose chunks cannot take the triggers and the index");
+  }
   const [above] = await query(
     `SELECT (pg_identify_object('pg_class'::regclass, inhparent, 0)).identity AS parent FROM pg_inherits
     WHERE inhrelid = ${literal(tracked.sql)}::regclass`,
@@ -67,8 +101,9 @@ export async function xidTracking(
   const parts = await readParts(query, tracked);
   const foreign = parts.find(({ kind }) => kind === "f");
   if (foreign) throw cannotTrack(`its partition ${formatTableName(foreign.name)} is a foreign table`);
-  const [root] = parts;
-  const isInstalled = root?.hasColumn === true && root.hasTriggers && (root.hasDefault || !tracked.isOwnColumn);
+  const [root] = parts as [Part];
+  const logging = await readLogging(query, tracked);
+  const isInstalled = root.hasColumn && root.hasTriggers && (root.hasDefault || !tracked.isOwnColumn);
   const cursor = isInstalled ? await readCursor(query, tracked).catch(orNothing) : undefined;
   const advancer = new Advancer(bound, tracked);
   const where = [source.where, seenByCursor(tracked)].filter(Boolean).join(" AND ");
@@ -77,20 +112,16 @@ export async function xidTracking(
     changes: cursor ? [] : startCursor(tracked),
     tracking: {
       hasCursor: cursor !== undefined,
-      sourceChanges: [...quickChanges(tracked, parts), ...indexChanges(tracked, parts)],
+      sourceChanges: sourceChanges(tracked, parts, logging),
       notes: [
-        ...(root?.hasColumn
-          ? []
-          : [
-              `The source gets a column ${tracked.column}. A COPY into it must list its columns from now on, and logical replicas of it need the column first.`,
-            ]),
+        ...effects(tracked, root, logging),
         ...(advancer.canMerge
           ? []
           : ["Not every measure can be merged, so ticks replace the buckets that new rows fall in."]),
       ],
       install: () => install(driver, tracked, cursor !== undefined),
       isInstalled: async () =>
-        cursor !== undefined || (isInstalled && root.index?.isValid === true && !(await hasForeignIds(query, tracked))),
+        cursor !== undefined || (isInstalled && hasIndex(root) && !(await hasForeignIds(query, tracked))),
       explain(now) {
         const last = cursor ?? { xmax: 0n, open: [] };
         const spans = [bound.levels[0].calendar.widen({ from: now - DAY, to: now })];
