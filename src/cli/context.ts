@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from "commander";
 import type { Keys } from "../app/api.js";
 import type { App } from "../app/app.js";
-import { badUsage } from "../errors.js";
+import { badUsage, describeError, hasCode } from "../errors.js";
 import type { ProjectOptions } from "../project/load.js";
 import { printJson, warn } from "./output.js";
 import { ProgressBar } from "./progress-bar.js";
@@ -34,6 +34,12 @@ export async function call<T>(command: Command, work: (app: App) => Promise<T>, 
   const app = await openApp(command, needsJobs);
   const bar = new ProgressBar();
   app.events.on("advance", ({ job, kind, doneMs, leftMs }) => bar.update(`${job} ${kind}`, doneMs, leftMs));
+  const waiting = new Set<string>();
+  app.events.on("retry", (job, error) => {
+    if (!hasCode(error, "LOCKED") || waiting.has(job)) return;
+    waiting.add(job);
+    warn(`waiting: ${job}: ${describeError(error)}`);
+  });
   try {
     return await work(app);
   } catch (error) {

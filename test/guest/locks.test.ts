@@ -2,6 +2,7 @@ import { once } from "node:events";
 import mysql from "mysql2/promise";
 import { count, createTidemark, defineQueueRollup, defineSync, sql, sum } from "tidemark";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { cli, jobFile, project } from "../support/cli.js";
 import { postgres } from "../support/databases.js";
 import { mysqlSources } from "../support/extra-servers.js";
 import { PATIENTLY, session, untilWaiting, waitForLockedRows } from "../support/locks.js";
@@ -151,12 +152,17 @@ describe.skipIf(!postgres.available)("beside an application", () => {
     await expect.poll(failing, PATIENTLY).toEqual([]);
   });
 
-  test("a command tries for the job's timeout, and then names the lock", async () => {
-    const { db, tidemark } = await open(rollup({ timeout: "1s" }));
+  test("a command says that it waits, tries for the job's timeout, and then names the lock", async () => {
+    const db = await postgres.open();
+    await db.table("e");
     await session(db, "BEGIN", "LOCK e");
-    expect((await tidemark.run({ now: at("10:01"), kind: "tick" })).passes).toMatchObject([
-      { outcome: "failure", errorCode: "LOCKED", error: expect.stringContaining("pg_locks") },
-    ]);
+    const folder = project({ "jobs/e.ts": jobFile("e", 'timeout: "1s"') });
+    const { code, stdout, stderr } = await cli(folder, ["run", "--json"], { TIDEMARK_URL: db.url });
+    expect([code, stderr.match(/^waiting: e: another session holds a lock/gm)?.length]).toEqual([1, 1]);
+    expect(JSON.parse(stdout).passes[0]).toMatchObject({
+      errorCode: "LOCKED",
+      error: expect.stringContaining("pg_locks"),
+    });
   });
 });
 
