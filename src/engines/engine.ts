@@ -175,6 +175,8 @@ export interface Turn extends Reader {
   readonly advance?: (blankBefore: Readonly<Record<string, number>>) => Promise<Advanced>;
   /** Runs statements from `changes` or `views`. */
   alter(statements: readonly string[]): Promise<void>;
+  /** After a changed definition's `alter`: tries the swap and the views that will follow, undoes them, and throws if they fail. */
+  readonly rehearse?: () => Promise<void>;
   /** Puts the tables written under a suffix in their targets' places. Returns the names the old ones now have. */
   swap(keptSuffix: string): Promise<TableName[]>;
 }

@@ -143,6 +143,7 @@ export async function prepare(engine: Engine, job: Job, { now, apply, waitMs }: 
   if (now) planningTime(now, writer.zone, await engine.now());
   const settled = await writer.turn(async (turn) => {
     await turn.alter(statements);
+    if (change) await turn.rehearse?.();
     const scene = { bound: writer, reader: turn, clock: turn.clock, now: planningTime(now, writer.zone, turn.clock) };
     const result = await settle(inspection, scene, turn.progress, apply?.trustHistory ?? false);
     await turn.save(result.progress);

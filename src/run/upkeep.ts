@@ -12,7 +12,7 @@ export function isReadyToSwap(progress: Progress): boolean {
 }
 
 /** Swaps rebuilt tables in, and returns what to tell the user. */
-export async function swapIn(turn: Turn, scene: Scene): Promise<string[]> {
+export async function swapIn(turn: Turn, scene: Scene & { bound: Writer }): Promise<string[]> {
   const { progress } = scene;
   // A swap that was cut short leaves new tables that are empty again, and those must be filled first.
   const losses = await readAnchors(scene);
@@ -23,12 +23,10 @@ export async function swapIn(turn: Turn, scene: Scene): Promise<string[]> {
   await turn.begin(progress);
   const kept = await turn.swap(`__old_${formatTime(turn.clock).replace(/\D/g, "").slice(0, 14)}`);
   delete progress.rebuilding;
-  // On Postgres a view follows its table to the new name, so each is made again.
+  // On Postgres a view follows its table to the new name, so each is made again, before any reader sees the swap.
   delete progress.views;
-  await turn.save(progress);
-  return [
-    `The old rows are kept in ${kept.map(formatTableName).join(", ")}. Point any views of your own at the new table.`,
-  ];
+  await createViews(turn, scene.bound, progress, false);
+  return kept.length > 0 ? [`The old rows are kept in ${kept.map(formatTableName).join(", ")}.`] : [];
 }
 
 /** The rolling views whose SQL is not what was last created, or all of them. */

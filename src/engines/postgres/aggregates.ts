@@ -1,5 +1,6 @@
 import { badJob } from "../../errors.js";
 import type { Aggregate, ColumnType, MeasureInput } from "../sql/dialect.js";
+import { canonicalJson, memberDigest } from "./digest.js";
 
 /** The extensions that the database has, or that this user may create in it. */
 export interface Sketches {
@@ -107,12 +108,15 @@ const countDistinct: Builder = (measure) => {
   if (!measure.mustMerge || folds(measure)) return [value];
   const over = (aggregate: string, sets: string): string =>
     `(SELECT ${aggregate} FROM jsonb_path_query(jsonb_agg(${sets})${filter(`${sets} IS NOT NULL`)}, 'strict $[*][*]') member)`;
+  const json = `to_jsonb(${member(measure)})`;
+  // Texts and integers have one spelling in JSON already.
+  const text = ["text", "integer"].includes(measure.valueType?.family ?? "") ? `${json}::text` : canonicalJson(json);
   return [
-    { ...value, fromBuckets: (of) => over("count(DISTINCT member)", of("__set")) },
+    { ...value, fromBuckets: (of) => over("count(DISTINCT member)", of("__sha")) },
     {
-      suffix: "__set",
-      fromRows: `jsonb_agg(DISTINCT to_jsonb(${member(measure)}))${whereNotNull(measure)}`,
-      fromBuckets: (of) => over("jsonb_agg(DISTINCT member)", of("__set")),
+      suffix: "__sha",
+      fromRows: `jsonb_agg(DISTINCT ${memberDigest(text)})${whereNotNull(measure)}`,
+      fromBuckets: (of) => over(`jsonb_agg(DISTINCT (member #>> '{}') COLLATE "C")`, of("__sha")),
       stored: JSONB,
     },
   ];

@@ -7,11 +7,19 @@ import { literal } from "./dialect.js";
 import { ask, type Driver, QUICK_MS } from "./driver.js";
 import { sqlState } from "./errors.js";
 import { fenceFor, WRAPPERS } from "./foreign/catalog.js";
+import { INDEX_COLUMNS, IS_HASHED } from "./relation.js";
 import { settings } from "./session.js";
+
+/** It is on the default search path of a role that has the same name. */
+export const STATE_SCHEMA = "tidemark";
+/** The tables there that a job's unqualified name never means. */
+const STATE_TABLES = ["migrations", "progress", "cursors", "touched"];
 
 export interface PostgresColumn extends ColumnInfo {
   /** An INSERT may leave it out. */
   readonly isOptional: boolean;
+  /** How it is GENERATED ALWAYS, if it is. */
+  readonly generated: "expression" | "identity" | null;
   /** Texts that differ can be equal in it. */
   readonly folds: boolean;
   /** Its collation, as SQL, if it has one. */
@@ -24,7 +32,11 @@ export interface PostgresTable extends TableInfo {
   readonly kind: string;
   /** The handlers of the foreign tables that its rows come from. */
   readonly wrappers: readonly string[];
-  readonly uniqueKeys: readonly { readonly columns: readonly string[]; readonly nullsDistinct: boolean }[];
+  readonly uniqueKeys: readonly {
+    readonly columns: readonly string[];
+    readonly nullsDistinct: boolean;
+    readonly isHashed: boolean;
+  }[];
 }
 
 export interface Server {
@@ -32,11 +44,18 @@ export interface Server {
   readonly zone: string;
   /** When it started, and the database. Its address would differ by the way there, and its id is shared by clones. */
   readonly place: string;
+  /** The first on the search path, other than `STATE_SCHEMA`. */
   readonly schema: string | null;
   readonly installed: readonly string[];
   /** Extensions that are not installed, but that this user could install. */
   readonly creatable: readonly string[];
 }
+
+/** Like `pg_table_is_visible(c.oid)`, but blind to the state tables. */
+const IS_VISIBLE = `n.nspname = (SELECT s.nspname FROM pg_class o JOIN pg_namespace s ON s.oid = o.relnamespace
+  WHERE o.relname = c.relname AND s.nspname = ANY (current_schemas(true))
+    AND NOT (s.nspname = '${STATE_SCHEMA}' AND o.relname IN (${STATE_TABLES.map(literal).join(", ")}))
+  ORDER BY array_position(current_schemas(true), s.nspname) LIMIT 1)`;
 
 const FAMILIES: Readonly<Record<string, Family>> = {
   int2: "integer",
@@ -60,7 +79,8 @@ export async function readServer(driver: Driver): Promise<Server> {
   const [row] = await ask(
     driver,
     `SELECT json_build_object(
-      'version', current_setting('server_version_num')::int, 'zone', current_setting('TimeZone'), 'schema', current_schema(),
+      'version', current_setting('server_version_num')::int, 'zone', current_setting('TimeZone'),
+      'schema', (array_remove(current_schemas(false), '${STATE_SCHEMA}'))[1],
       'place', extract(epoch FROM pg_postmaster_start_time()) || '/' || current_database(),
       'installed', ARRAY(SELECT extname FROM pg_extension WHERE extnamespace::regnamespace::name = ANY (current_schemas(true))),
       'creatable', ARRAY(SELECT name FROM ${sketches} AND installed_version IS NULL AND current_setting('is_superuser')::boolean)
@@ -107,19 +127,20 @@ export class PostgresCatalog implements Catalog<PostgresTable> {
             'name', a.attname, 'family', b.typname,
             'type', format_type(b.oid, CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE a.atttypmod END),
             'nullable', NOT a.attnotnull, 'isOptional', NOT a.attnotnull OR a.atthasdef OR a.attidentity <> '',
+            'generated', CASE WHEN a.attgenerated <> '' THEN 'expression' WHEN a.attidentity = 'a' THEN 'identity' END,
             'collatedBy', l.oid::regcollation, 'folds', b.typname IN ('bpchar', 'citext') OR NOT coalesce(l.collisdeterministic, true)
           ) ORDER BY a.attnum), '[]')
           FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
           JOIN pg_type b ON b.oid = coalesce(nullif(t.typbasetype, 0), t.oid)
           LEFT JOIN pg_collation l ON l.oid = a.attcollation
           WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped) AS columns,
-        (SELECT coalesce(json_agg(json_build_object('nullsDistinct', NOT i.indnullsnotdistinct, 'columns', ARRAY(
-            SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1])))), '[]')
+        (SELECT coalesce(json_agg(json_build_object('nullsDistinct', NOT i.indnullsnotdistinct, 
+            'isHashed', ${IS_HASHED}, 'columns', ${INDEX_COLUMNS})), '[]')
           FROM pg_index i WHERE i.indrelid = c.oid AND i.indisunique AND i.indisvalid AND i.indimmediate
-            AND i.indpred IS NULL AND i.indexprs IS NULL) AS keys
+            AND i.indpred IS NULL AND (i.indexprs IS NULL OR ${IS_HASHED})) AS keys
       FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
       WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND ${spellings("c.relname", name)}
-        AND ${schema === undefined ? "pg_table_is_visible(c.oid)" : spellings("n.nspname", schema)}
+        AND ${schema === undefined ? IS_VISIBLE : spellings("n.nspname", schema)}
       ORDER BY n.nspname = ${literal(schema ?? "")} DESC`,
     );
     const row = findNamed(rows as Record<"schema" | "name" | "kind" | "wrappers" | "columns" | "keys", string>[], name);

@@ -1,11 +1,19 @@
-import type { TableName } from "../../define/job.js";
+import { badJob } from "../../errors.js";
 import { checkColumns, hasSameColumns, misfit } from "../sql/fit.js";
 import { type BoundTables, keyOf, type Layout, type Slot, slotsOf } from "../sql/layout.js";
 import { isKeyless } from "../sql/sync-compare.js";
-import type { PostgresTable, Server } from "./catalog.js";
+import { block } from "./block.js";
+import { type PostgresTable, type Server, STATE_SCHEMA } from "./catalog.js";
 import { id, literal, tableId } from "./dialect.js";
+import { restrictCopy } from "./privileges.js";
+import type { Rebuild } from "./rebuild/plan.js";
+import { earlyConstraints, hideWhileBuilt } from "./rebuild/statements.js";
+import { isIdentifiedByKey, setReplicaIdentity } from "./replication.js";
+import { inStateSchema } from "./views.js";
 
 type Bound = BoundTables<PostgresTable>;
+
+const MAX_KEY_COLUMNS = 32;
 
 function uniqueKey(layout: Layout): string {
   return `UNIQUE NULLS NOT DISTINCT (${keyOf(layout)
@@ -13,23 +21,54 @@ function uniqueKey(layout: Layout): string {
     .join(", ")})`;
 }
 
-export function changes(bound: Bound, server: Server): string[] {
+export function changes(bound: Bound, server: Server, rebuilds: readonly Rebuild[] = []): string[] {
   const extensions = server.creatable.filter((name) => bound.fields.some(({ type }) => type === name));
+  const schema = server.schema === null ? "" : ` SCHEMA ${id(server.schema)}`;
   return [
-    ...extensions.map((name) => `CREATE EXTENSION IF NOT EXISTS ${name}`),
-    ...bound.levels.flatMap((layout) =>
-      layout.existing ? fit(bound, layout, layout.existing) : [create(layout), ...timeIndex(layout)],
-    ),
+    ...extensions.map((name) => `CREATE EXTENSION IF NOT EXISTS ${name}${schema}`),
+    ...bound.levels.flatMap((layout) => {
+      if (layout.existing) return fit(bound, layout, layout.existing);
+      const rebuild = rebuilds.find((each) => each.layout === layout);
+      return [setUp(bound, layout, rebuild), ...timeIndex(layout)];
+    }),
   ];
+}
+
+/** Creates a table, and says who may read it and how it is replicated. */
+function setUp(bound: Bound, layout: Layout, rebuild: Rebuild | undefined): string {
+  const { table } = layout;
+  if (table.schema === STATE_SCHEMA && !rebuild) throw inStateSchema(table);
+  const keyLength = keyOf(layout).length;
+  if (keyLength > MAX_KEY_COLUMNS && !isKeyless(layout)) {
+    throw badJob(
+      `the key of "${layout.name}" would have ${keyLength} columns, time included, and PostgreSQL indexes ${MAX_KEY_COLUMNS} at most`,
+      "Split the job, or combine several columns into one.",
+    );
+  }
+  return [
+    create(bound, layout, rebuild),
+    setReplicaIdentity(bound, layout),
+    ...(rebuild ? hideWhileBuilt(rebuild) : restrictCopy(bound, table)),
+  ].join(";\n");
 }
 
 function typeOf({ type, field: { collation } }: Slot): string {
   return collation ? `${type} COLLATE ${collation.sql}` : type;
 }
 
-function create(layout: Layout): string {
-  const columns = slotsOf(layout).map((slot) => `${id(slot.name)} ${typeOf(slot)}${slot.nullable ? "" : " NOT NULL"}`);
-  return `CREATE TABLE IF NOT EXISTS ${tableId(layout.table)} (\n  ${[...columns, ...(isKeyless(layout) ? [] : [uniqueKey(layout)])].join(",\n  ")}\n)`;
+function create(bound: Bound, layout: Layout, rebuild?: Rebuild): string {
+  const required = isIdentifiedByKey(bound, layout) ? keyOf(layout) : [];
+  const columns = slotsOf(layout).map((slot) => {
+    const old =
+      bound.job.shape.type === "sync" ? rebuild?.old.columns.find(({ name }) => name === slot.name) : undefined;
+    const generated = old?.generated ? ` GENERATED ALWAYS AS (${old.expression}) ${old.generated}` : "";
+    return `${id(slot.name)} ${typeOf(slot)}${generated}${slot.nullable && !required.includes(slot) ? "" : " NOT NULL"}`;
+  });
+  const constraints = [
+    ...(isKeyless(layout) ? [] : [uniqueKey(layout)]),
+    ...(rebuild ? earlyConstraints(rebuild) : []),
+  ];
+  return `CREATE TABLE IF NOT EXISTS ${tableId(layout.table)} (\n  ${[...columns, ...constraints].join(",\n  ")}\n)`;
 }
 
 /** A sync's key need not start with its time. */
@@ -47,7 +86,7 @@ function fit(bound: Bound, layout: Layout, table: PostgresTable): string[] {
   const absent = checkColumns(
     bound,
     layout,
-    `Match the job to it, or name a new target, which would be: ${create(layout)};`,
+    `Match the job to it, or name a new target, which would be: ${create(bound, layout)};`,
   );
   const key = keyOf(layout);
   const matching = table.uniqueKeys.filter(({ columns }) => hasSameColumns(columns, layout));
@@ -71,7 +110,7 @@ function fit(bound: Bound, layout: Layout, table: PostgresTable): string[] {
       `Run: ${alter} ADD ${uniqueKey(layout)};`,
     );
   }
-  for (const { name, type, folds, collatedBy, isOptional } of table.columns) {
+  for (const { name, type, folds, collatedBy, isOptional, generated } of table.columns) {
     const slot = slotsOf(layout).find((each) => each.name === name);
     if (!slot && !isOptional) {
       throw misfit(
@@ -79,6 +118,20 @@ function fit(bound: Bound, layout: Layout, table: PostgresTable): string[] {
         `needs a value for "${name}", which the job does not give`,
         `Add it to the job, or run: ${alter} ALTER ${id(name)} DROP NOT NULL;`,
       );
+    }
+    if (slot && generated === "expression" && bound.job.shape.type !== "sync") {
+      throw misfit(
+        layout,
+        `generates "${name}" itself`,
+        `Take it out of the job, or run: ${alter} ALTER ${id(name)} DROP EXPRESSION;`,
+      );
+    }
+    if (
+      slot &&
+      generated === "identity" &&
+      !(bound.job.shape.type === "sync" && (isKeyless(layout) || key.includes(slot)))
+    ) {
+      throw misfit(layout, `lets nobody update "${name}"`, `Run: ${alter} ALTER ${id(name)} SET GENERATED BY DEFAULT;`);
     }
     if (!slot || !key.includes(slot)) continue;
     const { collation } = slot.field;
@@ -100,31 +153,4 @@ function fit(bound: Bound, layout: Layout, table: PostgresTable): string[] {
     }
   }
   return absent.map((slot) => `${alter} ADD COLUMN IF NOT EXISTS ${id(slot.name)} ${typeOf(slot)}`);
-}
-
-function block(body: string): string {
-  let tag = "$block$";
-  while (body.includes(tag)) tag = tag.replace(/\$$/, "_$$");
-  return `DO ${tag} ${body} END ${tag}`;
-}
-
-/** Replacing a view keeps its grants and dependants, but works only while its columns stay. */
-export function replaceView(view: TableName, select: string): string {
-  return block(
-    `BEGIN\nCREATE OR REPLACE VIEW ${tableId(view)} AS\n${select};\n` +
-      `EXCEPTION WHEN invalid_table_definition THEN\nDROP VIEW ${tableId(view)};\nCREATE VIEW ${tableId(view)} AS\n${select};\n`,
-  );
-}
-
-/** Puts a table built beside its target in that one's place, with the same readers. */
-export function swap({ table, target }: Layout, kept: TableName): string[] {
-  return [
-    block(`DECLARE right_ record; BEGIN
-      FOR right_ IN SELECT (aclexplode(relacl)).* FROM pg_class WHERE oid = to_regclass(${literal(tableId(target))}) LOOP
-        EXECUTE format('GRANT %s ON %s TO %s', right_.privilege_type, ${literal(tableId(table))},
-          CASE right_.grantee WHEN 0 THEN 'PUBLIC' ELSE right_.grantee::regrole::text END);
-      END LOOP;`),
-    `ALTER TABLE IF EXISTS ${tableId(target)} RENAME TO ${id(kept.name)}`,
-    `ALTER TABLE ${tableId(table)} RENAME TO ${id(target.name)}`,
-  ];
 }

@@ -24,8 +24,22 @@ const MEANINGS: readonly [RegExp, ErrorCode, string?][] = [
   [/^(42|3F|0A)/, "BAD_JOB", "Check the job's tables, columns and SQL."],
 ];
 
+/** For causes that share a SQLSTATE with others. These match the state, the message and the server's hint. */
+const SPECIAL_MEANINGS: typeof MEANINGS = [
+  // Two sessions created or altered one object at once, which IF NOT EXISTS does not prevent. The retry finds it there.
+  [/^(23505 .*\bpg_\w+_index\b|XX000 tuple concurrently)/, "TRANSIENT"],
+  // The tables are then looked at afresh, which gives a target that has just been published its replica identity.
+  [/^55000 .*REPLICA IDENTITY/, "BAD_JOB"],
+  [/^54000 index row/, "FAILED", "Shorten the value, or drop that index."],
+  // The server would advise CASCADE, which drops the user's own objects.
+  [/^2BP01/, "FAILED", "Drop or change what depends on it, and try again."],
+];
+
 export function translate(error: ServerError): TidemarkError {
-  const [, code = "FAILED", hint] = MEANINGS.find(([states]) => states.test(error.code ?? "")) ?? [];
+  const [, code = "FAILED", hint] =
+    SPECIAL_MEANINGS.find(([text]) => text.test(`${error.code} ${error.message} ${error.hint}`)) ??
+    MEANINGS.find(([states]) => states.test(error.code ?? "")) ??
+    [];
   const cause = code === "LOCKED" ? "another session holds a lock that it needs" : error.message;
   const message = error.detail ? `${cause} (${error.detail.slice(0, 300)})` : cause;
   return new TidemarkError(code, message, {

@@ -10,7 +10,7 @@ import { literal } from "./dialect.js";
 import { type Connection, QUICK_MS } from "./driver.js";
 import { hasState } from "./errors.js";
 import { keptAlive } from "./keep-alive.js";
-import { columnList, retyped } from "./sync.js";
+import { columnList, retyped, writtenSlots } from "./sync.js";
 
 /**
  * Rows go in many short COPYs, each sent when it is whole. A server that waits inside one ignores every timeout, so a
@@ -43,6 +43,7 @@ export async function loadVacant(
   const layout = layoutOf(bound, slice.level);
   if (!remote || !connection.copyIn || !slice.isVacant || slice.keys) return undefined;
   if (layout.input || retyped(bound, layout).length > 0) return undefined;
+  if (writtenSlots(layout).length < slotsOf(layout).length) return undefined;
   await connection.query("SAVEPOINT vacant", QUICK_MS);
   const into = `${quoteTable(dialect, layout.table)} (${columnList(slotsOf(layout))})`;
   const rows = await load(bound, remote, slice, into, connection).catch(async (error: unknown) => {

@@ -1,7 +1,8 @@
 import { type Dialect, quoteTable, scaleOf } from "../sql/dialect.js";
-import { type BoundTables, keyOf, type Layout, type Slot, slotsOf } from "../sql/layout.js";
+import { type BoundTables, type Layout, type Slot, slotsOf } from "../sql/layout.js";
 import { merged } from "../sql/select.js";
 import { id } from "./dialect.js";
+import { conflictTarget } from "./long-keys.js";
 
 /**
  * Adds the aggregates of new rows to a target. `rows` is a SELECT of the layout's slots, in order, with each key once.
@@ -16,9 +17,7 @@ export function mergeStatement(dialect: Dialect, layout: Layout, rows: string): 
       .map(({ name }) => id(name))
       .join(", ")})`,
     rows,
-    `ON CONFLICT (${keyOf(layout)
-      .map(({ name }) => id(name))
-      .join(", ")}) DO UPDATE SET`,
+    `ON CONFLICT (${conflictTarget(layout)}) DO UPDATE SET`,
     `  ${assignments.join(",\n  ")}`,
   ].join("\n");
 }

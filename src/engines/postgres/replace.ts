@@ -5,7 +5,8 @@ import { type BoundTables, keyOf, layoutOf } from "../sql/layout.js";
 import { expectedRows, indent, pairedRows, storedFilter } from "../sql/select.js";
 import { isKeyless, movesRows } from "../sql/sync-compare.js";
 import { id, keyTerms } from "./dialect.js";
-import { insertInto, replaceKeyless } from "./sync.js";
+import { conflictTarget } from "./long-keys.js";
+import { insertInto, replaceKeyless, writtenSlots } from "./sync.js";
 
 /**
  * One statement that makes a slice equal to its query, touches only rows that differ, and returns a row for `replaced`.
@@ -16,12 +17,11 @@ export function replaceStatement(bound: BoundTables, slice: Slice): string {
   const layout = layoutOf(bound, slice.level);
   const table = quoteTable(dialect, layout.table);
   const key = keyOf(layout);
-  const insert = insertInto(bound, layout);
   const returning = `RETURNING ${layout.time ? id(layout.time.name) : "1"} AS t`;
   const newest = layout.time ? `, ${dialect.position(layout.time.axis, "max(t)")} AS newest` : "";
   // Even in a vacant span, a row may be one that the target holds at another time.
   if (slice.isVacant && !movesRows(layout)) {
-    return `WITH written AS (\n${indent(`${insert}\n${expectedRows(bound, slice)}\n${returning}`)}\n)\nSELECT count(*) AS n${newest} FROM written`;
+    return `WITH written AS (\n${indent(`${insertInto(bound, layout, expectedRows(bound, slice))}\n${returning}`)}\n)\nSELECT count(*) AS n${newest} FROM written`;
   }
   if (isKeyless(layout)) return replaceKeyless(bound, slice);
   const aliases = key.map(({ alias }) => alias);
@@ -40,11 +40,16 @@ export function replaceStatement(bound: BoundTables, slice: Slice): string {
     `  AND ((${terms(({ name }) => id(name))}) IN (SELECT ${terms(({ alias }) => alias)} ${gone})) IS TRUE`,
     "RETURNING 1",
   ];
-  const assignments = layout.values.map(({ name }) => `${id(name)} = excluded.${id(name)}`);
+  const assignments = writtenSlots(layout)
+    .filter((slot) => layout.values.includes(slot))
+    .map(({ name }) => `${id(name)} = excluded.${id(name)}`);
   const written = [
-    insert,
-    `SELECT ${[...aliases, ...layout.values.map(({ alias }) => `e_${alias}`)].join(", ")} FROM changed WHERE in_expected = 1`,
-    `ON CONFLICT (${key.map(({ name }) => id(name)).join(", ")})`,
+    insertInto(
+      bound,
+      layout,
+      `SELECT ${[...aliases, ...layout.values.map(({ alias }) => `e_${alias}`)].join(", ")} FROM changed WHERE in_expected = 1`,
+    ),
+    `ON CONFLICT (${conflictTarget(layout)})`,
     assignments.length > 0 ? `DO UPDATE SET ${assignments.join(", ")}` : "DO NOTHING",
     returning,
   ];

@@ -46,7 +46,7 @@ export function migrate(driver: Driver): Promise<void> {
     }
     if (version > 0 && !tables.includes("progress")) {
       throw new TidemarkError("FAILED", "the table tidemark.progress is gone", {
-        hint: "Restore it, or run DROP SCHEMA tidemark CASCADE to have every job adopt its targets again.",
+        hint: `Restore it. Or create it empty, and have every job adopt its targets again: ${MIGRATIONS[0]};`,
       });
     }
     const steps = MIGRATIONS.map((step, index) => `${step}; INSERT INTO tidemark.migrations VALUES (${index + 1});`);

@@ -7,6 +7,7 @@ import type { Query } from "../sql/reader.js";
 import { computedRows, expectedRows, indent, storedFilter } from "../sql/select.js";
 import { comparable, countedRows, movesRows, probingBuckets } from "../sql/sync-compare.js";
 import { splitReader } from "../transfer/stream.js";
+import type { PostgresTable } from "./catalog.js";
 import { id, verbatim } from "./dialect.js";
 import { hasState } from "./errors.js";
 
@@ -14,10 +15,24 @@ export function columnList(slots: readonly Slot[]): string {
   return slots.map(({ name }) => id(name)).join(", ");
 }
 
-/** A copy keeps the source's ids, even in a column that would generate its own. */
-export function insertInto({ job, dialect }: BoundTables, layout: Layout): string {
+/** All but the columns that the target generates. Those are still compared, so `verify` shows one that comes out wrong. */
+export function writtenSlots(layout: Layout): Slot[] {
+  const columns = (layout.existing as PostgresTable | undefined)?.columns ?? [];
+  return slotsOf(layout).filter(
+    (slot) => !columns.some(({ name, generated }) => name === slot.name && generated === "expression"),
+  );
+}
+
+/** `rows` is a SELECT of every slot, in order. A copy keeps the source's ids, even in an identity column. */
+export function insertInto({ job, dialect }: BoundTables, layout: Layout, rows: string): string {
   const overriding = job.shape.type === "sync" ? " OVERRIDING SYSTEM VALUE" : "";
-  return `INSERT INTO ${quoteTable(dialect, layout.table)} (${columnList(slotsOf(layout))})${overriding}`;
+  const [all, written] = [slotsOf(layout), writtenSlots(layout)];
+  const aliases = (slots: readonly Slot[]): string => slots.map(({ alias }) => alias).join(", ");
+  const select =
+    written.length === all.length
+      ? rows
+      : `SELECT ${aliases(written)} FROM (\n${indent(rows)}\n) whole (${aliases(all)})`;
+  return `INSERT INTO ${quoteTable(dialect, layout.table)} (${columnList(written)})${overriding}\n${select}`;
 }
 
 /**
@@ -39,8 +54,7 @@ export function replaceKeyless(bound: BoundTables, slice: Slice): string {
     "WHERE n_expected <> n_stored",
   ];
   const stale = [...storedFilter(bound, slice), "EXISTS (SELECT FROM changed)", isChanged(({ name }) => id(name))];
-  const written = [
-    insertInto(bound, layout),
+  const fresh = [
     // Counting the deleted rows makes them go first, in case the target has a key of its own.
     "SELECT * FROM expected WHERE (SELECT count(*) FROM removed) >= 0 AND EXISTS (SELECT FROM changed)",
     `  AND ${isChanged(({ alias }) => alias)}`,
@@ -50,7 +64,7 @@ export function replaceKeyless(bound: BoundTables, slice: Slice): string {
     `WITH expected AS MATERIALIZED (\n${indent(expectedRows(bound, slice))}`,
     `), changed AS (\n${indent(changed.join("\n"))}`,
     `), removed AS (\n${indent(removed)}`,
-    `), written AS (\n${indent(written.join("\n"))}`,
+    `), written AS (\n${indent(insertInto(bound, layout, fresh.join("\n")))}`,
     ")",
     "SELECT coalesce(sum(abs(n_expected - n_stored)), 0) AS n FROM changed",
   ].join("\n");

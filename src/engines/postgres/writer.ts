@@ -1,17 +1,15 @@
-import { formatTableName, type Job } from "../../define/job.js";
+import type { Job } from "../../define/job.js";
 import { TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
 import type { Reader, Replaced, Slice, Turn, Writer, WriterOptions } from "../engine.js";
 import { bindTables } from "../sql/bind.js";
 import type { Dialect } from "../sql/dialect.js";
-import { type BoundTables, isBeside } from "../sql/layout.js";
+import type { BoundTables } from "../sql/layout.js";
 import { probeAll, type Query, sqlReader } from "../sql/reader.js";
-import { rollingSelect } from "../sql/rolling.js";
 import { stagedReader } from "../sql/scratch.js";
 import { stagingOf } from "../sql/stages.js";
 import { PostgresCatalog, type PostgresTable, readServer, type Server } from "./catalog.js";
 import { Citus } from "./citus.js";
-import { changes, replaceView, swap } from "./ddl.js";
 import { postgresDialect } from "./dialect.js";
 import { ask, type Connection, type Driver, queryOn } from "./driver.js";
 import { foreignReader } from "./foreign/reader.js";
@@ -19,9 +17,12 @@ import { keptAlive } from "./keep-alive.js";
 import { runInLanes } from "./lanes.js";
 import { loadVacant, transferTo } from "./load.js";
 import type { Hold, JobLocks } from "./lock.js";
+import { hashKeys, isEntryTooLong } from "./long-keys.js";
 import { rounds } from "./merge.js";
 import { postgresImporter } from "./portable.js";
+import { withHashedSets } from "./raw-sets.js";
 import { replaced, replaceStatement } from "./replace.js";
+import { readSchema, type Schema } from "./schema.js";
 import { PostgresScratch } from "./scratch.js";
 import { jobSettings } from "./session.js";
 import { checkFit, copyingReader, suitsLanes } from "./sync.js";
@@ -63,7 +64,7 @@ function roundingNotes(bound: BoundTables): string[] {
 
 export async function createWriter(plain: Driver, locks: JobLocks, job: Job, options?: WriterOptions): Promise<Writer> {
   const { server, dialect } = await openServer(plain);
-  const catalog = new PostgresCatalog(plain, server);
+  const catalog = withHashedSets(new PostgresCatalog(plain, server), job);
   const importer = options?.remote && (await postgresImporter(plain, options.remote.isPostgres === true));
   const binding = { ...options, importer };
   const sketched = await bindTables(job, dialect, catalog, binding);
@@ -77,34 +78,41 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
   const configure = jobSettings(bound);
   const scratch = new PostgresScratch(driver, bound, transferTo(bound) ?? stagingOf(bound), citus);
   const unstaged = reader(bound, (sql) => ask(driver, `${configure} ${sql}`, job.timeout));
+  const outside = scratch.outsideTurn(unstaged, (query) => reader(bound, query));
+  const schema = await readSchema((sql) => ask(plain, sql), catalog, server, bound);
+  const takeTurn: Writer["turn"] = (work, waitMs) =>
+    locks.hold(job.name, waitMs, { settings: configure, read: xid.cursor }, async (hold) => {
+      await citus?.share(hold.connection);
+      if (bound.remote) {
+        return keptAlive(hold.connection, (connection) =>
+          work(createTurn(driver, bound, schema, scratch, { ...hold, connection })),
+        );
+      }
+      const turn = createTurn(driver, bound, schema, scratch, hold);
+      return work(xid.join?.(turn, hold) ?? turn);
+    });
   return {
     ...bound,
-    ...scratch.outsideTurn(unstaged, (query) => reader(bound, query)),
+    ...outside,
+    async compare(slice) {
+      schema.checkComparable();
+      return outside.compare(slice);
+    },
     missing: bound.levels.filter(({ existing }) => !existing),
-    notes: [...bound.notes, ...roundingNotes(bound)],
+    notes: [...bound.notes, ...roundingNotes(bound), ...schema.notes],
     keyColumns: bound.levels[0].keys.map(({ name }) => name),
     chunkGoalMs: citus?.chunkGoalMs ?? 2 * SECOND,
     tracking: xid.tracking,
-    changes: () => [...changes(bound, server), ...xid.changes],
-    views: (blankBefore) =>
-      Object.fromEntries(
-        job.rollingViews.map((rolling) => [
-          formatTableName(rolling.view),
-          [replaceView(rolling.view, rollingSelect(bound, rolling, blankBefore))],
-        ]),
-      ),
+    changes: () => [...schema.changes(), ...xid.changes],
+    views: schema.views,
     examine: async () => (await import("./doctor/checks.js")).examineJob(driver, bound),
     explain: (slice) => scratch.explain(slice, (staged) => replaceStatement(bound, staged)),
     turn: (work, waitMs) =>
-      locks.hold(job.name, waitMs, { settings: configure, read: xid.cursor }, async (hold) => {
-        await citus?.share(hold.connection);
-        if (bound.remote) {
-          return keptAlive(hold.connection, (connection) =>
-            work(createTurn(driver, bound, scratch, { ...hold, connection })),
-          );
-        }
-        const turn = createTurn(driver, bound, scratch, hold);
-        return work(xid.join?.(turn, hold) ?? turn);
+      takeTurn(work, waitMs).catch(async (error: unknown) => {
+        if (!isEntryTooLong(error)) throw error;
+        throw await locks.hold(job.name, waitMs, { settings: configure }, ({ connection }) =>
+          hashKeys(queryOn(connection, job.timeout), bound, error),
+        );
       }),
   };
 }
@@ -119,8 +127,14 @@ function probesPlainly({ remote, source, job }: BoundTables<PostgresTable>): boo
   return !remote && source.table.wrappers.length === 0 && job.shape.type !== "sync";
 }
 
-function createTurn(driver: Driver, bound: BoundTables<PostgresTable>, scratch: PostgresScratch, hold: Hold): Turn {
-  const { job, levels, dialect } = bound;
+function createTurn(
+  driver: Driver,
+  bound: BoundTables<PostgresTable>,
+  schema: Schema,
+  scratch: PostgresScratch,
+  hold: Hold,
+): Turn {
+  const { job } = bound;
   const query = queryOn(hold.connection, job.timeout);
   const write = async (connection: Connection, slice: Slice): Promise<Replaced> => {
     const rows = await loadVacant(bound, slice, connection);
@@ -130,9 +144,6 @@ function createTurn(driver: Driver, bound: BoundTables<PostgresTable>, scratch: 
       await checkFit(bound, staged, send);
       return replaced(bound, staged, (await send(replaceStatement(bound, staged)))[0]);
     });
-  };
-  const alter = async (statements: readonly string[]): Promise<void> => {
-    for (const statement of statements) await query(statement);
   };
   const readerOn = (connection: Connection): Reader =>
     stagedReader(reader(bound, queryOn(connection, job.timeout)), scratch.on(connection));
@@ -166,14 +177,6 @@ function createTurn(driver: Driver, bound: BoundTables<PostgresTable>, scratch: 
       return parts.length === 1 ? (parts[0] as Replaced) : { rows: parts.reduce((sum, { rows }) => sum + rows, 0) };
     },
     probeAll: probesPlainly(bound) ? (probes) => probeAll(bound, query, probes) : undefined,
-    alter,
-    async swap(keptSuffix) {
-      const swaps = levels.filter(isBeside).map((layout) => {
-        const name = layout.target.name.slice(0, dialect.longestName - keptSuffix.length) + keptSuffix;
-        return { layout, kept: { ...layout.target, name } };
-      });
-      await alter(swaps.flatMap(({ layout, kept }) => swap(layout, kept)));
-      return swaps.map(({ kept }) => kept);
-    },
+    ...schema.on(hold.connection),
   };
 }

@@ -1,8 +1,10 @@
 import { formatTableName, type TableName } from "../../../define/job.js";
 import type { QueueJob } from "../../../define/queue-job.js";
 import { badJob } from "../../../errors.js";
-import type { PostgresCatalog } from "../catalog.js";
+import { type PostgresCatalog, STATE_SCHEMA } from "../catalog.js";
 import { literal, LONGEST_NAME, tableId } from "../dialect.js";
+import { revokeFromOthers } from "../privileges.js";
+import { inStateSchema } from "../views.js";
 
 const LONGEST_ERROR = 1000;
 /** The row is json, not jsonb, which refuses some text that a json column can hold. */
@@ -32,12 +34,14 @@ export async function bindDeadLetters(job: QueueJob, queue: TableName, catalog: 
     throw badJob(`the dead-letter table "${formatTableName(wanted)}" has no column "${absent}"`, remedy);
   }
   const table = existing?.name ?? { ...wanted, schema: wanted.schema ?? (await catalog.defaultSchema()) };
+  if (!existing && table.schema === STATE_SCHEMA) throw inStateSchema(table);
   return { job: job.name, table, exists: existing !== undefined };
 }
 
+/** They are raw rows, so default privileges do not apply to them. */
 export function createDeadLetters({ table }: DeadLetters): string {
   const columns = Object.entries(COLUMNS).map(([name, type]) => `${name} ${type}`);
-  return `CREATE TABLE IF NOT EXISTS ${tableId(table)} (\n  ${columns.join(",\n  ")}\n)`;
+  return `CREATE TABLE IF NOT EXISTS ${tableId(table)} (\n  ${columns.join(",\n  ")}\n);\n${revokeFromOthers(table)}`;
 }
 
 /** Keeps every row of the relation `rows`, and returns one for each. */

@@ -10,6 +10,7 @@ import { PostgresCatalog } from "../catalog.js";
 import { id, literal, tableId } from "../dialect.js";
 import { ask, type Driver, queryOn } from "../driver.js";
 import type { Hold, JobLocks } from "../lock.js";
+import { missingIdentities } from "../replication.js";
 import { settings } from "../session.js";
 import { lockKey } from "../state.js";
 import { openServer } from "../writer.js";
@@ -33,6 +34,8 @@ export async function createQueueWriter(driver: Driver, locks: JobLocks, job: Qu
   const { zone, table, from } = queue.source;
   const query: Query = (sql) => ask(driver, sql);
   if (server.installed.includes("citus")) await refuseDistributed(query, table.name);
+  const targets = queue.rollups.map(({ levels }) => levels[0].table);
+  const identities = await missingIdentities(query, targets);
   const configure = [settings(zone, job.timeout), MEMORY, ...SCANS.map((setting) => `SET LOCAL ${setting};`)].join(" ");
   return {
     zone,
@@ -40,7 +43,7 @@ export async function createQueueWriter(driver: Driver, locks: JobLocks, job: Qu
     table: nameOf(table.name),
     deadLetters: nameOf(queue.deadLetters.table),
     aliases: await readAliases(query, table.name),
-    changes: () => queueChanges(queue, server),
+    changes: () => [...identities, ...queueChanges(queue, server)],
     explain: (now) =>
       drainStatement(queue, {
         part: { from, only: [] },

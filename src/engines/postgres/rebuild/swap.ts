@@ -1,0 +1,55 @@
+import type { TableName } from "../../../define/job.js";
+import { hasCode } from "../../../errors.js";
+import { type BoundTables, isBeside, type Layout } from "../../sql/layout.js";
+import type { Query } from "../../sql/reader.js";
+import { id, tableId } from "../dialect.js";
+import { type Relation, readRelation } from "../relation.js";
+import { cannotRebuild, checkRebuild, planRebuild, type Rebuild } from "./plan.js";
+import { quickStatements, repointViews, slowStatements, withSuffix } from "./statements.js";
+
+/** Puts each rebuilt table in its target's place, with all that is on the target now. Returns the old tables' names. */
+export async function swap(
+  query: Query,
+  bound: BoundTables,
+  rollingViews: readonly TableName[],
+  keptSuffix: string,
+): Promise<TableName[]> {
+  const run = async (layout: Layout, statements: readonly string[]): Promise<void> => {
+    for (const statement of statements) {
+      await query(statement).catch((error: unknown) => {
+        throw hasCode(error, "BAD_JOB", "FAILED") ? cannotRebuild(layout, error.message) : error;
+      });
+    }
+  };
+  const read = async (layout: Layout, mode: string): Promise<Rebuild> => {
+    await query(`LOCK TABLE ${tableId(layout.target)} IN ${mode} MODE`);
+    const rebuild = planRebuild(layout, (await readRelation(query, layout.target)) as Relation, rollingViews);
+    checkRebuild(bound, rebuild);
+    return rebuild;
+  };
+
+  const prepared: { layout: Layout; built: Relation }[] = [];
+  for (const layout of bound.levels.filter(isBeside)) {
+    if (!(await readRelation(query, layout.target))) {
+      await query(`ALTER TABLE ${tableId(layout.table)} RENAME TO ${id(layout.target.name)}`);
+      continue;
+    }
+    // This lock lets readers in, but no change to the target's indexes, columns or constraints.
+    const rebuild = await read(layout, "SHARE UPDATE EXCLUSIVE");
+    await query(`LOCK TABLE ${tableId(layout.table)}`);
+    const built = (await readRelation(query, layout.table)) as Relation;
+    await run(layout, slowStatements(rebuild, built));
+    prepared.push({ layout, built });
+  }
+
+  // Grants and views may have changed meanwhile. All are read before any rename, since one view may name two targets.
+  const locked = [];
+  for (const { layout, built } of prepared) {
+    const kept = { ...layout.target, name: withSuffix(layout.target.name, keptSuffix) };
+    locked.push({ rebuild: await read(layout, "ACCESS EXCLUSIVE"), built, kept });
+  }
+  for (const { rebuild, built, kept } of locked)
+    await run(rebuild.layout, [quickStatements(rebuild, built, kept).join(";\n")]);
+  for (const { rebuild } of locked) await run(rebuild.layout, repointViews(rebuild));
+  return locked.map(({ kept }) => kept);
+}
