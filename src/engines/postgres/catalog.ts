@@ -168,7 +168,7 @@ export class PostgresCatalog implements Catalog<PostgresTable> {
       .catch((error: unknown) => {
         // No row is read, so even a bad value can only be one written in the job.
         const isBadValue = hasCode(error, "FAILED") && sqlState(error).startsWith("22");
-        throw isBadValue ? badJob(error.message, "Check the values in the job's SQL.") : error;
+        throw isBadValue ? badJob(error.privateMessage, "Check the values in the job's SQL.") : error;
       });
     // Without its modifier a type holds any length or precision, so a source that is widened later still fits.
     const types = await ask(

@@ -89,20 +89,23 @@ export async function checkFit(bound: BoundTables, slice: Slice, query: Query): 
     const changes = isExact
       ? `${form(`CAST(${stored} AS ${field.type})`)} IS DISTINCT FROM ${form(alias)}`
       : `${stored}::text IS NULL AND ${alias} IS NOT NULL`;
-    const misfit = (why: string): TidemarkError =>
+    const misfit = (cause?: TidemarkError): TidemarkError =>
       new TidemarkError(
         "FAILED",
-        `a value does not fit the column "${name}" of "${layout.name}", which is ${type}${why}, so nothing was written`,
-        { hint: `Run: ALTER TABLE ${quoteTable(bound.dialect, layout.table)} ALTER ${id(name)} TYPE ${field.type};` },
+        `a value does not fit the column "${name}" of "${layout.name}", which is ${type}${cause ? ` (${cause.message})` : ""}, so nothing was written`,
+        {
+          hint: `Run: ALTER TABLE ${quoteTable(bound.dialect, layout.table)} ALTER ${id(name)} TYPE ${field.type};`,
+          quotes: cause,
+        },
       );
     const found = await query(
       `SELECT 1 AS found FROM (\n${indent(computedRows(bound, slice))}\n) computed WHERE ${changes} LIMIT 1`,
     ).catch((error: unknown) => {
       // A value that is out of range or malformed, or no cast at all.
       const isMisfit = hasState(error, "22003", "22007", "22008", "22P02", "23514", "42846");
-      throw isMisfit && hasCode(error, "FAILED", "BAD_JOB") ? misfit(` (${error.message})`) : error;
+      throw isMisfit && hasCode(error, "FAILED", "BAD_JOB") ? misfit(error) : error;
     });
-    if (found.length > 0) throw misfit("");
+    if (found.length > 0) throw misfit();
   }
 }
 

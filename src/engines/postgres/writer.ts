@@ -15,6 +15,7 @@ import { ask, type Connection, type Driver, queryOn } from "./driver.js";
 import { foreignReader } from "./foreign/reader.js";
 import { keptAlive } from "./keep-alive.js";
 import { runInLanes } from "./lanes.js";
+import { checkComparisonLimits } from "./limits.js";
 import { loadVacant, transferTo } from "./load.js";
 import type { Hold, JobLocks } from "./lock.js";
 import { hashKeys, isEntryTooLong } from "./long-keys.js";
@@ -71,6 +72,7 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
   const tables = predatesHll(sketched)
     ? await bindTables(job, postgresDialect({ hll: false, tdigest: hasExtension(server, "tdigest") }), catalog, binding)
     : sketched;
+  checkComparisonLimits(tables);
   const xid = await xidTracking(plain, server, tables, options?.adding !== undefined);
   const citus = await Citus.find(plain, server, xid.bound);
   const bound = citus?.bound ?? xid.bound;
