@@ -4,8 +4,8 @@ import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import pg from "pg";
 import { startPostgres } from "../test/servers/postgres.js";
+import { raceOnDoris } from "./doris/tick.js";
 import { MINUTE } from "./peers/contender.js";
-import { raceOnDoris } from "./peers/doris.js";
 import { extensions } from "./peers/extensions.js";
 import { plainSql } from "./peers/plain-sql.js";
 import { race } from "./peers/race.js";
@@ -67,5 +67,5 @@ async function onPostgres(): Promise<void> {
   }
 }
 
-if (values.doris) console.log("A steady tick, median ms:", await raceOnDoris(values.doris, rows, 5 * rounds));
+if (values.doris) console.table(await raceOnDoris(values.doris, { rows, rounds: 2 * rounds - 1, countsScans: true }));
 else await onPostgres();

@@ -1,13 +1,15 @@
 import { expect, test } from "vitest";
-import { raceOnDoris } from "../../bench/peers/doris.js";
+import { raceOnDoris } from "../../bench/doris/tick.js";
 import { mariadbUrl, sentDuring, setUp } from "./harness.js";
 
-test.skipIf(!mariadbUrl)("the benchmark's contenders agree, and it writes only a database that it drops", async () => {
+test.skipIf(!mariadbUrl)("the benchmark's contenders agree, and it writes only databases that it drops", async () => {
   const { doris, rows } = await setUp({ backends: 1, tables: [] });
   const sent = await sentDuring(doris, async () => {
-    expect(Object.keys(await raceOnDoris(doris.url, 2000, 1))).toEqual(["tidemark", "subquery"]);
+    const costs = await raceOnDoris(doris.url, { rows: 1000, rounds: 1, countsScans: false });
+    expect(costs["subquery anchor"]).toMatchObject({ statements: 1, "source partitions": 61 });
+    expect(costs["our tick, new rows"]).toMatchObject({ "labels beside the targets": 3, "source partitions": 1 });
   });
-  const writes = sent.filter(({ kind }) => !/^(select|set|show)/.test(kind));
+  const writes = sent.filter(({ kind }) => !/^(select|set|show|explain|desc)/.test(kind));
   expect(writes.filter(({ sql }) => !/^[A-Z ]+ `?tidemark_bench_/.test(sql))).toEqual([]);
   expect((await rows("SHOW DATABASES")).flat()).toEqual(["dw"]);
 });
