@@ -29,22 +29,24 @@ async function mostVersions(table: string): Promise<number> {
 await scratch.use(async () => {
   await scratch.table("calls", "app_id INT NOT NULL", "DUPLICATE KEY (ge_time)");
   await write();
-  const tidemark = await createTidemark({
-    connections: { default: scratch.connection },
-    jobs,
-    metrics: { listen: false },
-  });
+  const open = () =>
+    createTidemark({
+      connections: { default: scratch.connection },
+      jobs,
+      metrics: { listen: false },
+    });
+  const [daemon, tidemark] = [await open(), await open()];
   try {
-    await passesOf(tidemark.run());
+    await passesOf(daemon.run());
     const before = (await tidemark.status()).jobs;
-    await tidemark.start();
+    await daemon.start();
     const most = { state: 0, target: 0 };
     for (const end = Date.now() + minutes * MINUTE; Date.now() < end; await sleep(15_000)) {
       await write();
       most.state = Math.max(most.state, await mostVersions(`${scratch.stateDatabase}.jobs`));
       most.target = Math.max(most.target, await mostVersions(scratch.path("calls_0")));
     }
-    await tidemark.stop();
+    await daemon.close();
     // Progress keeps a job's last 20 passes, which holds all of a run of the default length.
     const passes = (await tidemark.status()).jobs.flatMap((job, index) =>
       job.passes.filter(({ at }) => at > before[index].passes[0].at),
@@ -61,6 +63,6 @@ await scratch.use(async () => {
     console.log({ passes: passes.length, failures, "most versions in a tablet": most, differences });
     assert.equal(failures.length + differences, 0);
   } finally {
-    await tidemark.close();
+    await Promise.all([daemon.close(), tidemark.close()]);
   }
 });
