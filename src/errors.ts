@@ -68,6 +68,12 @@ export function describeErrorPrivately(error: unknown): string {
   return error instanceof TidemarkError ? withHint(error.privateMessage, error.hint) : describeError(error);
 }
 
+/** For a statement of the user's own, whose error goes to its caller alone. */
+export function throwInFull(error: unknown): never {
+  if (!(error instanceof TidemarkError)) throw error;
+  throw new TidemarkError(error.code, error.privateMessage, { hint: error.hint, cause: error.cause });
+}
+
 function withHint(message: string, hint: string | undefined): string {
   return hint ? `${message.replace(/\.$/, "")}. ${hint}` : message;
 }

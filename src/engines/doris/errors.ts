@@ -1,4 +1,5 @@
 import { type ErrorCode, TidemarkError } from "../../errors.js";
+import { withoutRowValues } from "./row-values.js";
 
 export const LABEL_USED: RegExp = /has already been used/i;
 export const NO_MASTER: RegExp = /Node catalog is not ready|Failed to get master client|forward to master/i;
@@ -49,10 +50,11 @@ const KINDS: readonly (readonly [RegExp, ErrorCode, string?])[] = [
 /** Sorts what Doris said into retry, split or stop. */
 export function dorisError(text: string, cause?: unknown): TidemarkError {
   const detail = text.replaceAll(/errCode = \d+, detailMessage = /g, "").trim();
-  const [, code = "FAILED", hint] = KINDS.find(([pattern]) => pattern.test(detail)) ?? [];
-  return new TidemarkError(code, `Doris says: ${detail}`, { hint, cause });
+  const [known, code = "FAILED", hint] = KINDS.find(([pattern]) => pattern.test(detail)) ?? [];
+  const harmless = withoutRowValues(detail, known, known === UNFIT_ROWS) ?? detail;
+  return new TidemarkError(code, `Doris says: ${harmless}`, { hint, cause, privateMessage: `Doris says: ${detail}` });
 }
 
 export function says(error: unknown, pattern: RegExp): boolean {
-  return error instanceof Error && pattern.test(error.message);
+  return error instanceof Error && pattern.test(error instanceof TidemarkError ? error.privateMessage : error.message);
 }

@@ -1,7 +1,7 @@
 import { withheld } from "../row-values.js";
 
-/** A back end's verdict on data. Its text may quote a value, with or without quotes. */
-const ABOUT_DATA = /INVALID_ARGUMENT|DATA_QUALITY_ERROR|RUNTIME_ERROR|first_error_msg|src line/;
+/** A verdict on data. Its text may quote a value, with or without quotes. */
+const ABOUT_DATA = /INVALID_ARGUMENT|DATA_QUALITY_ERROR|RUNTIME_ERROR|first_error_msg|src line|\bcast\b.*['"]/is;
 
 /**
  * The text of an error that may be logged and stored. Undefined when all of it may. `known` is the pattern that sorted

@@ -76,7 +76,10 @@ export async function openSession(connection: Connection, options: SessionOption
   for (const [field, sql] of statements) {
     await connection.query(sql, SET_UP_MS).catch((error: unknown) => {
       if (!(error instanceof Refusal) || NO_MASTER.test(error.message)) throw error;
-      throw badUsage(`"${field}" was refused. ${dorisError(error.message).message}`, "Correct it in the connection.");
+      throw badUsage(
+        `"${field}" was refused. ${dorisError(error.message).privateMessage}`,
+        "Correct it in the connection.",
+      );
     });
   }
   // Setting one variable can change another, and `FIXED` must be set on top of what they really are.

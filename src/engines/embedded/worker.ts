@@ -57,7 +57,8 @@ parentPort?.on("message", (request: Request) => {
   if (request === null) return void database.close().then(() => parentPort?.postMessage("closed"));
   (request.isLimited ? limitedQuery : query)(request.sql).then(
     (reply) => send({ reply }),
-    ({ message, code, detail, hint }: ServerError) => send({ error: { message, code, detail, hint } }),
+    ({ message, code, detail, hint, position, routine }: ServerError) =>
+      send({ error: { message, code, detail, hint, position, routine } }),
   );
 });
 parentPort?.postMessage("ready");

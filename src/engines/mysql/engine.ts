@@ -1,5 +1,5 @@
 import type { ConnectionOptions } from "../../define/config.js";
-import { TidemarkError } from "../../errors.js";
+import { throwInFull, TidemarkError } from "../../errors.js";
 import type { Engine } from "../engine.js";
 import { parseAddress } from "../mysql-wire/address.js";
 import type { Remote } from "../transfer/remote.js";
@@ -24,7 +24,7 @@ export function createMysqlEngine(options: ConnectionOptions & { url: string }):
     writer: refuse,
     remote: () => mysqlRemote(client),
     async sql(text) {
-      const { fields, rows } = await client.sendAlone(text);
+      const { fields, rows } = await client.sendAlone(text).catch(throwInFull);
       return { columns: fields.map(({ name }) => name), rows };
     },
     close: async () => client.close(),

@@ -1,4 +1,5 @@
 import { type ErrorCode, TidemarkError } from "../../errors.js";
+import { withoutRowValues } from "./row-values.js";
 
 /** The fields of a server's error that both drivers give. */
 export interface ServerError {
@@ -6,6 +7,10 @@ export interface ServerError {
   readonly code?: string | undefined;
   readonly detail?: string | undefined;
   readonly hint?: string | undefined;
+  /** Where in the statement the fault is. */
+  readonly position?: string | undefined;
+  /** The function of the server that raised it. */
+  readonly routine?: string | undefined;
 }
 
 /** By SQLSTATE. The first match wins. */
@@ -13,6 +18,7 @@ const MEANINGS: readonly [RegExp, ErrorCode, string?][] = [
   [/^57014/, "TOO_BIG", 'Index the time column, or raise the job\'s "timeout".'],
   [/^(53100|53400)/, "TOO_BIG", "Free some disk space, raise temp_file_limit or work_mem, or use a finer grain."],
   [/^(53200|54000)/, "TOO_BIG", "Give the server more memory, or use a finer grain."],
+  [/^54011/, "BAD_JOB", "Split the job into several, with fewer columns each."],
   [/^55P03/, "LOCKED", "End the transaction that has one of the job's tables locked: pg_locks shows it."],
   [/^(08|40|57P0|53300|25P03|25006)/, "TRANSIENT"],
   [/^28/, "FAILED", "Check the user and password in the URL."],
@@ -42,10 +48,13 @@ export function translate(error: ServerError): TidemarkError {
     [];
   const cause = code === "LOCKED" ? "another session holds a lock that it needs" : error.message;
   const message = error.detail ? `${cause} (${error.detail.slice(0, 300)})` : cause;
-  return new TidemarkError(code, message, {
-    hint: code === "BAD_JOB" ? (error.hint ?? hint) : (hint ?? error.hint),
-    cause: { code: error.code },
-  });
+  const prefersServerHint = error.hint !== undefined && (code === "BAD_JOB" || hint === undefined);
+  const details = { hint: prefersServerHint ? error.hint : hint, cause: { code: error.code } };
+  const harmless = withoutRowValues(error);
+  if (harmless === undefined) return new TidemarkError(code, message, details);
+  // The server's hint may quote the row too.
+  const privateMessage = prefersServerHint ? `${message}. ${error.hint}` : message;
+  return new TidemarkError(code, harmless, { ...details, hint, privateMessage });
 }
 
 /** The SQLSTATE of a server's refusal. Empty for any other failure. */

@@ -1,4 +1,4 @@
-import { describeError } from "../../../errors.js";
+import { describeErrorPrivately } from "../../../errors.js";
 import { type Checked, failure, fault, ok, type Trial, type Verdict, warning } from "../../findings.js";
 import { createDatabase } from "../ddl.js";
 import { id } from "../dialect.js";
@@ -27,7 +27,7 @@ async function judge(scratch: Scratch, assumption: Assumption): Promise<Verdict>
     const seen = await assumption.test(scratch);
     return ok(seen ? `${claim} (${seen})` : claim);
   } catch (error) {
-    const message = `expected that ${claim}, but ${describeError(error)}`;
+    const message = `expected that ${claim}, but ${describeErrorPrivately(error)}`;
     return (isMinor ? warning : fault)(message, `${otherwise} ${REPORT}`);
   }
 }

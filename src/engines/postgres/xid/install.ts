@@ -114,6 +114,7 @@ async function buildIndex(
     await withoutTimeouts(driver, [drop]).catch(() => {});
     if (!hasCode(error, "TOO_BIG")) throw error;
     throw new TidemarkError("FAILED", `could not index ${tracked.sql}: ${error.message}`, {
+      quotes: error,
       hint: hasState(error, "57014")
         ? 'Run "tidemark apply" with a URL that leads straight to the server: behind a pooler, its timeouts cannot be lifted.'
         : 'Free some disk space or raise temp_file_limit, and run "tidemark apply" again.',
