@@ -2,11 +2,13 @@ import { once } from "node:events";
 import mysql from "mysql2/promise";
 import { count, createTidemark, defineQueueRollup, defineSync, sql, sum } from "tidemark";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { pgbouncerInstalled, startPgbouncer } from "../servers/pgbouncer.js";
 import { cli, jobFile, project } from "../support/cli.js";
 import { postgres } from "../support/databases.js";
 import { mysqlSources } from "../support/extra-servers.js";
 import { PATIENTLY, session, untilWaiting, waitForLockedRows } from "../support/locks.js";
-import { at, rollup, run, succeeds } from "../support/world.js";
+import { at, rollup, run, succeeds, World } from "../support/world.js";
+import { start, tick, tracked } from "../xid/support.js";
 
 const INSERT = `INSERT INTO e (ts, v) VALUES ('${at("10:00")}', 4)`;
 const queueJob = () =>
@@ -93,6 +95,39 @@ describe.skipIf(!postgres.available)("beside an application", () => {
     await ticking;
     expect(await db.rows(target, total)).toEqual(["5"]);
   });
+
+  test.for(["directly", "through PgBouncer"])(
+    "a user with few rights, connected %s, tracks its table and gives way to another user",
+    async (way, { skip }) => {
+      skip(way !== "directly" && !pgbouncerInstalled);
+      const db = await postgres.open();
+      await db.table("e");
+      await db.insert("e", "10:00=1");
+      const role = new URL(db.url).pathname.slice(1);
+      const holder = await session(
+        db,
+        SLOW,
+        `CREATE ROLE ${role} LOGIN PASSWORD 'secret'; CREATE SCHEMA tidemark AUTHORIZATION ${role};
+        GRANT CREATE ON SCHEMA public TO ${role}; ALTER TABLE e OWNER TO ${role}`,
+      );
+      let url = db.url.replace("postgres@", `${role}:secret@`);
+      if (way !== "directly") {
+        await holder.query(`ALTER ROLE postgres IN DATABASE ${role} SET role = ${role}`);
+        const pooler = await startPgbouncer(db.url, []);
+        onTestFinished(() => pooler.stop());
+        url = pooler.url;
+      }
+      const tidemark = await start(await World.open("postgres", { url }), tracked({ source: { where: sql`slow(v)` } }));
+      await holder.query(`SELECT pg_advisory_lock(1); ${INSERT}`);
+      const retried = nextRetry(tidemark);
+      const ticking = tick(tidemark);
+      await untilWaiting(db, "locktype = 'advisory'");
+      await holder.query("ALTER TABLE e ADD note text; SELECT pg_advisory_unlock(1)");
+      expect(await retried).toMatchObject({ code: "LOCKED", message: expect.stringContaining("gave way") });
+      await ticking;
+      expect(await db.rows("e_1m")).toEqual(["10:00 2 5"]);
+    },
+  );
 
   test("a batch of a queue gives way to a write of one of its rows, and counts that row once", async () => {
     const { db, tidemark } = await openQueue();

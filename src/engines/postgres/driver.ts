@@ -54,7 +54,11 @@ export function queryOn(connection: Connection, timeoutMs: number): Query {
   return async (sql) => rowsOf(await connection.query(sql, timeoutMs));
 }
 
-/** Runs statements as a transaction of their own. */
+/** Runs statements as a transaction of their own. On a big catalog, JIT would take longer than they do. */
 export async function ask(driver: Driver, sql: string, timeoutMs: number = QUICK_MS): Promise<Row[]> {
-  return rowsOf(await driver.connect((connection) => connection.query(`${timeLimits(timeoutMs)} ${sql}`, timeoutMs)));
+  return rowsOf(
+    await driver.connect((connection) =>
+      connection.query(`${timeLimits(timeoutMs)} SET LOCAL jit = off; ${sql}`, timeoutMs),
+    ),
+  );
 }
