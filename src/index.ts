@@ -41,6 +41,7 @@ export type { QueryResult as SqlResult } from "./engines/engine.js";
 export { type ErrorCode, TidemarkError } from "./errors.js";
 export type { Kind as PassKind } from "./plan/progress.js";
 export type { Finding } from "./run/doctor.js";
+export type { AdoptionReport } from "./run/ownership/adopt.js";
 export type { JobError, PassReport } from "./run/report.js";
 export type { JobStatus } from "./run/status.js";
 export type { LevelReport } from "./run/verify.js";

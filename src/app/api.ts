@@ -69,7 +69,9 @@ export interface VerifyOptions extends JobsOptions, NowOptions {
 }
 
 export interface ApplyOptions extends JobsOptions, NowOptions {
-  /** Take an adopted target's history as right. */
+  /** Take targets that have rows or another owner, and views that the job did not create. Rows at risk are saved. */
+  readonly adopt?: boolean | undefined;
+  /** Take an adopted target's history as right. Implies `adopt`. */
   readonly trustHistory?: boolean | undefined;
 }
 

@@ -18,6 +18,7 @@ import { statusOf } from "../run/status.js";
 import type * as api from "./api.js";
 import { type Entry, selectJobs } from "./entries.js";
 import { Connections } from "./connections.js";
+import { engineFor } from "./job-engines.js";
 import { Observer } from "./observer.js";
 import { checkOptions } from "./options.js";
 
@@ -49,8 +50,9 @@ export class App implements api.Tidemark {
   }
 
   async apply(options?: api.ApplyOptions): Promise<api.ApplyResult> {
-    const { jobs, now, trustHistory } = checkOptions("apply", options);
-    const { results, errors } = await this.#each(jobs, (runner) => commandsOf(runner).apply(now, trustHistory));
+    const { jobs, now, adopt, trustHistory } = checkOptions("apply", options);
+    const choices = { adopt: adopt || trustHistory, trustHistory };
+    const { results, errors } = await this.#each(jobs, (runner) => commandsOf(runner).apply(now, choices));
     return { jobs: results, ...withErrors(errors) };
   }
 
@@ -96,8 +98,12 @@ export class App implements api.Tidemark {
       const [entries, connections] = [selectJobs(this.#entries, jobs), this.#connections];
       const others = jobs.length > 0 ? [] : connections.names;
       const shouldStop = (): boolean => this.#closing !== undefined;
+      const perJob: Pick<Connections, "engine" | "engineOf"> = {
+        engine: (name) => connections.engine(name),
+        engineOf: (job) => engineFor(connections, this.#entries, job),
+      };
       const { doctor } = await import("./doctor.js");
-      return { findings: await doctor({ entries, connections, others, deep, shouldStop }) };
+      return { findings: await doctor({ entries, connections: perJob as Connections, others, deep, shouldStop }) };
     });
   }
 
@@ -150,7 +156,7 @@ export class App implements api.Tidemark {
 
   async #runner(entry: Entry): Promise<Runner> {
     if ("error" in entry) throw entry.error;
-    const engine = await this.#connections.engineOf(entry.job);
+    const engine = await engineFor(this.#connections, this.#entries, entry.job);
     const runner =
       this.#runners.get(entry.job) ??
       new (isQueueJob(entry.job) ? QueueRunner : Runner)(entry.job, engine, this.events, this.#gate);

@@ -5,6 +5,7 @@ import type { Partition } from "../plan/open.js";
 import type { Progress } from "../plan/progress.js";
 import type { Span } from "../time/span.js";
 import type { Examinable } from "./findings.js";
+import type { Adoption, Claiming, Owners } from "./ownership.js";
 import type { QueueWriter } from "./queue.js";
 import type { Remote } from "./transfer/remote.js";
 
@@ -31,6 +32,8 @@ export interface Engine extends Examinable {
   writer(job: Job, options?: WriterOptions): Promise<Writer>;
   /** The same for a queue rollup. Unset where rows cannot be deleted and merged in one transaction. */
   queue?(job: QueueJob): Promise<QueueWriter>;
+  /** Unset for a database that is only ever read. */
+  readonly owners?: Owners;
   /** This database as the source of jobs whose targets are in another. */
   remote(): Promise<Remote>;
   /** A turn keeps everything else in this database waiting. */
@@ -137,6 +140,9 @@ export interface Advanced {
 
 export interface Writer extends BoundJob, Reader, Examinable {
   readonly tracking?: Tracking | undefined;
+  /** As the source's database resolves it. */
+  readonly sourceTable: TableName;
+  readonly adoption?: Adoption;
   /** The levels whose tables do not exist. */
   readonly missing: readonly Level[];
   /** What `plan` should tell, such as why a level reads the source. */
@@ -159,7 +165,7 @@ export interface Writer extends BoundJob, Reader, Examinable {
 }
 
 /** Calls become durable in order, possibly together. A turn saves at most twice: before its writes and after. */
-export interface Turn extends Reader {
+export interface Turn extends Reader, Claiming {
   /** Read under the lock, as is `progress`. */
   readonly clock: number;
   readonly progress: Progress | undefined;

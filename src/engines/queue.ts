@@ -1,6 +1,8 @@
+import type { TableName } from "../define/job.js";
 import type { Level } from "../plan/level.js";
 import type { Progress } from "../plan/progress.js";
 import type { Zone } from "../time/zone.js";
+import type { Claim, Claiming } from "./ownership.js";
 
 export interface QueueLevel extends Level {
   readonly exists: boolean;
@@ -15,8 +17,9 @@ export interface QueueWriter {
   /** The names of the queue and of its dead-letter table. */
   readonly table: string;
   readonly deadLetters: string;
-  /** Every name by which another job's progress could mean the queue's rows. */
-  readonly aliases: readonly string[];
+  readonly sourceTable: TableName;
+  /** Its targets, its queue and its dead-letter table. */
+  readonly claims: readonly Claim[];
   /** The DDL that makes the tables fit, each statement safe to repeat. Throws for one that cannot be made to. */
   changes(): string[];
   /** The statement for a batch of rows from around this time. */
@@ -34,11 +37,9 @@ export interface Batch {
   readonly next: unknown;
 }
 
-export interface QueueTurn {
+export interface QueueTurn extends Claiming {
   readonly clock: number;
   readonly progress: Progress | undefined;
-  /** The progress of the other jobs in this database, by name. No other queue job is set up until the turn ends. */
-  others(): Promise<Map<string, Progress>>;
   /** Runs statements from `changes`. */
   alter(statements: readonly string[]): Promise<void>;
   /** Refuses a target whose rows have a measure's value without the state that merging needs. */

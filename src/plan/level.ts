@@ -1,4 +1,4 @@
-import type { Job } from "../define/job.js";
+import type { Job, TableName } from "../define/job.js";
 import type { Calendar } from "../time/calendar.js";
 import { type Span, union } from "../time/span.js";
 import type { Zone } from "../time/zone.js";
@@ -8,6 +8,8 @@ import type { Signature } from "./progress.js";
 export interface Level {
   /** The target's name, which is also its key in progress. */
   readonly name: string;
+  /** The target as the database resolves it, with its schema. */
+  readonly target?: TableName;
   readonly calendar: Calendar;
   /** The level it reads, or none when it reads the source. */
   readonly input: Level | undefined;

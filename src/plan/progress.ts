@@ -100,8 +100,23 @@ export interface QueueProgress {
  * add only optional fields, or raise `format` and migrate in `parseProgress`.
  */
 export interface Progress {
-  readonly format: 1;
+  readonly format: 2;
   readonly createdAt: number;
+  /**
+   * What the job owns, as `schema.table`, by the name that the job gives it. Unset in what format 1 stored, until the
+   * job is next set up: it then owns what `levels`, `views` and `queue` name.
+   */
+  tables?: Record<string, string>;
+  /** What it owned under an earlier definition, and may take back without `--adopt`. */
+  formerTables?: string[];
+  /** Its source, as `schema.table` in the source's database. */
+  source?: string;
+  /** The tables and views in its targets' database that it reads. */
+  reads?: string[];
+  /** Tables that it is about to take, on an engine with no lock for that. With no `levels`, it is not set up yet. */
+  claiming?: string[];
+  /** The key that this progress is being moved to. */
+  successor?: string;
   watermarks: Record<ScheduledKind, number>;
   /** By target name. */
   levels: Record<string, LevelProgress>;
@@ -134,7 +149,7 @@ export interface Progress {
 
 export function newProgress(now: number): Progress {
   const watermarks = { tick: now, hourly: now, daily: now };
-  return { format: 1, createdAt: now, watermarks, pending: ["tick", "backfill"], levels: {}, counters: {}, passes: [] };
+  return { format: 2, createdAt: now, watermarks, pending: ["tick", "backfill"], levels: {}, counters: {}, passes: [] };
 }
 
 /** A copy to change. Records of passes are most of its size, and are only ever replaced, so they are shared. */
@@ -143,8 +158,9 @@ export function copyProgress(progress: Progress): Progress {
 }
 
 export function parseProgress(json: string): Progress {
-  const progress = JSON.parse(json) as Progress;
-  if (progress.format === 1) return progress;
+  const progress = JSON.parse(json) as Omit<Progress, "format"> & { format: number };
+  // Format 2 only adds fields. Its number keeps out runners that would ignore them.
+  if (progress.format === 1 || progress.format === 2) return { ...progress, format: 2 };
   throw new TidemarkError("FAILED", `its progress has format ${String(progress.format)}, from a newer Tidemark`, {
     hint: "Upgrade this runner.",
   });

@@ -1,5 +1,7 @@
 import type { Moment } from "../time/moment.js";
-import type { Inspection } from "./prepare.js";
+import type { AdoptionReport } from "./ownership/adopt.js";
+import type { ApplyChoices, Inspection } from "./prepare.js";
+import { adoptTables } from "./preview.js";
 import type { PassReport } from "./report.js";
 import { RERUN_WAIT_MS } from "./rerun.js";
 import type { Runner } from "./runner.js";
@@ -11,6 +13,8 @@ export interface ApplyReport {
   readonly changes: readonly string[];
   readonly ddl: readonly string[];
   readonly notes: readonly string[];
+  /** The tables and views that only `--adopt` takes. */
+  readonly adoptions: readonly AdoptionReport[];
 }
 
 export function notesOn({ writer, change }: Inspection): string[] {
@@ -30,12 +34,16 @@ export function notesOn({ writer, change }: Inspection): string[] {
 export async function apply(
   runner: Runner,
   now: Moment | undefined,
-  trustHistory: boolean,
+  choices: ApplyChoices,
 ): Promise<ApplyReport & { passes: PassReport[] }> {
   const options = { now, waitMs: RERUN_WAIT_MS };
-  const prepared = await runner.prepare({ ...options, apply: { trustHistory } });
+  const { adopt, trustHistory } = choices;
+  const adopted = adopt
+    ? await runner.read(() => adoptTables(runner.engine, runner.job, now, trustHistory, options.waitMs))
+    : undefined;
+  const prepared = await runner.prepare({ ...options, apply: choices });
   const { writer, progress, statements, change, stored } = prepared;
-  const notes = [...notesOn(prepared), ...prepared.notes];
+  const notes = [...(adopted?.notes ?? []), ...notesOn(prepared), ...prepared.notes];
   if (trustHistory && stored)
     notes.push("--trust-history counts only when a target is first adopted, so it changed nothing.");
   const views = dueViews(writer, progress, true).flatMap(([, ddl]) => ddl);
@@ -46,6 +54,7 @@ export async function apply(
     changes: change?.summary ?? [],
     ddl: [...(writer.tracking?.sourceChanges ?? []), ...statements, ...views],
     notes,
+    adoptions: adopted?.adoptions ?? [],
     passes: pass ? [pass] : [],
   };
 }

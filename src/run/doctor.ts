@@ -11,6 +11,8 @@ import { roughDuration, SECOND } from "../time/duration.js";
 import { formatTime, parseMoment } from "../time/moment.js";
 import { runDue } from "./due.js";
 import { Gate } from "./gate.js";
+import type { JobEngine } from "./ownership/job-engine.js";
+import { refuseContested, surveyTables } from "./ownership/survey.js";
 import { inspect } from "./prepare.js";
 import { examineQueue } from "./queue-doctor.js";
 import { rerun } from "./rerun.js";
@@ -27,14 +29,16 @@ export type Finding = Checked & {
 };
 
 interface Subject {
-  readonly engine: Engine;
+  readonly engine: JobEngine;
   readonly writer: Writer;
   readonly stored: Progress | undefined;
 }
 
 const JOB_CHECKS: Checks<Subject> = {
   async target({ engine, writer: { job, levels, missing } }) {
-    await inspect(engine, job, false);
+    const inspection = await inspect(engine, job, false);
+    const survey = engine.ownership && (await surveyTables(engine.ownership, { job, ...inspection, isChanged: false }));
+    refuseContested(job.name, survey?.contested ?? []);
     const told = levels.map((level) => `${level.name} ${missing.includes(level) ? "will be created" : "fits"}`);
     return ok(told.join(", "));
   },
@@ -95,7 +99,7 @@ export async function examineServer(engine: Engine, deep: boolean, shouldStop: (
   }
 }
 
-export async function examineJob(engine: Engine, job: Job): Promise<Checked[]> {
+export async function examineJob(engine: JobEngine, job: Job): Promise<Checked[]> {
   if (isQueueJob(job)) return examineQueue(engine, job);
   try {
     // The target check reads it again, and reports the failure.

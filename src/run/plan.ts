@@ -1,4 +1,3 @@
-import type { Reader, Writer } from "../engines/engine.js";
 import { cutChunk } from "../plan/chunk.js";
 import { protectedSpans } from "../plan/horizon.js";
 import { isTimeless } from "../plan/level.js";
@@ -9,10 +8,9 @@ import type { Moment } from "../time/moment.js";
 import { intersect, type Span, subtract, union } from "../time/span.js";
 import { type ApplyReport, notesOn } from "./apply.js";
 import { Paces } from "./chunks.js";
-import { readAnchors } from "./history.js";
-import { inferHorizon } from "./infer.js";
 import { openPass } from "./opening.js";
-import { inspect, planningTime, settle } from "./prepare.js";
+import { previewAdoption } from "./ownership/adopt.js";
+import { preview } from "./preview.js";
 import { reportSpan, type SpanReport } from "./report.js";
 import type { Runner } from "./runner.js";
 import { staleViews } from "./upkeep.js";
@@ -34,19 +32,11 @@ export interface PlanReport extends ApplyReport {
 export function plan(runner: Runner, moment: Moment | undefined): Promise<PlanReport> {
   return runner.read(async () => {
     const { engine, job } = runner;
-    const inspection = await inspect(engine, job, true);
-    const { writer, stored, statements, change } = inspection;
-    const clock = await engine.now();
-    const start = {
-      bound: writer,
-      reader: beforeCreation(writer),
-      clock,
-      now: planningTime(moment, writer.zone, clock),
-    };
-    const { progress, notes } = await settle(inspection, start, stored, false);
-    const scene = { ...start, progress };
-    notes.push(...(await readAnchors(scene)));
-    await inferHorizon(scene);
+    const { ownership } = engine;
+    const { inspection, scene, notes, candidate } = await preview(engine, job, moment, false);
+    const { writer, statements, change } = inspection;
+    const { progress, clock } = scene;
+    const adopted = candidate && ownership && (await previewAdoption(ownership, candidate));
     const merge = writer.tracking?.explain(scene.now);
     const writes: PlannedWrite[] = merge
       ? [{ kind: "tick", target: writer.levels[0].name, spans: [], spared: [], sql: merge }]
@@ -82,18 +72,13 @@ export function plan(runner: Runner, moment: Moment | undefined): Promise<PlanRe
       ...statements,
       ...staleViews(writer, progress, false).flatMap(([, view]) => view),
     ];
-    return { job: job.name, changes: change?.summary ?? [], ddl, notes: [...notesOn(inspection), ...notes], writes };
+    return {
+      job: job.name,
+      changes: change?.summary ?? [],
+      ddl,
+      notes: [...(adopted?.notes ?? []), ...notesOn(inspection), ...notes],
+      adoptions: adopted?.adoptions ?? [],
+      writes,
+    };
   });
-}
-
-/** A target that does not exist yet reads as empty. */
-function beforeCreation(writer: Writer): Reader {
-  return {
-    probe: async (table, end, within) =>
-      table !== "source" && writer.missing.includes(table) ? undefined : writer.probe(table, end, within),
-    compare: (slice) => writer.compare(slice),
-    differences: (slice, limit) => writer.differences(slice, limit),
-    arrivals: (since) => writer.arrivals(since),
-    partitions: () => writer.partitions(),
-  };
 }

@@ -3,10 +3,15 @@ import type { Engine, Writer } from "../engines/engine.js";
 import { badJob, badUsage, TidemarkError } from "../errors.js";
 import { hash } from "../hash.js";
 import { type DefinitionChange, definitionChange, unappliedMeasures } from "../plan/definition.js";
+import { unlessVacant } from "../plan/ownership.js";
 import { copyProgress, newProgress, type Progress } from "../plan/progress.js";
 import { formatTime, type Moment, resolveMoment } from "../time/moment.js";
 import type { Zone } from "../time/zone.js";
 import { lacksCursor } from "./cursor.js";
+import { oweHistory } from "./history.js";
+import type { JobEngine } from "./ownership/job-engine.js";
+import { refuseSetUp, surveyTables } from "./ownership/survey.js";
+import { recordTables, takeTables } from "./ownership/take.js";
 import { settleChange } from "./redefine.js";
 import { settleNewJob } from "./settle.js";
 import type { Scene } from "./survey.js";
@@ -115,10 +120,16 @@ export async function settle(
   return { progress, notes: [] };
 }
 
+export interface ApplyChoices {
+  /** Take tables that have rows. `adoptTables` must have run. */
+  readonly adopt: boolean;
+  readonly trustHistory: boolean;
+}
+
 export interface PrepareOptions {
   readonly now?: Moment | undefined;
-  /** Only `apply` may follow a changed definition, or trust an adopted target. */
-  readonly apply?: { readonly trustHistory: boolean };
+  /** Only `apply` may follow a changed definition, or take a table that is not the job's. */
+  readonly apply?: ApplyChoices;
   readonly waitMs: number;
 }
 
@@ -127,27 +138,41 @@ export interface Prepared extends Inspection {
   readonly notes: readonly string[];
 }
 
-/** Creates what is missing: targets, and progress that owes their history. */
-export async function prepare(engine: Engine, job: Job, { now, apply, waitMs }: PrepareOptions): Promise<Prepared> {
+export function refuseTrust(writer: Writer): void {
+  if (!writer.tracking) return;
+  throw badUsage(
+    "--trust-history does not go with tracking by xid",
+    "Leave it out: nothing tells which rows an old target has counted.",
+  );
+}
+
+/** Creates what is missing: targets, and progress that owns them and owes their history. */
+export async function prepare(engine: JobEngine, job: Job, { now, apply, waitMs }: PrepareOptions): Promise<Prepared> {
   const inspection = await inspect(engine, job, apply !== undefined);
   const { writer, stored, statements, change } = inspection;
-  if (apply?.trustHistory && writer.tracking) {
-    throw badUsage(
-      "--trust-history does not go with tracking by xid",
-      "Leave it out: nothing tells which rows an old target has counted.",
-    );
-  }
+  const { ownership } = engine;
+  const { adopt = false, trustHistory = false } = apply ?? {};
+  if (trustHistory) refuseTrust(writer);
+  const survey = ownership && (await surveyTables(ownership, { job, writer, stored, isChanged: change !== undefined }));
+  if (survey) refuseSetUp(job.name, survey, adopt);
   if (apply) await writer.tracking?.install();
-  if (stored && !change && statements.length === 0) return { ...inspection, progress: stored, notes: [] };
+  if (stored && !change && statements.length === 0 && survey?.isRecorded !== false) {
+    return { ...inspection, progress: stored, notes: [] };
+  }
   // Before the turn, which would create the state tables.
   if (now) planningTime(now, writer.zone, await engine.now());
   const settled = await writer.turn(async (turn) => {
+    if (ownership && survey) await takeTables(ownership.owners, turn, { job, stored }, survey, adopt);
     await turn.alter(statements);
     if (change) await turn.rehearse?.();
     const scene = { bound: writer, reader: turn, clock: turn.clock, now: planningTime(now, writer.zone, turn.clock) };
-    const result = await settle(inspection, scene, turn.progress, apply?.trustHistory ?? false);
-    await turn.save(result.progress);
-    return result;
+    const { progress, notes } = await settle(inspection, scene, unlessVacant(turn.progress), trustHistory);
+    // What progress says of a table that others have written no longer holds.
+    const retaken = writer.levels.filter(({ name }) => survey?.contested.some(({ claim }) => claim.name === name));
+    for (const level of stored ? retaken : []) await oweHistory({ ...scene, progress }, level);
+    if (survey) recordTables(progress, survey);
+    await turn.save(progress);
+    return { progress, notes: [...notes, ...(survey?.notes ?? [])] };
   }, waitMs);
   return { ...inspection, ...settled };
 }

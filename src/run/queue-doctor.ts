@@ -1,15 +1,18 @@
 import type { QueueJob } from "../define/queue-job.js";
-import type { Engine } from "../engines/engine.js";
 import { type Checked, failure, ok, warning } from "../engines/findings.js";
-import { bindQueue, planQueue, refuseUnapplied } from "./queue-setup.js";
+import type { JobEngine } from "./ownership/job-engine.js";
+import { refuseContested } from "./ownership/survey.js";
+import { inspectQueue, refuseUnapplied } from "./queue-setup.js";
 
 /** A queue needs no index and no retention, so the checks of an ordinary job do not apply. */
-export async function examineQueue(engine: Engine, job: QueueJob): Promise<Checked[]> {
+export async function examineQueue(engine: JobEngine, job: QueueJob): Promise<Checked[]> {
   try {
-    const stored = await engine.progress(job.name);
-    const writer = await bindQueue(engine, job);
-    refuseUnapplied(planQueue(job, writer, stored));
-    const told = writer.levels.map(({ name, exists }) => `${name} ${exists ? "fits" : "will be created"}`);
+    const { writer, stored, plan, survey } = await inspectQueue(engine, job);
+    refuseContested(job.name, survey.contested);
+    if (stored) refuseUnapplied(plan);
+    const told = writer.levels.map(
+      ({ name, exists }) => `${name} ${exists ? "fits" : `will be created by "tidemark apply"`}`,
+    );
     const { deadLetters = 0, lastError } = stored?.queue ?? {};
     const letters =
       deadLetters > 0

@@ -5,6 +5,11 @@ import { badJob } from "../errors.js";
 import { definitionChange } from "../plan/definition.js";
 import { newProgress, type Progress, type Signature } from "../plan/progress.js";
 import type { ApplyReport } from "./apply.js";
+import type { Candidate } from "./ownership/adopt.js";
+import type { JobEngine, JobOwnership } from "./ownership/job-engine.js";
+import { withPredecessor } from "./ownership/predecessor.js";
+import { type Survey, surveyTables } from "./ownership/survey.js";
+import { recordTables, takeTables } from "./ownership/take.js";
 import { unapplied } from "./prepare.js";
 
 export function bindQueue(engine: Engine, job: QueueJob): Promise<QueueWriter> {
@@ -69,6 +74,8 @@ export interface QueuePlan extends ApplyReport {
 export function planQueue(job: QueueJob, writer: QueueWriter, stored: Progress | undefined): QueuePlan {
   const changes = stored ? queueChanges(writer, stored) : [];
   const reasons = changes.length > 0 ? [`its definition has changed: ${changes.join(", ")}`] : [];
+  if (!stored)
+    reasons.push(`it would delete the rows of ${writer.table} as it counts them, and has not been applied yet`);
   const notes: string[] = [];
   for (const level of writer.levels) {
     const { name, exists, held, signature } = level;
@@ -93,38 +100,52 @@ export function planQueue(job: QueueJob, writer: QueueWriter, stored: Progress |
   if (changes.some((line) => line.startsWith("the dropped"))) {
     notes.push("What was dropped stays in the database, but is no longer kept up.");
   }
-  return { job: job.name, changes, ddl: writer.changes(), notes, needsApply: reasons[0] };
+  return { job: job.name, changes, ddl: writer.changes(), notes, adoptions: [], needsApply: reasons[0] };
 }
 
 export function refuseUnapplied({ job, needsApply }: QueuePlan): void {
   if (needsApply) throw unapplied(job, needsApply);
 }
 
-/** Jobs of one project are kept apart when they load. This finds those of another, and ones that were renamed. */
-function checkAlone(job: QueueJob, writer: QueueWriter, others: ReadonlyMap<string, Progress>): void {
-  for (const [other, { queue, levels }] of others) {
-    const target = writer.levels.find(({ name }) => [name, `public.${name}`].some((key) => Object.hasOwn(levels, key)));
-    const drains = queue && writer.aliases.includes(queue.table);
-    if (!drains && !target) continue;
-    throw badJob(
-      `the job "${other}" already ${drains ? `drains "${queue.table}"` : `writes to "${target?.name}"`}`,
-      `Give each its own. If "${other}" is no more, or is now "${job.name}", rename or delete its row in tidemark.progress.`,
-    );
-  }
+/** A queue job matched to its tables and its stored progress. Nothing has been written. */
+export interface QueueInspection {
+  readonly job: QueueJob;
+  readonly writer: QueueWriter;
+  readonly stored: Progress | undefined;
+  readonly plan: QueuePlan;
+  readonly survey: Survey;
+  readonly ownership: JobOwnership;
+}
+
+export async function inspectQueue(engine: JobEngine, job: QueueJob): Promise<QueueInspection> {
+  // Progress comes first: if another runner then sets the job up, the tables are newer than it, and never older.
+  const stored = await engine.progress(job.name);
+  const writer = await bindQueue(engine, job);
+  const plan = planQueue(job, writer, stored);
+  const ownership = engine.ownership as JobOwnership;
+  const survey = await surveyTables(ownership, { job, writer, stored, isChanged: plan.changes.length > 0 });
+  return { job, writer, stored, plan, survey, ownership };
+}
+
+/** The job as it would stand after `apply --adopt`. */
+export async function previewQueue(own: JobEngine, job: QueueJob): Promise<QueueInspection & Candidate> {
+  const { engine, predecessor } = await withPredecessor(own, job);
+  const inspection = await inspectQueue(engine, job);
+  return { ...inspection, ownership: own.ownership as JobOwnership, predecessor, rewrites: false };
 }
 
 /** Carries out a plan, under the job's lock. */
 export async function setUp(
-  job: QueueJob,
-  writer: QueueWriter,
+  inspection: QueueInspection,
   turn: QueueTurn,
-  ddl: readonly string[],
   now: number,
+  isAdopting: boolean,
 ): Promise<void> {
-  checkAlone(job, writer, await turn.others());
+  const { writer, plan, survey, ownership } = inspection;
+  await takeTables(ownership.owners, turn, inspection, survey, isAdopting);
   const stored = turn.progress;
   for (const level of writer.levels) if (level.exists && !stored?.levels[level.name]) await turn.checkAdopted(level);
-  await turn.alter(ddl);
+  await turn.alter(plan.ddl);
   const progress = stored ?? newProgress(now);
   const names = writer.levels.map(({ name }) => name);
   const known = [...(progress.queue?.retired ?? []), ...Object.keys(progress.levels)];
@@ -142,5 +163,6 @@ export async function setUp(
     ]),
   );
   progress.pending = ["tick"];
+  recordTables(progress, survey);
   turn.save(progress);
 }

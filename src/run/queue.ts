@@ -7,10 +7,12 @@ import { countersOf, recordPass } from "../plan/record.js";
 import { ClockReading } from "../time/clock.js";
 import type { Moment } from "../time/moment.js";
 import type { ApplyReport } from "./apply.js";
+import { type Adopted, adopt, previewAdoption } from "./ownership/adopt.js";
+import { refuseContested } from "./ownership/survey.js";
 import { durationOf, newPass, type PassRequest, type PassState } from "./pass.js";
 import type { PlanReport } from "./plan.js";
 import { changedMeanwhile, planningTime, type PrepareOptions } from "./prepare.js";
-import { bindQueue, planQueue, type QueuePlan, refuseUnapplied, revisionOf, setUp } from "./queue-setup.js";
+import { inspectQueue, previewQueue, type QueuePlan, refuseUnapplied, revisionOf, setUp } from "./queue-setup.js";
 import { type PassReport, reportPass } from "./report.js";
 import { RERUN_WAIT_MS } from "./rerun.js";
 import { Runner } from "./runner.js";
@@ -46,20 +48,29 @@ export class QueueRunner extends Runner {
   plan(moment: Moment | undefined): Promise<PlanReport> {
     return this.read(async () => {
       const { engine, job } = this;
-      const writer = await bindQueue(engine, job);
-      const { needsApply: _, ...plan } = planQueue(job, writer, await engine.progress(job.name));
+      const candidate = await previewQueue(engine, job);
+      const { writer } = candidate;
+      const { needsApply: _, ...plan } = candidate.plan;
+      const adopted = await previewAdoption(candidate.ownership, candidate);
       const sql = writer.explain(planningTime(moment, writer.zone, await engine.now()));
       const target = writer.levels.map(({ name }) => name).join(", ");
       const note = `Rows of ${writer.table} are deleted as they are counted, ${job.queue.batchSize} at a time.`;
-      return { ...plan, notes: [note, ...plan.notes], writes: [{ kind: "tick", target, spans: [], spared: [], sql }] };
+      return {
+        ...plan,
+        adoptions: adopted.adoptions,
+        notes: [note, ...adopted.notes, ...plan.notes],
+        writes: [{ kind: "tick", target, spans: [], spared: [], sql }],
+      };
     });
   }
 
-  apply(now: Moment | undefined): Promise<ApplyReport & { passes: PassReport[] }> {
+  async apply(now: Moment | undefined, isAdopting: boolean): Promise<ApplyReport & { passes: PassReport[] }> {
+    const adopted = isAdopting ? await this.write(() => this.#adopt()) : { adoptions: [], notes: [] };
     return this.write(async () => {
       this.forget();
-      const { needsApply: _, ...report } = await this.#setUp({ now, waitMs: RERUN_WAIT_MS }, true);
-      return { ...report, passes: [] };
+      const apply = { adopt: isAdopting, trustHistory: false };
+      const { needsApply: _, ...report } = await this.#setUp({ now, apply, waitMs: RERUN_WAIT_MS });
+      return { ...report, adoptions: adopted.adoptions, notes: [...adopted.notes, ...report.notes], passes: [] };
     });
   }
 
@@ -82,21 +93,25 @@ export class QueueRunner extends Runner {
     }
   }
 
-  async #setUp({ now, waitMs }: PrepareOptions, mayChange: boolean): Promise<QueuePlan> {
+  async #adopt(): Promise<Adopted> {
+    const candidate = await previewQueue(this.engine, this.job);
+    return adopt(this.engine, candidate.ownership, candidate, RERUN_WAIT_MS);
+  }
+
+  async #setUp({ now, apply, waitMs }: PrepareOptions): Promise<QueuePlan> {
     const { engine, job } = this;
-    // Progress comes first: if another runner then sets the job up, the tables are newer than it, and never older.
-    const stored = await engine.progress(job.name);
-    const writer = await bindQueue(engine, job);
-    const plan = planQueue(job, writer, stored);
-    if (!mayChange) refuseUnapplied(plan);
-    if (stored?.queue?.deadLetterTable === writer.deadLetters && plan.changes.length + plan.ddl.length === 0) {
+    const inspection = await inspectQueue(engine, job);
+    const { writer, stored, plan, survey } = inspection;
+    if (!apply?.adopt) refuseContested(job.name, survey.contested);
+    if (!apply) refuseUnapplied(plan);
+    if (survey.isRecorded && plan.changes.length + plan.ddl.length === 0) {
       this.#bound = { writer, revision: revisionOf(stored) };
       return plan;
     }
     const time = planningTime(now, writer.zone, await engine.now());
     await writer.turn(async (turn) => {
       if (revisionOf(turn.progress) !== revisionOf(stored)) throw changedMeanwhile();
-      await setUp(job, writer, turn, plan.ddl, time);
+      await setUp(inspection, turn, time, apply?.adopt ?? false);
     }, waitMs);
     this.#bound = { writer, revision: revisionOf(stored) + 1 };
     return plan;
@@ -107,7 +122,7 @@ export class QueueRunner extends Runner {
     if (request.isCalledOff?.() && before.pass.openedAt === undefined) return undefined;
     this.forgetInTime();
     const wasBound = this.#bound !== undefined;
-    const notes = wasBound ? [] : (await this.#setUp(request, false)).notes;
+    const notes = wasBound ? [] : (await this.#setUp(request)).notes;
     const { writer, revision } = this.#bound as Bound;
     try {
       const { progress, due, next, after } = await writer.turn(async (turn) => {

@@ -1,10 +1,11 @@
 import pLimit from "p-limit";
 import pRetry from "p-retry";
 import type { Job } from "../define/job.js";
-import type { Engine, Turn, Writer } from "../engines/engine.js";
+import type { Turn, Writer } from "../engines/engine.js";
 import { ChunkSplit, describeError, describeErrorPrivately, hasCode } from "../errors.js";
 import { definitionChange } from "../plan/definition.js";
 import { dueAt } from "../plan/open.js";
+import { hasSameTables, unlessVacant } from "../plan/ownership.js";
 import { copyProgress, type Kind, type Progress } from "../plan/progress.js";
 import { recordPass } from "../plan/record.js";
 import { ClockReading } from "../time/clock.js";
@@ -15,6 +16,7 @@ import { Paces } from "./chunks.js";
 import type { RunEvents } from "./events.js";
 import type { Door, Gate } from "./gate.js";
 import { retryWhileLocked } from "./lock-retry.js";
+import type { JobEngine } from "./ownership/job-engine.js";
 import { durationOf, newPass, type PassRequest, type PassState } from "./pass.js";
 import { changedMeanwhile, planningTime, prepare, type Prepared, type PrepareOptions } from "./prepare.js";
 import { type PassReport, reportPass } from "./report.js";
@@ -35,7 +37,7 @@ class CalledOff extends Error {}
 /** Runs one job's passes. */
 export class Runner {
   readonly job: Job;
-  readonly engine: Engine;
+  readonly engine: JobEngine;
   readonly events: RunEvents;
   readonly #door: Door;
   readonly #queue = pLimit(1);
@@ -45,7 +47,7 @@ export class Runner {
   /** As of the last turn. */
   #seen: { writer: Writer; progress: Progress; now: number; clock: ClockReading; due: Map<Kind, number> } | undefined;
 
-  constructor(job: Job, engine: Engine, events: RunEvents, gate: Gate) {
+  constructor(job: Job, engine: JobEngine, events: RunEvents, gate: Gate) {
     this.job = job;
     this.engine = engine;
     this.events = events;
@@ -192,6 +194,8 @@ export class Runner {
           const progress = turn.progress && copyProgress(turn.progress);
           if (
             !progress ||
+            !unlessVacant(progress) ||
+            !hasSameTables(progress, prepared) ||
             definitionChange(writer, progress).summary.length > 0 ||
             progress.rebuilding?.suffix !== prepared.rebuilding?.suffix
           ) {

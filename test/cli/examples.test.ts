@@ -142,6 +142,7 @@ describe.for([postgres, dorisDouble])("on $name", (database) => {
     const connections = { [connection ?? "default"]: source.connection, default: target.connection };
     const tidemark = await createTidemark({ connections, jobs: [definition] });
     onTestFinished(() => tidemark.close());
+    if (isQueue) await tidemark.apply();
     await succeeds(tidemark.run());
     expect(expected).not.toEqual([]);
     expect(await target.query(stored)).toEqual(expected);

@@ -1,6 +1,6 @@
 import { avg, count } from "tidemark";
 import { expect, test } from "vitest";
-import { at, expectClean, rollup, run } from "../support/world.js";
+import { adopt, at, expectClean, rollup, run } from "../support/world.js";
 
 export function adoption(database) {
   async function inherited(options = {}) {
@@ -20,8 +20,8 @@ export function adoption(database) {
 
   test("an existing target is corrected back to the horizon, and the levels above get all its history", async () => {
     const { db, tidemark } = await inherited({ levels: { "1mo": "e_1mo" } });
-    const [tick] = await run(tidemark, "10:00");
-    expect(tick.notes).toEqual([expect.stringContaining("adopted")]);
+    expect((await adopt(tidemark)).notes).toContainEqual(expect.stringContaining("adopted"));
+    await run(tidemark, "10:00");
     expect(await db.rows("e_1m")).toEqual([
       "02-01 00:00 5 50",
       "03-02 08:00 2 3",
@@ -70,7 +70,9 @@ export function adoption(database) {
     await db.table("e_1d", { ts: "time", n: "bigint" }, "ts");
     await db.insert("e_1d", ["03-01", 100], ["03-08", 40]);
     await db.insert("e", "03-08 20:00=1", "03-09 09:00=1");
-    await run(await db.tidemark(rollup({ measures: { n: count() }, levels: { "1d": "e_1d" } })), "10:00");
+    const tidemark = await db.tidemark(rollup({ measures: { n: count() }, levels: { "1d": "e_1d" } }));
+    await adopt(tidemark);
+    await run(tidemark, "10:00");
     expect(await db.rows("e_1d", "ts, n")).toEqual(["03-01 00:00 100", "03-08 00:00 40", "03-09 00:00 1"]);
   });
 

@@ -6,6 +6,7 @@ import { changes } from "./changes.js";
 import { horizon } from "./horizon.js";
 import { levels } from "./levels.js";
 import { measures } from "./measures.js";
+import { ownership } from "./ownership.js";
 import { passes } from "./passes.js";
 import { refusals } from "./refusals.js";
 import { repairs } from "./repairs.js";
@@ -20,6 +21,7 @@ export function conformance(database: Database) {
       passes,
       horizon,
       adoption,
+      ownership,
       repairs,
       measures,
       levels,

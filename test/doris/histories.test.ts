@@ -127,6 +127,8 @@ async function history(seed, onEnd) {
     } else if (extra === 2) {
       await settle();
       await rows("CREATE DATABASE IF NOT EXISTS tidemark; DROP TABLE IF EXISTS tidemark.jobs");
+      const adopt = () => pick(runners).apply({ now, adopt: true });
+      while (((await adopt().catch(() => undefined))?.jobs.length ?? 0) === 0) await sleep(1);
     }
   }
   isStormy = false;

@@ -227,25 +227,30 @@ describe.skipIf(!mariadbUrl).each(TARGETS)("a takeover, on $target", ({ tables }
 });
 
 describe.skipIf(!mariadbUrl)("a dropped state table", () => {
+  async function adoptAndRun(tidemark) {
+    expect((await tidemark.apply({ now: at("10:02"), adopt: true })).errors).toBeUndefined();
+    expectSuccess(await tidemark.run({ now: at("10:02") }));
+  }
+
   test.for(["DROP TABLE tidemark.jobs", "DROP DATABASE tidemark", "TRUNCATE TABLE tidemark.jobs"])(
-    "has the target adopted again: %s",
+    "has the target refused until it is adopted again: %s",
     async (statement) => {
       const { rows, tidemark, insert, expectEqualToSource } = await running();
       await insert(["03-01 08:00:00", "old", 1]);
       await rows(statement);
-      const result = await tidemark.run({ now: at("10:02") });
-      expectSuccess(result);
-      expect(JSON.stringify(result)).toContain("adopted");
+      expect((await tidemark.run({ now: at("10:02") })).passes[0].error).toContain("--adopt");
+      await adoptAndRun(tidemark);
       await expectEqualToSource();
     },
   );
 
-  test("in the middle of a turn fails only that try", async () => {
-    const { doris, rows, tick, expectEqualToSource } = await running();
+  test("in the middle of a turn loses nothing", async () => {
+    const { doris, rows, tick, tidemark, expectEqualToSource } = await running();
     const delayed = gate();
     void doris.once(DATA_LOAD, { hold: { start: delayed } });
     void delayed.reached.then(() => rows("DROP TABLE tidemark.jobs")).then(delayed.release);
-    expect((await tick()).outcome).toBe("success");
+    expect((await tick()).error).toContain("--adopt");
+    await adoptAndRun(tidemark);
     await expectEqualToSource();
   });
 
@@ -257,7 +262,7 @@ describe.skipIf(!mariadbUrl)("a dropped state table", () => {
     await slow.reached;
     await rows("DROP TABLE tidemark.jobs");
     await insert(["10:00:40", "a", 16]);
-    expectSuccess(await (await open()).run({ now: at("10:02") }));
+    await adoptAndRun(await open());
     slow.release();
     expect(await stale).toBe("TRANSIENT");
     await expectEqualToSource();
@@ -267,7 +272,7 @@ describe.skipIf(!mariadbUrl)("a dropped state table", () => {
     const { doris, rows, tidemark, expectEqualToSource } = await running();
     await rows("DROP TABLE tidemark.jobs");
     doris.clock.advance(-3_600_000);
-    expectSuccess(await tidemark.run({ now: at("10:02") }));
+    await adoptAndRun(tidemark);
     await expectEqualToSource();
   });
 

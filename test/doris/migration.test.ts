@@ -32,12 +32,18 @@ describe.skipIf(!mariadbUrl)("moving from CREATE JOB", () => {
       await createJiti(file, { virtualModules: { tidemark: api } }).import(file, { default: true }),
     );
     let result;
-    const sent = await sentDuring(doris, async () => (result = await tidemark.run({ now: at("10:22") })));
+    const sent = await sentDuring(doris, async () => {
+      const { jobs } = await tidemark.apply({ now: at("10:22"), adopt: true });
+      expect(await rows(`SELECT ge_time, biz_count FROM ${jobs[0].adoptions[0].savedIn} ORDER BY 1`)).toEqual(tooLow);
+      result = await tidemark.run({ now: at("10:22") });
+    });
 
     expectSuccess(result);
     expect(await stored()).toEqual(right);
     expect(result.passes.reduce((sum, { rowsWritten }) => sum + rowsWritten, 0)).toBe(tooLow.length);
-    expect(sent.filter(({ kind, table }) => /^(alter|create|drop)/.test(kind) && table?.startsWith("dw."))).toEqual([]);
+    expect(sent.filter(({ kind, table }) => /^(alter|create|drop)/.test(kind) && table === "dw.target_table")).toEqual(
+      [],
+    );
     expect(await rows("SHOW CREATE TABLE target_table")).toEqual(shape);
   });
 });

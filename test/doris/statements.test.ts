@@ -67,7 +67,7 @@ describe.skipIf(!mariadbUrl)("the statements sent to Doris", () => {
   });
 
   test("recovery from faults", async () => {
-    const { doris, rows, tick, engine, insert, writerOn } = await running();
+    const { doris, rows, tick, tidemark, engine, insert, writerOn } = await running();
     const sent = await sentDuring(doris, async () => {
       void doris.once(DATA_LOAD, { cut: "reply" });
       await tick();
@@ -78,6 +78,7 @@ describe.skipIf(!mariadbUrl)("the statements sent to Doris", () => {
       await tick("10:03");
       await rows("DROP TABLE tidemark.jobs");
       await (await writerOn(engine())).turn((turn) => turn.alter(["SYNC"]), 0);
+      await tidemark.apply({ now: at("10:03"), adopt: true });
       await insert(["10:03:10", "a", 1]);
       void doris.once(DATA_LOAD, { fail: "Insert has filtered data in strict mode" });
       await tick("10:04");
@@ -142,6 +143,7 @@ FROM events WHERE ${inSpan("ts")}`;
     const tidemark = await open(
       defineSync({ name: "copy", source: { ...source, ...unit }, target: "copy", ...options }),
     );
+    await tidemark.apply({ now, adopt: true });
     const sent = await sentDuring(doris, async () => expectSuccess(await tidemark.run({ kind: "tick", now })));
     expect(await rows("SELECT v FROM copy")).toEqual([["1"]]);
     await expectSnapshot(name, sent, /^(CREATE|INSERT|DELETE|TRUNCATE)(?! \D*`tidemark`)|AS fault/);

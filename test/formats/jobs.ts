@@ -12,7 +12,7 @@ import {
 
 const source = { table: "e", timeColumn: "ts" };
 
-/** The jobs that wrote format-1.sql. Changing one would hide a changed hash, so they stay as they are. */
+/** The jobs that wrote format-1.sql and format-2.sql. Changing one would hide a changed hash, so they stay as they are. */
 export default [
   defineRollup({
     name: "measured",
@@ -53,3 +53,13 @@ export default [
     rollups: [{ target: "queued_1m", measures: { n: count() } }],
   }),
 ];
+
+/** The job that wrote format-1-doris.sql. */
+export const dorisJob = defineRollup({
+  name: "e",
+  source: { ...source, timeZone: "UTC" },
+  target: "e_1m",
+  measures: { n: count(), s: sum("v") },
+  levels: { "1mo": "e_1mo" },
+  rollingViews: { "3m": "e_3m" },
+});

@@ -42,9 +42,9 @@ export default defineRollup({
       [
         "source.retention",
         "tidemark plan minute_counts",
-        "tidemark run minute_counts",
         "PAUSE JOB WHERE jobname = 'minute_counts';",
-        "tidemark verify minute_counts --repair",
+        "tidemark apply minute_counts --adopt",
+        "tidemark run minute_counts",
         "tidemark start",
         "DROP JOB WHERE jobname = 'minute_counts';",
       ].map((command) => expect.stringContaining(command)),

@@ -127,6 +127,7 @@ describe.each([postgres, embedded()])("a queue on $name", (database) => {
     const [plan] = (await tidemark.plan()).jobs;
     expect([plan.ddl.length, plan.writes[0].sql]).toEqual([2, expect.stringContaining("DELETE FROM")]);
     expect(await world.tables()).toEqual(["q"]);
+    await tidemark.apply({ now: at("10:01") });
     expect(await run(tidemark, "10:01:10")).toMatchObject([{ kind: "tick", rowsWritten: 1 }]);
     await add("('2025-03-10 10:00', 2)");
     expect(await run(tidemark, "10:01:50")).toEqual([]);
@@ -194,8 +195,8 @@ describe.each([postgres, embedded()])("a queue on $name", (database) => {
     await expect(world.tidemark(queue(), sameQueue)).rejects.toThrow(/the queue "q" is used more than once/);
     await expect(world.tidemark(queue(), sameTarget)).rejects.toThrow(/the target "q_1m" is used more than once/);
     await drain(await world.tidemark(queue()));
-    expect(await failure(await world.tidemark(sameQueue))).toContain('the job "q" already drains');
-    expect(await failure(await world.tidemark(sameTarget))).toContain('the job "q" already writes');
+    expect(await failure(await world.tidemark(sameQueue))).toContain('the queue "q" belongs to the job "q"');
+    expect(await failure(await world.tidemark(sameTarget))).toContain('the target "q_1m" belongs to the job "q"');
   });
 
   it("refuses what cannot be merged by name, before anything is written", async () => {

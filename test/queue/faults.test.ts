@@ -58,10 +58,12 @@ describe.skipIf(!postgres.available)("a queue on a server", () => {
     await world.sql(
       "CREATE FUNCTION tried() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('tries'); RETURN NULL; END $$",
     );
-    await world.sql("CREATE TRIGGER tried BEFORE DELETE ON q EXECUTE FUNCTION tried()");
-    await drain(
-      await world.tidemark(queue({ batchSize: 100_000, rollup: { measures: { n: count(), s: sum(sql`v::int`) } } })),
+    const tidemark = await world.tidemark(
+      queue({ batchSize: 100_000, rollup: { measures: { n: count(), s: sum(sql`v::int`) } } }),
     );
+    await tidemark.apply();
+    await world.sql("CREATE TRIGGER tried BEFORE INSERT ON q_1m EXECUTE FUNCTION tried()");
+    await drain(tidemark);
     expect([await world.rows("q_1m"), await world.rows("q_dead_letters", "data ->> 'v'")]).toEqual([
       ["10:00 99999 99999"],
       ["x"],
@@ -149,6 +151,7 @@ describe.skipIf(!postgres.available)("a queue on a server", () => {
   test("goes on at once after a tick that was stopped early", async () => {
     const world = await open(5);
     const tidemark = await world.tidemark(queue({ batchSize: 2, schedule: "0 0 1 1 *" }));
+    await tidemark.apply();
     expect((await tidemark.run({ maxDuration: "0s" })).passes).toMatchObject([{ unfinished: true }]);
     expect([await world.rows("q_1m"), (await tidemark.status()).jobs[0].state]).toEqual([["10:00 2 3"], "catching up"]);
     await tidemark.run();
@@ -162,6 +165,7 @@ describe.skipIf(!postgres.available)("a queue on a server", () => {
       CREATE TABLE q1 PARTITION OF q FOR VALUES IN (1); CREATE TABLE q2 PARTITION OF q DEFAULT;
       INSERT INTO q SELECT '2025-03-10 10:00Z', unnest(ARRAY[1, 1, 1, 8])`);
     const tidemark = await world.tidemark(queue({ batchSize: 2 }));
+    await tidemark.apply();
     await tidemark.run({ maxDuration: "0s" });
     await admin.query("ALTER TABLE q DETACH PARTITION q1");
     await drain(tidemark);
@@ -231,6 +235,7 @@ describe.skipIf(!postgres.available)("a queue on a server", () => {
       metrics: { listen: "127.0.0.1:0" },
     });
     onTestFinished(() => tidemark.close());
+    await tidemark.apply();
     const { url } = await tidemark.start();
     const metrics = async () => (await fetch(new URL("/metrics", url))).text();
     await expect.poll(metrics, PATIENTLY).toContain('tidemark_queue_rows_total{rollup="q"} 2');

@@ -1,6 +1,6 @@
 import pg from "pg";
 import { count, defineQueueRollup, sum } from "tidemark";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { succeeds } from "../support/world.js";
 
 /** Drains `q(ts, v)` into `q_1m(ts, n, s)`. `rollup` changes that one rollup. */
@@ -13,13 +13,20 @@ export function queue({ source, rollup, ...options }: any = {}) {
   });
 }
 
+/** Applies a job that has never been applied, and returns the error of that, if any. */
+async function applyIfNew(tidemark) {
+  const [status] = (await tidemark.status()).jobs;
+  return status?.queue ? undefined : (await tidemark.apply()).errors?.[0].error;
+}
+
 export async function drain(tidemark) {
+  expect(await applyIfNew(tidemark)).toBeUndefined();
   return (await succeeds(tidemark.run({ kind: "tick" })))[0];
 }
 
-/** The error of a tick that must fail. */
+/** The error of a first apply, or else of a tick, that must fail. */
 export async function failure(tidemark) {
-  return (await tidemark.run({ kind: "tick" })).passes[0].error;
+  return (await applyIfNew(tidemark)) ?? (await tidemark.run({ kind: "tick" })).passes[0].error;
 }
 
 export async function connect(url) {

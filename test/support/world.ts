@@ -141,6 +141,20 @@ export function run(tidemark, now, kind?: string) {
   return succeeds(tidemark.run({ now: at(now), kind }));
 }
 
+/** The error of a run that must be refused. */
+export async function refusal(tidemark, now = "10:00") {
+  const { passes } = await tidemark.run({ now: at(now) });
+  expect(passes).toMatchObject([{ outcome: "failure", errorCode: "BAD_JOB" }]);
+  return passes[0].error;
+}
+
+/** Runs `apply --adopt`, and returns the report of the first job. */
+export async function adopt(tidemark, now = "10:00", options = {}) {
+  const { jobs, errors } = await tidemark.apply({ now: at(now), adopt: true, ...options });
+  expect(errors).toBeUndefined();
+  return jobs[0];
+}
+
 export async function expectClean(tidemark, options = {}) {
   const { levels, errors } = await tidemark.verify(options);
   expect(errors).toBeUndefined();

@@ -311,6 +311,8 @@ describe.skipIf(!postgres.available)("with other clients", () => {
     await expect((await db.tidemark(job)).apply({ trustHistory: true })).rejects.toThrow(
       /--trust-history does not go with/,
     );
+    const [{ savedIn }] = (await (await db.tidemark(job)).apply({ adopt: true })).jobs[0].adoptions;
+    expect(await db.rows(savedIn)).toEqual(["10:00 9 9"]);
     const tidemark = await start(db, job);
     await db.insert("e", [ten + 1, 2], [ten + 60_000, 4]);
     await tick(tidemark);

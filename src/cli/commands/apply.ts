@@ -9,7 +9,8 @@ export function applyCommand(): Command {
   return new Command("apply")
     .description("create what is missing, and follow changed definitions")
     .argument("[job...]", "default: all")
-    .option("--trust-history", "take an adopted target's old rows as right")
+    .option("--adopt", "take tables that have rows or another owner, saving the rows that would change")
+    .option("--trust-history", "adopt, and take the target's old rows as right")
     .addOption(nowOption())
     .action(async (jobs: string[], options: ApplyOptions, command: Command) => {
       const result = await call(command, (app) => app.apply({ ...options, jobs }));

@@ -5,6 +5,7 @@ import { parseAddress } from "../mysql-wire/address.js";
 import { contain } from "../sql/render.js";
 import { Client } from "./client.js";
 import { dorisDialect } from "./dialect.js";
+import { dorisOwners } from "./owners.js";
 import { dorisRemote } from "./remote.js";
 import { STATE_DATABASE, StateTable } from "./state.js";
 import { StreamLoader } from "./stream-load.js";
@@ -35,6 +36,7 @@ export function createDorisEngine(options: ConnectionOptions & { url: string }):
       }),
     writer: (job, writerOptions) =>
       dorisWriter({ client, state, turns, placement: options, streamLoader }, job, writerOptions),
+    owners: dorisOwners({ client, state, turns, placement: options }),
     remote: async () => dorisRemote(client, () => state.now()),
     async sql(text) {
       // Doris runs every statement in a batch, whatever the client's flags say.

@@ -11,6 +11,7 @@ import { type StagedSlice, stagedReader } from "../sql/scratch.js";
 import { stagingOf } from "../sql/stages.js";
 import { isKeyless, probedBucket, probingBuckets } from "../sql/sync-compare.js";
 import { splitReader } from "../transfer/stream.js";
+import { dorisAdoption } from "./adoption.js";
 import { DorisCatalog } from "./catalog.js";
 import type { Client, Settings } from "./client.js";
 import { createDatabase, FENCE, type Placement, viewStatements } from "./ddl.js";
@@ -138,6 +139,10 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
         return comparison;
       },
       begin: async (progress) => lease.begin(progress),
+      reserve(progress) {
+        lease.begin(progress);
+        return lease.hold();
+      },
       save: (progress) => lease.save(progress),
       replace: async (slice) => ({ rows: await stage(slice, write) }),
       alter: (statements) => alter(lease, statements),
@@ -149,6 +154,8 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
   return {
     ...stagedReader(reader, scratch.stager()),
     ...{ job, zone, levels, since: bound.since },
+    sourceTable: bound.source.table.name,
+    adoption: dorisAdoption(client, bound, settings, scratch.stager()),
     missing: levels.filter(({ existing }) => !existing),
     notes: [
       ...bound.notes,

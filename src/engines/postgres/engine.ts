@@ -4,6 +4,7 @@ import { QUOTING } from "./dialect.js";
 import { ask, type Driver, rowsOf } from "./driver.js";
 import { givingWay } from "./give-way.js";
 import { JobLocks } from "./lock.js";
+import { postgresOwners } from "./owners.js";
 import { CLOCK } from "./session.js";
 import { readProgress } from "./state.js";
 import { createWriter } from "./writer.js";
@@ -26,6 +27,7 @@ export function createPostgresEngine(plain: Driver): Engine {
     },
     writer: (job, options) => createWriter(driver, locks, job, options),
     queue: async (job) => (await import("./queue/writer.js")).createQueueWriter(driver, locks, job),
+    owners: postgresOwners(driver, locks),
     remote: async () => (await import("./remote.js")).postgresRemote(driver),
     hasOneConnection: driver.lanes === 1,
     sql: (text) =>

@@ -8,6 +8,7 @@ import type { BoundTables } from "../sql/layout.js";
 import { probeAll, type Query, sqlReader } from "../sql/reader.js";
 import { stagedReader } from "../sql/scratch.js";
 import { stagingOf } from "../sql/stages.js";
+import { postgresAdoption } from "./adoption.js";
 import { PostgresCatalog, type PostgresTable, readServer, type Server } from "./catalog.js";
 import { Citus } from "./citus.js";
 import { postgresDialect } from "./dialect.js";
@@ -20,6 +21,7 @@ import { loadVacant, transferTo } from "./load.js";
 import type { Hold, JobLocks } from "./lock.js";
 import { hashKeys, isEntryTooLong } from "./long-keys.js";
 import { rounds } from "./merge.js";
+import { lockTables } from "./owners.js";
 import { postgresImporter } from "./portable.js";
 import { withHashedSets } from "./raw-sets.js";
 import { replaced, replaceStatement } from "./replace.js";
@@ -100,6 +102,8 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
       schema.checkComparable();
       return outside.compare(slice);
     },
+    sourceTable: bound.source.table.name,
+    adoption: postgresAdoption(driver, xid.tracking ? tables : bound, scratch),
     missing: bound.levels.filter(({ existing }) => !existing),
     notes: [...bound.notes, ...roundingNotes(bound), ...schema.notes],
     keyColumns: bound.levels[0].keys.map(({ name }) => name),
@@ -173,6 +177,7 @@ function createTurn(
     // The writes and the last save commit together, so nothing needs saving before them.
     begin: async () => {},
     save: async (progress) => hold.save(progress),
+    lockTables: (written, read) => lockTables(query, written, read),
     async replace(slice) {
       const parts = await inLanes(slice, write);
       // Lanes come after the newest part of a history has been written, so they seldom move an anchor.

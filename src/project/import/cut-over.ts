@@ -12,10 +12,10 @@ export function cutOverSteps({ name, oldName, source, target }: Rollup, file: st
   return [
     `If old rows are purged from ${source.table}, set source.retention in ${file}, so that their buckets are kept.`,
     ...(source.timeUnit === undefined ? [] : [checkZone]),
-    `See what will run, without writing anything: tidemark plan ${name}`,
-    `Adopt ${table} without altering it, and repair its history: tidemark run ${name}`,
+    `See what will run, and how many rows of ${table} would change, without writing anything: tidemark plan ${name}`,
     `Pause the old job in Doris: PAUSE JOB ${oldJob}`,
-    `Repair what the old job wrote in the meantime: tidemark verify ${name} --repair`,
+    `Adopt ${table} without altering it, and save the rows that will change: tidemark apply ${name} --adopt`,
+    `Catch up, and repair its history: tidemark run ${name}`,
     `Keep ${table} up to date: tidemark start`,
     `Once you are satisfied, drop the old job in Doris: DROP JOB ${oldJob}`,
   ].map((step) => printable(step));

@@ -53,6 +53,7 @@ export interface View {
   name: string;
   definedIn: string | undefined;
   query: Query;
+  text: string;
   columnNames: string[] | undefined;
   columns: Column[];
 }

@@ -91,7 +91,9 @@ function parseView(t: Tokens, path: string[], mode: "create" | "keep" | "replace
   const columnNames = t.at("(") ? t.names() : undefined;
   parseComment(t);
   t.expect("as");
+  const { start } = t.peek();
   const query = parseQuery(t);
+  const text = t.since(start);
   return ddl(mode === "alter" ? "alter view" : "create view", path, (execution) => {
     const { cluster, session } = execution;
     const columns = renamed(plan(query, session), columnNames).columns.map((column) => ({ ...column, nullable: true }));
@@ -103,7 +105,15 @@ function parseView(t: Tokens, path: string[], mode: "create" | "keep" | "replace
     }
     const replaces = (mode === "replace" || mode === "alter") && database.get(place.name)?.kind === "view";
     if (replaces || vacancy(execution, path, mode === "keep")) {
-      database.set(place.name, { ...place, kind: "view", definedIn: session.database, query, columnNames, columns });
+      database.set(place.name, {
+        ...place,
+        kind: "view",
+        definedIn: session.database,
+        query,
+        text,
+        columnNames,
+        columns,
+      });
     }
   });
 }

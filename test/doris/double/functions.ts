@@ -151,6 +151,7 @@ export const SCALARS: Record<string, Entry> = {
   regexp_replace: same("REGEXP_REPLACE", 3, 3, VARCHAR),
   lpad: same("LPAD", 3, 3, VARCHAR),
   length: same("OCTET_LENGTH", 1, 1, INT),
+  instr: same("INSTR", 2, 2, INT),
   char_length: same("CHAR_LENGTH", 1, 1, INT),
 
   now: [

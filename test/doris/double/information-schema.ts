@@ -39,6 +39,14 @@ const COLUMNS: Getters<Column & { of: Table | View; index: number }> = {
   COLUMN_COMMENT: [VARCHAR, (c) => c.comment ?? ""],
 };
 
+const createTimes = new WeakMap<Table | View, string>();
+
+/** Tests create tables faster than a real server could, so this is finer than its whole seconds. */
+function createTime(of: Table | View): string {
+  if (!createTimes.has(of)) createTimes.set(of, String(process.hrtime.bigint()));
+  return createTimes.get(of);
+}
+
 export function relation<Row>(getters: Getters<Row>, rows: Row[]): Relation {
   const entries = Object.entries(getters);
   const json = JSON.stringify(rows.map((row) => entries.map(([, [, get]]) => get(row))));
@@ -59,6 +67,7 @@ export function informationSchema(name: string, catalog: Catalog): Relation {
         {
           ...TABLES,
           TABLE_TYPE: [VARCHAR, ({ of }) => (of.kind === "view" ? "VIEW" : "BASE TABLE")],
+          CREATE_TIME: [VARCHAR, ({ of }) => createTime(of)],
           TABLE_COMMENT: [VARCHAR, ({ of }) => (of.kind === "table" && of.comment) || ""],
         },
         catalog.all().map((of) => ({ of })),

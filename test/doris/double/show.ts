@@ -121,9 +121,14 @@ export function parseShow(t: Tokens): Statement {
   if (t.accept("processlist") || t.accept("full", "processlist")) return { kind: "show processlist", run: processList };
   if (t.accept("partitions", "from")) return aboutTable("show partitions", partitions);
   if (t.accept("create", "table")) {
-    return aboutTable("show create table", (table) =>
-      texts(["Table", "Create Table"], [[table.name, createTableText(table)]]),
-    );
+    const path = t.path();
+    const run = ({ cluster, session }: Execution) => {
+      const found = cluster.catalog.get(path, session.database);
+      return found.kind === "view"
+        ? texts(["View", "Create View"], [[found.name, `CREATE VIEW \`${found.name}\` AS ${found.text}`]])
+        : texts(["Table", "Create Table"], [[found.name, createTableText(found)]]);
+    };
+    return { kind: "show create table", path, run };
   }
   if (t.accept("variables")) {
     const like = parseLike(t, "i");

@@ -40,7 +40,7 @@ DISTRIBUTED BY HASH (`k`) BUCKETS 4
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ms`, `k`, `n`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT t AS c0, k0 AS c1, e_v0 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
@@ -83,7 +83,7 @@ FROM (
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
 INSERT INTO `dw`.`days` WITH LABEL tidemark_totals_60413394_0wner_0_1 (`ms`, `k`, `n`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT t AS c0, k0 AS c1, e_v0 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
@@ -126,7 +126,7 @@ FROM (
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
 INSERT INTO `dw`.`months` WITH LABEL tidemark_totals_60413394_0wner_0_2 (`ms`, `k`, `n`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT t AS c0, k0 AS c1, e_v0 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
@@ -169,7 +169,7 @@ FROM (
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
 INSERT INTO `dw`.`ever` WITH LABEL tidemark_totals_60413394_0wner_0_3 (`k`, `n`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT k0 AS c0, e_v0 AS c1, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c2, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c3
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ k0 AS c0, e_v0 AS c1, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c2, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c3
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1

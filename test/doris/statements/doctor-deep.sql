@@ -13,7 +13,7 @@ PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequen
 INSERT INTO `tidemark_doctor_t0ken`.`t2` WITH LABEL t3 (id, k, v, seq) SELECT 1, 'a', 1, 1;
 
 INSERT INTO `tidemark_doctor_t0ken`.`t4` WITH LABEL t5
-SELECT no_rows.* FROM numbers("number" = "1") one_row
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ no_rows.* FROM numbers("number" = "1") one_row
 LEFT JOIN (SELECT * FROM `tidemark_doctor_t0ken`.`t4` LIMIT 0) no_rows ON TRUE WHERE one_row.number < 0;
 
 SELECT count(*) AS n FROM `tidemark_doctor_t0ken`.`t4`;

@@ -12,6 +12,9 @@ SHOW GRANTS;
 SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row
 LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE job_name = 'totals') job_rows ON TRUE;
 
+SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row
+LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE job_name = 'totals@dw') job_rows ON TRUE;
+
 SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
 WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'events' ORDER BY ORDINAL_POSITION;
 
@@ -34,6 +37,14 @@ WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'totals' ORDER BY ORDINAL_POSITION;
 
 SHOW CREATE TABLE `dw`.`totals`;
 
+SHOW CREATE TABLE `dw`.`events`;
+
+SELECT job_name, progress FROM `tidemark`.`jobs` WHERE progress IS NOT NULL AND (instr(progress, 'totals\"') > 0 OR instr(progress, 'events\"') > 0);
+
+SELECT 1 AS found FROM `dw`.`totals` LIMIT 1;
+
+SELECT Name, Status, ExecuteSql FROM jobs("type" = "insert") ORDER BY Name;
+
 EXPLAIN SELECT CAST(t AS DATETIME) AS t, k0 AS k0, CAST(v0 AS LARGEINT) AS v0, CAST(v1 AS LARGEINT) AS v1
 FROM (
   SELECT date_trunc(`events`.`ts`, 'minute') AS t,
@@ -45,10 +56,6 @@ FROM (
   GROUP BY 1, 2
   HAVING count(*) > 0
 ) computed;
-
-SELECT Name, Status, ExecuteSql FROM jobs("type" = "insert") ORDER BY Name;
-
-SHOW CREATE TABLE `dw`.`events`;
 
 EXPLAIN SELECT `events`.`ts` FROM `dw`.`events` WHERE `events`.`ts` >= CAST('2027-01-15 08:00:00' AS DATETIME) AND `events`.`ts` < CAST('2027-01-15 08:00:00' AS DATETIME);
 

@@ -7,6 +7,9 @@ LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE job_name = 'totals') job_rows O
 
 SELECT now(3) AS utc_now;
 
+SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row
+LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE job_name = 'totals@dw') job_rows ON TRUE;
+
 SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
 WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'events' ORDER BY ORDINAL_POSITION;
 
@@ -31,8 +34,12 @@ SHOW DATABASES;
 
 SHOW TABLES FROM `dw`;
 
+SHOW CREATE TABLE `dw`.`events`;
+
+SELECT job_name, progress FROM `tidemark`.`jobs` WHERE progress IS NOT NULL AND (instr(progress, 'totals\"') > 0 OR instr(progress, 'events\"') > 0);
+
 INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_0_0 (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, CAST(unix_timestamp() AS BIGINT) + 90 AS c5, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c6, NULL AS c7
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, CAST(unix_timestamp() AS BIGINT) + 90 AS c5, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c6, '{…}' AS c7
 FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 0;
 
@@ -54,14 +61,16 @@ PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequen
 CREATE DATABASE IF NOT EXISTS `tidemark`;
 
 INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_0_0 (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, CAST(unix_timestamp() AS BIGINT) + 90 AS c5, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c6, NULL AS c7
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, CAST(unix_timestamp() AS BIGINT) + 90 AS c5, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c6, '{…}' AS c7
 FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 0;
+
+SELECT job_name, progress FROM `tidemark`.`jobs` WHERE progress IS NOT NULL AND (instr(progress, 'totals\"') > 0);
 
 SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row
 LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals') job_rows ON TRUE;
 
-SET enable_insert_value_auto_cast = false, enable_strong_consistency_read = true, enable_materialized_view_rewrite = false, enable_dml_materialized_view_rewrite = false, query_timeout = 600, insert_timeout = 600;
+SET enable_strict_consistency_dml = false, disable_streaming_preaggregations = true, delete_without_partition = true, enable_insert_value_auto_cast = false, enable_strong_consistency_read = true, enable_materialized_view_rewrite = false, enable_dml_materialized_view_rewrite = false, query_timeout = 600, insert_timeout = 600;
 
 CREATE TABLE IF NOT EXISTS `dw`.`totals` (
   `ts` DATETIME NOT NULL,
@@ -82,7 +91,7 @@ SELECT (milliseconds_diff(min(`ts`), CAST('0001-01-01 00:00:00' AS DATETIME)) - 
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0;
 
 INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_1800000000000_0 (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, 0 AS c5, '[]' AS c6, '{…}' AS c7
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, 0 AS c5, '[]' AS c6, '{…}' AS c7
 FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 1800000000000;
 
@@ -130,7 +139,7 @@ FROM (
 GROUP BY 1;
 
 INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_1800000000000_0 (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)
-SELECT 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, CAST(unix_timestamp() AS BIGINT) + 90 AS c5, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c6, '{…}' AS c7
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 20 AS c0, 'totals' AS c1, 'holder' AS c2, 1800000000000 AS c3, '0wner' AS c4, CAST(unix_timestamp() AS BIGINT) + 90 AS c5, '[{\"database\":\"dw\",\"label\":\"tidemark_totals_60413394_0wner_0_0\"}]' AS c6, '{…}' AS c7
 FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 1800000000000;
 

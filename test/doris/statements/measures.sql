@@ -53,7 +53,7 @@ DISTRIBUTED BY HASH (`ts`) BUCKETS 4
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `failures`, `floats`, `decimals`, `mean`, `mean__sum`, `mean__count`, `low`, `high`, `last_v`, `last_v__at`, `last_f`, `last_f__at`, `last_d`, `last_d__at`, `ids`, `ids__bitmap`, `names`, `names__bitmap`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT t AS c0, e_v0 AS c1, e_v1 AS c2, e_v2 AS c3, e_v3 AS c4, e_v4 AS c5, e_v5 AS c6, e_v6 AS c7, e_v7 AS c8, e_v8 AS c9, e_v9 AS c10, e_v10 AS c11, e_v11 AS c12, e_v12 AS c13, e_v13 AS c14, e_v14 AS c15, e_v15 AS c16, e_v16 AS c17, e_v17 AS c18, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c19, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c20
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, e_v0 AS c1, e_v1 AS c2, e_v2 AS c3, e_v3 AS c4, e_v4 AS c5, e_v5 AS c6, e_v6 AS c7, e_v7 AS c8, e_v8 AS c9, e_v9 AS c10, e_v10 AS c11, e_v11 AS c12, e_v12 AS c13, e_v13 AS c14, e_v14 AS c15, e_v15 AS c16, e_v16 AS c17, e_v17 AS c18, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c19, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c20
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
@@ -108,7 +108,7 @@ FROM (
               max(CASE WHEN `events`.`v` IS NOT NULL THEN `events`.`ts` END) AS v9,
               max_by(`events`.`f`, concat(CAST(`events`.`ts` AS STRING), CAST(CAST(sign(`events`.`f`) AS LARGEINT) * coalesce(CAST(floor(log2(abs(CAST(`events`.`f` AS DOUBLE)))) + 1100 AS LARGEINT) * 72057594037927936 + CAST(abs(CAST(`events`.`f` AS DOUBLE)) / pow(2, floor(log2(abs(CAST(`events`.`f` AS DOUBLE))))) * pow(2, 54) AS BIGINT), 1000000000000000000000) + 2000000000000000000000 AS STRING))) AS v10,
               max(CASE WHEN `events`.`f` IS NOT NULL THEN `events`.`ts` END) AS v11,
-              max_by(`events`.`d`, concat(CAST(`events`.`ts` AS STRING), CASE WHEN `events`.`d` < 0 THEN concat('0', lpad(CAST(CAST(replace(CAST(`events`.`d` AS STRING), '.', '') AS LARGEINT) + 170141183460469231731687303715884105727 + 1 AS STRING), 39, '0')) ELSE concat('1', lpad(CAST(CAST(replace(CAST(`events`.`d` AS STRING), '.', '') AS LARGEINT) AS STRING), 39, '0')) END)) AS v12,
+              max_by(`events`.`d`, concat(CAST(`events`.`ts` AS STRING), CASE WHEN `events`.`d` < 0 THEN concat('0', lpad(CAST(CAST(replace(coalesce(CAST(`events`.`d` AS STRING), '0'), '.', '') AS LARGEINT) + 170141183460469231731687303715884105727 + 1 AS STRING), 39, '0')) WHEN `events`.`d` >= 0 THEN concat('1', lpad(CAST(CAST(replace(coalesce(CAST(`events`.`d` AS STRING), '0'), '.', '') AS LARGEINT) AS STRING), 39, '0')) END)) AS v12,
               max(CASE WHEN `events`.`d` IS NOT NULL THEN `events`.`ts` END) AS v13,
               bitmap_union_count(to_bitmap(CAST((CAST(`events`.`v` AS LARGEINT) + 18446744073709551616) % 18446744073709551616 AS STRING))) AS v14,
               bitmap_union(to_bitmap(CAST((CAST(`events`.`v` AS LARGEINT) + 18446744073709551616) % 18446744073709551616 AS STRING))) AS v15,
@@ -136,7 +136,7 @@ FROM (
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
 INSERT INTO `dw`.`hours` WITH LABEL tidemark_totals_60413394_0wner_0_1 (`ts`, `failures`, `floats`, `decimals`, `mean`, `mean__sum`, `mean__count`, `low`, `high`, `last_v`, `last_v__at`, `last_f`, `last_f__at`, `last_d`, `last_d__at`, `ids`, `ids__bitmap`, `names`, `names__bitmap`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT t AS c0, e_v0 AS c1, e_v1 AS c2, e_v2 AS c3, e_v3 AS c4, e_v4 AS c5, e_v5 AS c6, e_v6 AS c7, e_v7 AS c8, e_v8 AS c9, e_v9 AS c10, e_v10 AS c11, e_v11 AS c12, e_v12 AS c13, e_v13 AS c14, e_v14 AS c15, e_v15 AS c16, e_v16 AS c17, e_v17 AS c18, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c19, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c20
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, e_v0 AS c1, e_v1 AS c2, e_v2 AS c3, e_v3 AS c4, e_v4 AS c5, e_v5 AS c6, e_v6 AS c7, e_v7 AS c8, e_v8 AS c9, e_v9 AS c10, e_v10 AS c11, e_v11 AS c12, e_v12 AS c13, e_v13 AS c14, e_v14 AS c15, e_v15 AS c16, e_v16 AS c17, e_v17 AS c18, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c19, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c20
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
@@ -191,7 +191,7 @@ FROM (
               max(finer.`last_v__at`) AS v9,
               max_by(finer.`last_f`, concat(CAST(finer.`last_f__at` AS STRING), CAST(CAST(sign(finer.`last_f`) AS LARGEINT) * coalesce(CAST(floor(log2(abs(CAST(finer.`last_f` AS DOUBLE)))) + 1100 AS LARGEINT) * 72057594037927936 + CAST(abs(CAST(finer.`last_f` AS DOUBLE)) / pow(2, floor(log2(abs(CAST(finer.`last_f` AS DOUBLE))))) * pow(2, 54) AS BIGINT), 1000000000000000000000) + 2000000000000000000000 AS STRING))) AS v10,
               max(finer.`last_f__at`) AS v11,
-              max_by(finer.`last_d`, concat(CAST(finer.`last_d__at` AS STRING), CASE WHEN finer.`last_d` < 0 THEN concat('0', lpad(CAST(CAST(replace(CAST(finer.`last_d` AS STRING), '.', '') AS LARGEINT) + 170141183460469231731687303715884105727 + 1 AS STRING), 39, '0')) ELSE concat('1', lpad(CAST(CAST(replace(CAST(finer.`last_d` AS STRING), '.', '') AS LARGEINT) AS STRING), 39, '0')) END)) AS v12,
+              max_by(finer.`last_d`, concat(CAST(finer.`last_d__at` AS STRING), CASE WHEN finer.`last_d` < 0 THEN concat('0', lpad(CAST(CAST(replace(coalesce(CAST(finer.`last_d` AS STRING), '0'), '.', '') AS LARGEINT) + 170141183460469231731687303715884105727 + 1 AS STRING), 39, '0')) WHEN finer.`last_d` >= 0 THEN concat('1', lpad(CAST(CAST(replace(coalesce(CAST(finer.`last_d` AS STRING), '0'), '.', '') AS LARGEINT) AS STRING), 39, '0')) END)) AS v12,
               max(finer.`last_d__at`) AS v13,
               bitmap_union_count(finer.`ids__bitmap`) AS v14,
               bitmap_union(finer.`ids__bitmap`) AS v15,

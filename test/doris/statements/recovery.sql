@@ -1,5 +1,5 @@
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0
-SELECT no_rows.* FROM numbers("number" = "1") one_row
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ no_rows.* FROM numbers("number" = "1") one_row
 LEFT JOIN (SELECT * FROM `dw`.`totals` LIMIT 0) no_rows ON TRUE WHERE one_row.number < 0;
 
 SELECT count(*) AS written FROM `dw`.`totals`
@@ -12,7 +12,7 @@ VALUES (20, 'totals', 'waiter', 1800000000000, '0wner', 1800000000, '[]', NULL);
 SELECT max(`tidemark_epoch`) AS latest FROM `dw`.`totals`;
 
 INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_0_0
-SELECT no_rows.* FROM numbers("number" = "1") one_row
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ no_rows.* FROM numbers("number" = "1") one_row
 LEFT JOIN (SELECT * FROM `tidemark`.`jobs` LIMIT 0) no_rows ON TRUE WHERE one_row.number < 0;
 
 SELECT min(CASE WHEN n_expected > 1 THEN 0

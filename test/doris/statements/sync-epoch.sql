@@ -32,5 +32,5 @@ WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 36 AND job_name = 'c
 DELETE FROM `dw`.`copy` WHERE `ts` >= 1741600800 AND `ts` < 1741600860;
 
 INSERT INTO `dw`.`copy` WITH LABEL tidemark_copy_166b0224_0wner_1_0 (`ts`, `v`)
-SELECT `ts`, `v` FROM `dw`.`tidemark_pending_c9729e45ebc837d4`
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ `ts`, `v` FROM `dw`.`tidemark_pending_c9729e45ebc837d4`
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 36 AND job_name = 'copy' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;

@@ -13,7 +13,7 @@ DISTRIBUTED BY HASH (`ts`) BUCKETS 4
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `names`, `p95`, `top_k`, `top_v`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
-SELECT t AS c0, k0 AS c1, e_v0 AS c2, e_v1 AS c3, e_v2 AS c4, e_v3 AS c5, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c6, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c7
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, e_v1 AS c3, e_v2 AS c4, e_v3 AS c5, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c6, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c7
 FROM (
 SELECT *, CASE WHEN n_expected > 1
   OR n_stored > 1

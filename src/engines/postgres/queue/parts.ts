@@ -20,16 +20,6 @@ function family(queue: TableName, way: "down" | "up"): string {
     ) SELECT oid FROM kin)`;
 }
 
-const TABLES = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace";
-
-/** The names of all tables that share rows with the queue. */
-export async function readAliases(query: Query, queue: TableName): Promise<string[]> {
-  const rows = await query(
-    `SELECT nspname, relname FROM ${TABLES} WHERE c.oid IN ${family(queue, "down")} OR c.oid IN ${family(queue, "up")}`,
-  );
-  return rows.map(({ nspname, relname }) => nameOf({ schema: nspname as string, name: relname as string }));
-}
-
 /** The parts that may hold rows, oldest first. */
 export async function readParts(query: Query, queue: TableName): Promise<Part[]> {
   const root = tableId(queue);

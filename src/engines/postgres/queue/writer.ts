@@ -1,24 +1,25 @@
 import type { QueueJob } from "../../../define/queue-job.js";
 import { hash } from "../../../hash.js";
 import type { Level } from "../../../plan/level.js";
-import { parseProgress } from "../../../plan/progress.js";
 import { DAY } from "../../../time/duration.js";
 import { ALL_TIME } from "../../../time/span.js";
+import type { Claim } from "../../ownership.js";
 import type { QueueLevel, QueueTurn, QueueWriter } from "../../queue.js";
 import { type Query, sqlReader } from "../../sql/reader.js";
 import { PostgresCatalog } from "../catalog.js";
-import { id, literal, tableId } from "../dialect.js";
+import { id, tableId } from "../dialect.js";
 import { ask, type Driver, queryOn } from "../driver.js";
 import type { Hold, JobLocks } from "../lock.js";
+import { lockTables } from "../owners.js";
 import { missingIdentities } from "../replication.js";
 import { settings } from "../session.js";
-import { lockKey } from "../state.js";
 import { openServer } from "../writer.js";
 import { type BoundQueue, type BoundRollup, bindQueue, nameOf } from "./bind.js";
 import { cannotMerge, queueChanges } from "./ddl.js";
 import { countDeadLetters } from "./dead-letters.js";
 import { drain, type Place } from "./drain.js";
-import { readAliases, refuseDistributed } from "./parts.js";
+import { refuseDistributed } from "./parts.js";
+import { refuseSideEffect, selectSideEffect } from "./side-effects.js";
 import { drainStatement } from "./statements.js";
 
 /** Batches are cut by address, so a scan must run in that order. And the planner cannot tell how big a batch is. */
@@ -36,13 +37,16 @@ export async function createQueueWriter(driver: Driver, locks: JobLocks, job: Qu
   if (server.installed.includes("citus")) await refuseDistributed(query, table.name);
   const targets = queue.rollups.map(({ levels }) => levels[0].table);
   const identities = await missingIdentities(query, targets);
+  const sideEffect = selectSideEffect(table.name);
+  refuseSideEffect(table.name, (await query(`SELECT ${sideEffect} AS effect`))[0]?.effect);
   const configure = [settings(zone, job.timeout), MEMORY, ...SCANS.map((setting) => `SET LOCAL ${setting};`)].join(" ");
   return {
     zone,
     levels: queue.rollups.map(levelOf),
     table: nameOf(table.name),
     deadLetters: nameOf(queue.deadLetters.table),
-    aliases: await readAliases(query, table.name),
+    sourceTable: table.name,
+    claims: claimsOf(queue),
     changes: () => [...identities, ...queueChanges(queue, server)],
     explain: (now) =>
       drainStatement(queue, {
@@ -55,8 +59,23 @@ export async function createQueueWriter(driver: Driver, locks: JobLocks, job: Qu
         hasUnusableTimes: false,
       }),
     turn: (work, waitMs) =>
-      locks.hold(job.name, waitMs, { settings: configure }, (hold) => work(createTurn(queue, hold))),
+      locks.hold(job.name, waitMs, { settings: configure, read: sideEffect }, (hold) => {
+        // A foreign key or a trigger may be added while a runner is draining.
+        refuseSideEffect(table.name, hold.read);
+        return work(createTurn(queue, hold));
+      }),
   };
+}
+
+function claimsOf({ rollups, source, deadLetters }: BoundQueue): Claim[] {
+  const claims = [
+    ...rollups.map(
+      ({ levels: [{ table, existing }] }) => ({ role: "target", table, exists: Boolean(existing) }) as const,
+    ),
+    { role: "queue", table: source.table.name, exists: true } as const,
+    { role: "dead-letter table", table: deadLetters.table, exists: deadLetters.exists } as const,
+  ];
+  return claims.map((claim) => ({ ...claim, name: nameOf(claim.table) }));
 }
 
 function levelOf({ job, source, levels: [layout] }: BoundRollup): QueueLevel {
@@ -81,13 +100,7 @@ function createTurn(queue: BoundQueue, hold: Hold): QueueTurn {
   return {
     clock: hold.clock,
     progress: hold.progress,
-    async others() {
-      const rows = await query(
-        `SELECT pg_advisory_xact_lock(${lockKey("queues")});
-        SELECT job, document FROM tidemark.progress WHERE job <> ${literal(job.name)}`,
-      );
-      return new Map(rows.map((row) => [row.job as string, parseProgress(row.document as string)]));
-    },
+    lockTables: (written, read) => lockTables(query, written, read),
     async alter(statements) {
       for (const statement of statements) await query(statement);
     },

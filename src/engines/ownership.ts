@@ -1,0 +1,86 @@
+import type { Job, TableName } from "../define/job.js";
+import type { Progress } from "../plan/progress.js";
+import type { Slice } from "./engine.js";
+
+/** A name as the database resolves it, with its schema. `kind` is unset when nothing has that name yet. */
+export interface Located {
+  readonly table: TableName;
+  readonly kind: "table" | "view" | undefined;
+}
+
+/** A table or view that a job writes, or the queue that it deletes from. */
+export interface Claim {
+  readonly role: "target" | "view" | "queue" | "dead-letter table";
+  /** As progress and messages spell it. */
+  readonly name: string;
+  /** As the database resolves it. */
+  readonly table: TableName;
+  readonly exists: boolean;
+}
+
+/** Where a table's rows come from. Two connections that give the same place for a name mean the same rows. */
+export interface Place {
+  readonly id: string;
+  /** Tells apart two primaries that were cloned from one. Unset on a standby, which may follow either. */
+  readonly instance?: string | undefined;
+}
+
+/** What a database can tell about tables and their owners. It is asked at set-up, never by a steady tick. */
+export interface Owners {
+  locate(table: TableName): Promise<Located>;
+  /** The schema that a table is in, or would be created in. */
+  schemaOf(table: TableName): Promise<string>;
+  /** Every schema that has a table of exactly this name. */
+  schemasWith(name: string): Promise<string[]>;
+  hasRows(table: TableName): Promise<boolean>;
+  /** The tables that share rows with this one, as its parents or its partitions. */
+  relativesOf(table: TableName): Promise<TableName[]>;
+  /** Those of these names that exist, and all that the views among them read. */
+  beneath(tables: readonly TableName[]): Promise<TableName[]>;
+  viewQuery(view: TableName): Promise<string>;
+  placeOf(table: TableName): Promise<Place | undefined>;
+  /** By key: the stored progress that may name one of these tables. It may hold more. */
+  naming(tables: readonly TableName[]): Promise<Map<string, Progress>>;
+  /** Moves progress, and all else that is stored under its key, to a key that has none. */
+  rename(from: string, to: string, waitMs: number): Promise<void>;
+  countRows(table: TableName, timeout: number): Promise<number>;
+  /** Creates an empty table with another's columns, and with no more readers than the database insists on. */
+  createCopy(table: TableName, copy: TableName): Promise<void>;
+  copyRows(table: TableName, copy: TableName, timeout: number): Promise<void>;
+  readonly longestName: number;
+  /** Refuses a source that would lose rows without the job knowing. */
+  checkSource?(job: Job, table: TableName): Promise<void>;
+  /** Runs `work` while a read of this table holds its locks on other servers. Does nothing if it reads none. */
+  whileReadingForeign?(table: TableName, work: (clients: readonly string[]) => Promise<void>): Promise<void>;
+  /** The transactions that hold a lock on a table, with their clients' names. */
+  readersOf?(table: TableName): Promise<{ readonly transaction: string; readonly client: string }[]>;
+}
+
+/** What a writer needs to take tables that it has not written before. */
+export interface Adoption {
+  /** How many stored rows a replace of the slice would change or delete. */
+  countChanging(slice: Slice): Promise<number>;
+  /** Adds those rows to a table made by `createCopy`. */
+  copyChanging(slice: Slice, copy: TableName): Promise<void>;
+  /** Refuses one of these levels if something else still writes it, or its rows mean something else. Returns notes. */
+  check?(levels: readonly string[]): Promise<string[]>;
+}
+
+/** What a turn offers so that two jobs cannot take one table. An engine gives one of the two. */
+export interface Claiming {
+  /** Saves progress at once, where other jobs can read it, and keeps the job's lock. */
+  readonly reserve?: ((progress: Progress) => Promise<void>) | undefined;
+  /** Like `Owners.naming`. Until the turn ends, no other job starts to read what is written, or to write either. */
+  readonly lockTables?:
+    | ((written: readonly TableName[], read: readonly TableName[]) => Promise<Map<string, Progress>>)
+    | undefined;
+}
+
+/** Past this, it is cheaper to read all progress than to search each document for every name. */
+const MAX_SEARCHED_NAMES = 50;
+
+/** Texts of which a progress document holds at least one if it names one of the tables. Unset to read all. */
+export function searchTerms(tables: readonly TableName[]): string[] | undefined {
+  const terms = [...new Set(tables.map(({ name }) => `${JSON.stringify(name).slice(1, -1)}"`))];
+  return terms.length > MAX_SEARCHED_NAMES ? undefined : terms;
+}

@@ -1,0 +1,46 @@
+import type { Job, TableName } from "../../define/job.js";
+import { partsOf, type Sql } from "../../define/sql.js";
+
+const PART = String.raw`"(?:[^"]|"")+"|\x60[^\x60]+\x60|[\p{L}_][\p{L}\p{N}_$]*`;
+const PATH = String.raw`(?:${PART})(?:\s*\.\s*(?:${PART}))*`;
+const ALIAS = String.raw`(?:\s+(?:as\s+)?(?!join\b)(?:${PART}))?`;
+const FROM_LIST = new RegExp(
+  String.raw`(?:\b(?:from|join)\b|^\s*,)[\s(]*(?:only\s+)?(?=(${PATH}${ALIAS}(?:\s*,\s*${PATH}${ALIAS})*))`,
+  "giu",
+);
+const LIST_ITEM = new RegExp(String.raw`(?:^|,)\s*(${PATH})`, "giu");
+
+/** The names after FROM and JOIN. Some may be no table, such as a CTE, so the catalog has the last word. */
+export function tablesNamedIn(text: string): TableName[] {
+  const code = text.replace(/'(?:[^']|'')*'|--[^\n]*|\/\*[^]*?\*\//g, " ");
+  return [...code.matchAll(FROM_LIST)]
+    .flatMap(([, list = ""]) => [...list.matchAll(LIST_ITEM)])
+    .map(([, path = ""]) => {
+      const parts = (path.match(new RegExp(PART, "gu")) ?? []).map((part) =>
+        /^["`]/.test(part) ? part.slice(1, -1).replaceAll('""', '"') : part,
+      );
+      return { schema: parts.at(-2), name: parts.at(-1) ?? "" };
+    });
+}
+
+function textOf(piece: Sql): string {
+  return partsOf(piece)
+    .map((part) => {
+      if (part.type === "name") return part.path.map((name) => `"${name.replaceAll('"', '""')}"`).join(".");
+      return part.type === "text" ? part.text : " 0 ";
+    })
+    .join("");
+}
+
+/** The tables that a job's own SQL names, beside its source. */
+export function lookupsOf({ source, shape }: Job): TableName[] {
+  const pieces =
+    shape.type === "query"
+      ? [shape.query, ...shape.stages.map(({ query }) => query)]
+      : (shape.type === "sync" ? (shape.columns ?? []) : [...shape.dimensions, ...shape.measures]).map(
+          ({ column }) => column,
+        );
+  return [source.join, source.where, ...pieces].flatMap((piece) =>
+    typeof piece === "object" ? tablesNamedIn(textOf(piece)) : [],
+  );
+}

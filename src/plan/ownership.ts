@@ -1,0 +1,53 @@
+import { formatTableName, type TableName } from "../define/job.js";
+import { hash } from "../hash.js";
+import type { Progress } from "./progress.js";
+
+/** The part of progress that says which tables are the job's. */
+export type Holdings = Required<Pick<Progress, "tables" | "formerTables" | "source" | "reads">>;
+
+/** Progress that only reserves tables, or that went to another name, is no job's progress. */
+export function unlessVacant(progress: Progress | undefined): Progress | undefined {
+  return progress && Object.keys(progress.levels).length > 0 && !progress.successor ? progress : undefined;
+}
+
+export function hasSameTables(a: Pick<Progress, "tables">, b: Pick<Progress, "tables">): boolean {
+  const sorted = ({ tables }: typeof a): string => hash(Object.values(tables ?? {}).sort());
+  return sorted(a) === sorted(b);
+}
+
+/** Format 1 stored names as the job spelt them, so one with no schema may be in any. A queue left out only `public`. */
+function spellingsOf(progress: Progress, table: TableName): string[] {
+  const isBare = !progress.queue || table.schema === "public";
+  return [formatTableName(table), ...(isBare ? [table.name] : [])];
+}
+
+/** Whether the job writes this table or view today, or drains it. */
+export function owns(progress: Progress, table: TableName): boolean {
+  const { tables, levels, views, queue } = progress;
+  if (tables) return Object.values(tables).includes(formatTableName(table));
+  const names = [...Object.keys(levels), ...Object.keys(views ?? {}), ...(queue ? [queue.table] : [])];
+  return spellingsOf(progress, table).some((name) => names.includes(name));
+}
+
+/** Whether it did before its definition changed. */
+export function onceOwned(progress: Progress, table: TableName): boolean {
+  if (progress.formerTables?.includes(formatTableName(table))) return true;
+  const names = [...(progress.formerLevels ?? []), ...(progress.queue?.retired ?? [])];
+  const isRecorded = (name: string): boolean =>
+    progress.formerTables?.some((each) => each === name || each.endsWith(`.${name}`)) ?? false;
+  // Levels that were dropped under format 1 are known by their spelling alone.
+  return spellingsOf(progress, table).some((name) => names.includes(name) && !isRecorded(name));
+}
+
+export function drains({ queue }: Progress, table: TableName): boolean {
+  return queue !== undefined && [formatTableName(table), table.schema === "public" && table.name].includes(queue.table);
+}
+
+/** Gives up tables that another job has adopted. */
+export function release(progress: Progress, tables: readonly TableName[]): void {
+  const names = tables.map(formatTableName);
+  if (progress.claiming) progress.claiming = progress.claiming.filter((name) => !names.includes(name));
+  if (progress.queue) progress.queue = { ...progress.queue, revision: progress.queue.revision + 1 };
+  if (!progress.tables) return;
+  progress.tables = Object.fromEntries(Object.entries(progress.tables).filter(([, name]) => !names.includes(name)));
+}

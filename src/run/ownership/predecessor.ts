@@ -1,0 +1,50 @@
+import { formatTableName, type Job } from "../../define/job.js";
+import { isQueueJob } from "../../define/queue-job.js";
+import type { Writer } from "../../engines/engine.js";
+import type { QueueWriter } from "../../engines/queue.js";
+import { owns, unlessVacant } from "../../plan/ownership.js";
+import type { Progress } from "../../plan/progress.js";
+import { claimsOf } from "./claims.js";
+import type { JobEngine, JobOwnership } from "./job-engine.js";
+
+/** For a job with no progress: the key of one that had another name, the same source, and the same finest table. */
+async function findPredecessor(
+  ownership: JobOwnership,
+  job: Job,
+  writer: Writer | QueueWriter,
+): Promise<string | undefined> {
+  const key = await ownership.key();
+  const claims = await claimsOf(ownership.owners, job, writer);
+  const targets = claims.filter(({ role, exists }) => role === "target" && exists);
+  if (targets.length === 0) return undefined;
+  const isPredecessor = (progress: Progress): boolean => {
+    const [finest] = Object.entries(progress.levels);
+    if (!finest || (!unlessVacant(progress) && progress.successor !== key)) return false;
+    if (isQueueJob(job) !== (progress.queue !== undefined)) return false;
+    const shared = targets.filter(({ table }) => owns(progress, table)).map(({ name }) => name);
+    if ("deadLetters" in writer) return shared.length > 0 && progress.queue?.table === writer.table;
+    const [{ name, signature }] = writer.levels;
+    const hasSameSource = progress.source
+      ? progress.source === formatTableName(writer.sourceTable)
+      : finest[1].signature.rows === signature.rows;
+    return hasSameSource && (shared.includes(name) || shared.includes(finest[0]));
+  };
+  const others = await ownership.owners.naming(targets.map(({ table }) => table));
+  // Under format 1, each earlier name left its progress behind.
+  const lastTick = ([, { watermarks }]: [string, Progress]): number => watermarks.tick;
+  return [...others]
+    .filter(([other, progress]) => other !== key && isPredecessor(progress))
+    .sort((a, b) => lastTick(b) - lastTick(a))[0]?.[0];
+}
+
+/** The engine on the progress that `apply --adopt` would go on from. */
+export async function withPredecessor(
+  engine: JobEngine,
+  job: Job,
+): Promise<{ engine: JobEngine; predecessor: string | undefined }> {
+  const { ownership } = engine;
+  if (!ownership || (await engine.progress(job.name))) return { engine, predecessor: undefined };
+  const writer = isQueueJob(job) ? await engine.queue?.(job) : await engine.writer(job);
+  const predecessor = writer && (await findPredecessor(ownership, job, writer));
+  return { engine: predecessor === undefined ? engine : ownership.under(predecessor), predecessor };
+}

@@ -1,0 +1,188 @@
+import { isDeepStrictEqual } from "node:util";
+import { formatTableName, type Job, type TableName } from "../../define/job.js";
+import type { Writer } from "../../engines/engine.js";
+import type { Claim } from "../../engines/ownership.js";
+import type { QueueWriter } from "../../engines/queue.js";
+import { badJob, describeError, hasCode, TidemarkError } from "../../errors.js";
+import { hasSameTables, type Holdings, onceOwned, owns, unlessVacant } from "../../plan/ownership.js";
+import type { Progress } from "../../plan/progress.js";
+import { claimsOf } from "./claims.js";
+import type { JobOwnership } from "./job-engine.js";
+import {
+  isSamePlace,
+  queueIsRead,
+  readsOf,
+  refuseDrained,
+  refuseDrainedElsewhere,
+  refuseForeignLoop,
+  refuseOwnSource,
+  refuseReadByPeers,
+} from "./sources.js";
+
+/** A claim that progress does not record yet. */
+export interface NewClaim extends Claim {
+  /** The table, its parents and its partitions. */
+  readonly family: readonly TableName[];
+  /** The job wrote it under format 1. */
+  readonly isInherited: boolean;
+}
+
+/** A table that only `apply --adopt` may take. */
+export interface Contested {
+  readonly claim: Claim;
+  /** Ends the sentence "the target X …". */
+  readonly why: string;
+  /** The key of the job that has it. */
+  readonly owner?: string;
+  /** That job is still being set up, and will give way to this one. */
+  readonly isGivingWay?: boolean;
+}
+
+/** How the tables that a job names differ from those that its progress records. */
+export interface Survey {
+  readonly key: string;
+  readonly holdings: Holdings;
+  /** Progress already has these holdings, so there is nothing to check or to save. */
+  readonly isRecorded: boolean;
+  readonly claims: readonly NewClaim[];
+  /** What it reads in its targets' database, with those tables' parents and partitions. */
+  readonly reads: readonly TableName[];
+  readonly contested: readonly Contested[];
+  /** Something outside the job that would make its numbers wrong. It stops a set-up, but not a plan. */
+  readonly hazard?: TidemarkError;
+  readonly notes: readonly string[];
+}
+
+export interface Subject {
+  readonly job: Job;
+  readonly writer: Writer | QueueWriter;
+  readonly stored: Progress | undefined;
+  /** Its definition has changed, so a new source is no surprise. */
+  readonly isChanged: boolean;
+}
+
+function namesOf(tables: readonly TableName[]): string[] {
+  return [...new Set(tables.map(formatTableName))].sort();
+}
+
+function holdingsOf(claims: readonly Claim[], stored: Progress | undefined, source: string, reads: string[]): Holdings {
+  const tables = Object.fromEntries(claims.map(({ name, table }) => [name, formatTableName(table)]));
+  const known = [...(stored?.formerTables ?? []), ...Object.values(stored?.tables ?? {})];
+  const formerTables = [...new Set(known)].filter((name) => !Object.values(tables).includes(name));
+  return { tables, formerTables, source, reads };
+}
+
+function isRecordedIn(stored: Progress | undefined, { tables, source, reads }: Holdings): boolean {
+  return isDeepStrictEqual([stored?.tables, stored?.source, stored?.reads], [tables, source, reads]);
+}
+
+/** Throws for what no adoption can mend. It writes nothing. */
+export async function surveyTables(ownership: JobOwnership, subject: Subject): Promise<Survey> {
+  const { owners, source } = ownership;
+  const { job, writer, stored } = subject;
+  const key = await ownership.key();
+  const all = await claimsOf(owners, job, writer);
+  const read = await readsOf(source, writer.sourceTable);
+  const isLocal = await isSamePlace(owners, source.owners, writer.sourceTable);
+  const holdings = holdingsOf(all, stored, formatTableName(writer.sourceTable), namesOf(isLocal ? read.all : []));
+  if (isRecordedIn(stored, holdings)) {
+    return { key, holdings, isRecorded: true, claims: [], reads: [], contested: [], notes: [] };
+  }
+
+  const claims: NewClaim[] = [];
+  const isNewSource = stored?.source !== undefined && stored.source !== holdings.source;
+  for (const claim of all) {
+    const relatives = claim.exists && claim.role !== "view" ? await owners.relativesOf(claim.table) : [];
+    const family = [claim.table, ...relatives];
+    if (claim.role === "queue") await refuseReadByPeers(ownership, claim, family);
+    else if (claim.exists) await refuseOwnSource(ownership, read, claim, relatives);
+    if (claim.exists && claim.role === "target") await refuseForeignLoop(ownership, read, claim);
+    const isOwn = stored !== undefined && owns(stored, claim.table);
+    if (!isOwn || !stored.tables || claim.role === "queue") claims.push({ ...claim, family, isInherited: isOwn });
+  }
+  const reads = [...read.all];
+  for (const table of read.all) reads.push(...((await source.owners?.relativesOf(table)) ?? []));
+  if (!isLocal && source.owners && reads.length > 0) await refuseDrainedElsewhere(source.owners, reads);
+
+  const found = { key, claims, reads: isLocal && !("deadLetters" in writer) ? reads : [] };
+  const named = [...claims.flatMap(({ family }) => family), ...found.reads];
+  const contested = named.length > 0 ? findRivals(found, await owners.naming(named)) : [];
+  for (const claim of claims.filter((each) => !contested.some((rival) => rival.claim === each))) {
+    if (!claim.exists || claim.isInherited || (stored && onceOwned(stored, claim.table))) continue;
+    if (claim.role === "view") contested.push({ claim, why: "was not created by this job" });
+    if (claim.role === "target" && (await owners.hasRows(claim.table))) {
+      contested.push({ claim, why: "has rows that this job did not write" });
+    }
+  }
+  if (isNewSource && !subject.isChanged) {
+    const why = `was filled from ${stored.source}, and this job reads ${holdings.source}`;
+    const others = all.filter(({ role, name }) => role === "target" && !contested.some((c) => c.claim.name === name));
+    contested.push(...others.map((claim) => ({ claim, why })));
+  }
+
+  // Another runner of this job may have set it up, and written rows, since `stored` was read.
+  if (
+    contested.length > 0 &&
+    !hasSameTables(unlessVacant(await ownership.under(key).progress(key)) ?? {}, unlessVacant(stored) ?? {})
+  ) {
+    throw new TidemarkError("TRANSIENT", "its progress was changed by another command");
+  }
+
+  const taken = claims.filter(({ role, isInherited }) => role === "target" && !isInherited).map(({ name }) => name);
+  const survey = { ...found, holdings, isRecorded: false, contested };
+  try {
+    if (taken.length > 0 || isNewSource) await source.owners?.checkSource?.(job, writer.sourceTable);
+    return { ...survey, notes: "adoption" in writer ? ((await writer.adoption?.check?.(taken)) ?? []) : [] };
+  } catch (error) {
+    if (!hasCode(error, "BAD_JOB")) throw error;
+    return { ...survey, hazard: error, notes: [`It cannot be set up yet: ${describeError(error)}`] };
+  }
+}
+
+/** The claims that other jobs have. Throws where a queue's rows would be both drained and read. */
+export function findRivals(
+  { key, claims, reads }: Pick<Survey, "key" | "claims" | "reads">,
+  stored: ReadonlyMap<string, Progress>,
+): Contested[] {
+  const others = new Map([...stored].filter(([other, { successor }]) => other !== key && !successor));
+  refuseDrained(others, reads);
+  return claims.flatMap((claim) =>
+    [...others].flatMap(([owner, progress]): Contested[] => {
+      const family = namesOf(claim.family);
+      const isRead = progress.reads?.some((name) => family.includes(name));
+      if (claim.role === "queue" && isRead && !progress.queue) throw queueIsRead(claim.name, owner);
+      // Dead letters are only ever added, each with its job's name, so queues may share the table.
+      if (claim.role === "dead-letter table" && progress.queue?.deadLetterTable === claim.name) return [];
+      // Format 1 knew no owners. Of two jobs that wrote one table then, the first to be set up again keeps it.
+      const mayOwn = unlessVacant(progress) && (progress.tables !== undefined || (claim.exists && !claim.isInherited));
+      const held = mayOwn ? claim.family.find((table) => owns(progress, table)) : undefined;
+      const isShared = held !== undefined && held !== claim.table;
+      if (isShared) {
+        throw badJob(
+          `the ${claim.role} "${claim.name}" shares rows with ${formatTableName(held)}, which belongs to the job "${owner}"`,
+          "Give each job its own table.",
+        );
+      }
+      if (held) return [{ claim, owner, why: `belongs to the job "${owner}"` }];
+      if (!progress.claiming?.includes(formatTableName(claim.table))) return [];
+      return [{ claim, owner, why: `is being taken by the job "${owner}"`, isGivingWay: owner > key }];
+    }),
+  );
+}
+
+/** Does nothing if nothing is contested. */
+export function refuseContested(job: string, contested: readonly Contested[]): void {
+  const first = contested.find(({ isGivingWay }) => !isGivingWay) ?? contested[0];
+  if (!first) return;
+  const { claim, why, owner, isGivingWay } = first;
+  const adopt = `see what would change with "tidemark plan ${job}", then run "tidemark apply ${job} --adopt"`;
+  const when = owner === undefined ? "To take it over" : `If "${owner}" is no more, or is now "${job}"`;
+  throw new TidemarkError(isGivingWay ? "TRANSIENT" : "BAD_JOB", `the ${claim.role} "${claim.name}" ${why}`, {
+    hint: `Name another ${claim.role === "view" ? "view" : "table"}. ${when}, ${adopt}.`,
+  });
+}
+
+export function refuseSetUp(job: string, { contested, hazard }: Survey, isAdopting: boolean): void {
+  if (hazard) throw hazard;
+  if (!isAdopting) refuseContested(job, contested);
+}
