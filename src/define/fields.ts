@@ -60,8 +60,19 @@ function unquote(text: string): string {
 
 export const columnName: z.ZodType<string, string> = parsed(unquote);
 
+/** The parts of a dotted name, last first. */
+function partsOfName(text: string): string[] {
+  return (text.match(/(?:"[^"]*"|`[^`]*`|[^.])+/g) ?? [""]).map(unquote).reverse();
+}
+
+export const sourceTableName: z.ZodType<TableName, string> = parsed((text) => {
+  const [name = "", schema, catalog, extra] = partsOfName(text);
+  if (extra === undefined) return { ...(catalog !== undefined && { catalog }), schema, name };
+  throw badJob(`"${text}" has too many dots`, 'Write "table", "schema.table" or, on Doris, "catalog.database.table".');
+});
+
 export const tableName: z.ZodType<TableName, string> = parsed((text) => {
-  const [name = "", schema, extra] = (text.match(/(?:"[^"]*"|`[^`]*`|[^.])+/g) ?? [""]).map(unquote).reverse();
+  const [name = "", schema, extra] = partsOfName(text);
   if (extra !== undefined) throw badJob(`"${text}" has too many dots`, 'Write "table" or "schema.table".');
   return { schema, name };
 });

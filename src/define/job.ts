@@ -8,12 +8,14 @@ import type { Stage } from "./stages.js";
 import type { SyncShape } from "./sync.js";
 
 export interface TableName {
+  /** Only a source on Doris may name one. */
+  readonly catalog?: string | undefined;
   readonly schema: string | undefined;
   readonly name: string;
 }
 
-export function formatTableName({ schema, name }: TableName): string {
-  return schema === undefined ? name : `${schema}.${name}`;
+export function formatTableName({ catalog, schema, name }: TableName): string {
+  return [catalog, schema, name].filter((part) => part !== undefined).join(".");
 }
 
 export interface Source {

@@ -5,7 +5,7 @@ import { DAY, parseDuration, SECOND } from "../time/duration.js";
 import { parseGrain } from "../time/grain.js";
 import { type Moment, parseMoment } from "../time/moment.js";
 import { Zone } from "../time/zone.js";
-import { byForm, columnName, duration, fields, fragment, oneOf, parsed, tableName } from "./fields.js";
+import { byForm, columnName, duration, fields, fragment, oneOf, parsed, sourceTableName, tableName } from "./fields.js";
 import type { Dimension, NamedMeasure, Rhythm } from "./job.js";
 import { LIMITS } from "./limits.js";
 import { type Column, MEASURE_TYPES } from "./measures.js";
@@ -106,7 +106,7 @@ export const rollupSchema = fields({
     .regex(JOB_NAME, `is not a job name. Use up to ${LIMITS.jobNameLength} letters, digits, "_", "-" and ".".`),
   source: fields({
     connection: z.string().trim().default("default"),
-    table: tableName,
+    table: sourceTableName,
     timeColumn: columnName.optional(),
     timeUnit: oneOf("s", "ms").optional(),
     timeZone: zone.optional(),

@@ -1,6 +1,17 @@
+import { inject, onTestFinished } from "vitest";
+import { startDoris } from "../doris/double/index.js";
 import { dorisDouble } from "../support/databases.js";
+import { World } from "../support/world.js";
 import { dorisOnly } from "./doris-only.js";
 import { conformance } from "./suite.js";
 
-conformance(dorisDouble);
-dorisOnly(dorisDouble);
+/** As most people first meet Doris: one back end, and only a URL. */
+async function open() {
+  const doris = await startDoris({ mariadbUrl: inject("mariadbUrl"), backends: 1 });
+  onTestFinished(() => doris.stop());
+  return World.open("doris", { url: doris.url });
+}
+
+const database = { ...dorisDouble, open };
+conformance(database);
+dorisOnly(database);

@@ -1,7 +1,8 @@
-import { count, countDistinct, defineSync, sql } from "tidemark";
-import { describe, expect, test } from "vitest";
+import { randomBytes } from "node:crypto";
+import { count, countDistinct, createTidemark, defineSync, sql, sum } from "tidemark";
+import { describe, expect, onTestFinished, test } from "vitest";
 import type { Database } from "../support/databases.js";
-import { expectClean, rollup, run } from "../support/world.js";
+import { at, expectClean, rollup, run } from "../support/world.js";
 
 const ONE_REPLICA = 'PROPERTIES ("replication_num" = "1")';
 
@@ -10,6 +11,16 @@ async function numbers(world, size) {
   await world.table("numbers", { n: "int" });
   await world.insert("numbers", ...Array.from({ length: Math.max(size / 100, 100) }, (_, n) => [n]));
   return `(SELECT a.n * 100 + b.n AS i FROM numbers a CROSS JOIN numbers b WHERE a.n < ${size / 100} AND b.n < 100) s`;
+}
+
+async function openWith(connection, ...jobs) {
+  const tidemark = await createTidemark({ connections: { default: connection }, jobs, metrics: { listen: false } });
+  onTestFinished(() => tidemark.close());
+  return tidemark;
+}
+
+async function errorsOf(tidemark) {
+  return (await tidemark.doctor()).findings.filter(({ severity }) => severity === "error");
 }
 
 /** What only Doris can get wrong. Each ran into a fault of a real server, which the double imitates. */
@@ -36,9 +47,10 @@ export function dorisOnly(database: Database, { isReal = false } = {}) {
       const rows = `SELECT i, '2025-03-10 10:00:10' AS ts, i % ${groups} AS k, i AS v FROM ${await numbers(world, size)}`;
       await world.sql(`INSERT INTO e ${rows}`);
       const measures = { users: countDistinct("v") };
-      const tidemark = await world.tidemark(rollup({ dimensions: ["k"], measures, levels: { "1h": "e_1h" } }));
+      const [levels, rollingViews] = [{ "1h": "e_1h" }, { "2h": "e_2h" }];
+      const tidemark = await world.tidemark(rollup({ dimensions: ["k"], measures, levels, rollingViews }));
       await run(tidemark, "11:01");
-      for (const table of ["e_1m", "e_1h"]) {
+      for (const table of ["e_1m", "e_1h", "e_2h"]) {
         expect(await world.rows(table, "count(*), sum(users)")).toEqual([`${groups} ${size}`]);
       }
       await expectClean(tidemark);
@@ -73,6 +85,148 @@ export function dorisOnly(database: Database, { isReal = false } = {}) {
       await world.sql("DELETE FROM e WHERE v = 1");
       await run(tidemark, "10:02", "tick");
       expect(await world.rows("copied", "ts, v")).toEqual(["10:00:20 2"]);
+    });
+
+    test("a user with only a URL gets from the doctor's grants to a clean verify", async () => {
+      const world = await database.open();
+      await world.table("e");
+      await world.insert("e", "10:00:10=1", "10:01:10=2");
+      const [username, password] = [`tidemark_test_${randomBytes(6).toString("hex")}`, randomBytes(12).toString("hex")];
+      const url = Object.assign(new URL(world.url), { username, password });
+      await world.sql(`CREATE USER '${username}' IDENTIFIED BY '${password}'`);
+      onTestFinished(async () => void (await world.sql(`DROP USER '${username}'`)));
+      await world.sql(`GRANT SELECT_PRIV ON ${url.pathname.slice(1)}.e TO '${username}'`);
+      // A server may be shared, so a test keeps its progress apart.
+      const connection = { url: url.href, stateDatabase: world.connection.stateDatabase };
+      const job = rollup({
+        source: { retention: "forever" },
+        levels: { "1h": "e_1h" },
+        rollingViews: { "2h": "e_2h" },
+      });
+      const tidemark = await openWith(connection, job);
+
+      const lacking = await errorsOf(tidemark);
+      expect(lacking.map(({ check }) => check)).toEqual(["grants", "grants"]);
+      for (const { remedy } of lacking) {
+        for (const statement of remedy.replace("Run: ", "").match(/[^;]+/g)) await world.sql(statement);
+      }
+      expect(await errorsOf(tidemark)).toEqual([]);
+      await run(tidemark, "11:01");
+      await expectClean(tidemark);
+      expect(await world.rows("e_2h")).toEqual(["10:00 2 3"]);
+    });
+
+    test("an async materialized view is a source", async () => {
+      const world = await database.open();
+      await world.table("raw");
+      await world.insert("raw", "10:00:10=1", "10:00:20=2");
+      await world.sql(
+        "CREATE MATERIALIZED VIEW e BUILD IMMEDIATE REFRESH COMPLETE ON MANUAL DISTRIBUTED BY RANDOM BUCKETS 1 " +
+          `${ONE_REPLICA} AS SELECT ts, v FROM raw`,
+      );
+      await expect.poll(() => world.rows("e", "count(*)"), { timeout: 120_000, interval: 500 }).toEqual(["2"]);
+      const tidemark = await world.tidemark(rollup());
+      expect(await errorsOf(tidemark)).toEqual([]);
+      await run(tidemark, "10:01");
+      expect(await world.rows("e_1m")).toEqual(["10:00 2 3"]);
+    });
+
+    test("names may have any letters, or spaces", async () => {
+      const world = await database.open();
+      await world.table("e");
+      await world.insert("e", "10:00:10=4");
+      const tidemark = await world.tidemark(
+        rollup({ name: "letters", target: "größen", measures: { größe: sum("v") } }),
+        rollup({ name: "spaces", measures: { "order count": count() } }),
+      );
+      await run(tidemark, "10:01");
+      expect(await world.rows("`größen`", "`größe`")).toEqual(["4"]);
+      expect(await world.rows("e_1m", "`order count`")).toEqual(["1"]);
+    });
+
+    test("a name that Doris would not create is refused before anything is written", async () => {
+      const world = await database.open();
+      await world.table("e");
+      await world.insert("e", "10:00:10=4");
+      const before = await world.tables();
+      for (const [options, fault] of [
+        [{ measures: { "p(95)": count() } }, 'column name "p(95)"'],
+        [{ measures: { mv_total: count() } }, 'does not start with "mv_"'],
+        [{ measures: { größe: count(), "a b": count() } }, '"a b" in "e_1m" beside a name that is not ASCII'],
+        [{ target: "1m_counts" }, 'table name "1m_counts"'],
+        [{ rollingViews: { "5m": "5m_counts" } }, 'table name "5m_counts"'],
+      ] as const) {
+        const tidemark = await world.tidemark(rollup(options));
+        expect((await errorsOf(tidemark)).map(({ message, remedy }) => `${message} ${remedy}`).join()).toContain(fault);
+        expect(JSON.stringify(await tidemark.run({ now: at("10:01") }))).toContain("Doris does not allow");
+      }
+      expect(await world.tables()).toEqual(before);
+    });
+
+    test("an IP address is grouped and counted as text", async () => {
+      const world = await database.open();
+      await world.table("e", { ts: "time", ip: "IPV4", peer: "IPV4" });
+      const rows = [
+        ["10.0.0.9", "1.1.1.1"],
+        ["10.0.0.9", "1.1.1.2"],
+        [null, "1.1.1.1"],
+      ];
+      await world.insert("e", ...rows.map((row) => ["10:00:10", ...row]));
+      const tidemark = await world.tidemark(
+        rollup({ source: { retention: "forever" }, dimensions: ["ip"], measures: { peers: countDistinct("peer") } }),
+      );
+      await run(tidemark, "11:01");
+      expect(await world.rows("e_1m", "ip, peers")).toEqual(["10.0.0.9 2", "NULL 1"]);
+      await expectClean(tidemark);
+    });
+
+    test("a rolling view joins on equal times, also across a clock change", async () => {
+      const world = await database.open();
+      await world.table("e");
+      await world.insert("e", "03-28 12:00=1", "03-29 12:00=2", "03-30 12:00=4", "03-31 12:00=8", "04-02 12:00=16");
+      const job = rollup({ grain: "1d", timeZone: "Europe/Berlin", rollingViews: { "3d": "e_3d" } });
+      await run(await world.tidemark(job), "04-04");
+      expect(await world.rows("e_3d", "ts, s")).toEqual([
+        "03-27 23:00 1",
+        "03-28 23:00 3",
+        "03-29 23:00 7",
+        "03-30 22:00 14",
+        "04-01 22:00 24",
+      ]);
+      const plan = (await world.query("EXPLAIN SELECT * FROM e_3d WHERE ts >= '2025-04-01'")).join("\n");
+      expect(plan).not.toMatch(/NESTED LOOP/);
+      // One scan takes the filter itself, and the other the times that passed it.
+      if (isReal) expect(plan).toMatch(/runtime filters: RF\d+\[\w+\] -> ts\b/);
+    });
+
+    test("naming the internal catalog is no change to a job", async () => {
+      const world = await database.open();
+      await world.table("e");
+      await world.insert("e", "10:00:10=1");
+      const table = `${new URL(world.url).pathname.slice(1)}.e`;
+      await run(await world.tidemark(rollup({ source: { table } })), "10:01");
+      await world.insert("e", "10:01:10=2");
+      await run(await world.tidemark(rollup({ source: { table: `Internal.${table}` } })), "10:02", "tick");
+      expect(await world.rows("e_1m")).toEqual(["10:00 1 1", "10:01 1 2"]);
+      const [unknown] = await errorsOf(await world.tidemark(rollup({ source: { table: `internl.${table}` } })));
+      expect(unknown).toMatchObject({ message: expect.stringContaining('no catalog "internl"') });
+    });
+
+    test("a connection's variables and workload group are set in its sessions", async () => {
+      const { connection } = await database.open();
+      const options = { sessionVariables: { " Exec_Mem_Limit": 3_000_000_000 }, workloadGroup: "normal" };
+      const tidemark = await openWith({ ...connection, ...options });
+      const { rows } = await tidemark.sql("SELECT @@exec_mem_limit AS memory, @@workload_group AS workload");
+      expect(rows).toEqual([{ memory: "3000000000", workload: "normal" }]);
+      for (const [refused, fault] of [
+        [{ sessionVariables: { no_such_variable: 1 } }, '"sessionVariables.no_such_variable" was refused'],
+        [{ sessionVariables: { ENABLE_STRICT_CONSISTENCY_DML: true } }, "sets enable_strict_consistency_dml"],
+        [{ sessionVariables: { enable_nereids_planner: false } }, "sets enable_nereids_planner"],
+        [{ sessionVariables: { sql_select_limit: 10 } }, "sets sql_select_limit"],
+        [{ computeGroup: "etl" }, '"computeGroup"'],
+      ] as const) {
+        await expect((await openWith({ ...connection, ...refused })).sql("SELECT 1 AS one")).rejects.toThrow(fault);
+      }
     });
   });
 }

@@ -45,7 +45,7 @@ async function open() {
   const stateDatabase = `${name}_state`;
   onTestFinished(() => execute(...[name, stateDatabase].map((each) => `DROP DATABASE IF EXISTS ${each} FORCE`)));
   await execute(`CREATE DATABASE ${name}`);
-  return World.open("doris", { url: inDatabase(name), stateDatabase, replicas: 1, buckets: 1 });
+  return World.open("doris", { url: inDatabase(name), stateDatabase, buckets: 1 });
 }
 
 describe.skipIf(!available)("a real Doris", () => {

@@ -11,6 +11,7 @@ export function refusals(database) {
     await db.insert("e", ["10:00", "a", 1]);
     const faults: Record<string, [object, RegExp]> = {
       table: [{ source: { table: "nope" } }, /"nope" does not exist\. Check source\.table/],
+      catalog: [{ source: { table: "lake.dw.e" } }, /names a catalog, which only Doris has|no catalog "lake"/],
       time: [{ source: { timeColumn: "tss" } }, /no column "tss"\. Did you mean "ts"\?/],
       text: [{ source: { timeColumn: "k" } }, /"k" is .* not a time/],
       epoch: [{ source: { timeColumn: "v" } }, /timeUnit/],

@@ -12,7 +12,7 @@ describe.skipIf(!mariadbUrl).concurrent("doctor --deep on the Doris double", () 
     expect(stdout).toMatch(/^Tidemark \d.*Doris version.*ok +deep:rollup.*\n0 errors, 0 warnings\n$/s);
     expect([code, stderr, stdout.includes("hunter2")]).toEqual([0, "", false]);
     expect(await databases(rows)).toEqual(["dw"]);
-    const writes = doris.log.filter(({ kind }) => !/^(select|explain|set|show)/.test(kind));
+    const writes = doris.log.filter(({ kind }) => !/^(select|explain|set|show|describe)/.test(kind));
     expect(writes.filter(({ sql }) => !/^[A-Z ]+ `tidemark_doctor_/.test(sql))).toEqual([]);
   });
 
@@ -39,7 +39,7 @@ describe.skipIf(!mariadbUrl).concurrent("doctor --deep on the Doris double", () 
 
   test("gives one finding when no table can be made, and cleans up", async (context) => {
     const { open, rows } = await setUp({ backends: 1, tables: [], onEnd: context.onTestFinished });
-    expect(await troubles(await open([]), { deep: true })).toMatchObject([
+    expect(await troubles(await open([], { replicas: 3 }), { deep: true })).toMatchObject([
       { check: "deep:scratch", remedy: expect.stringContaining('"replicas"') },
     ]);
     expect(await databases(rows)).toEqual(["dw"]);
@@ -60,7 +60,7 @@ describe.skipIf(!mariadbUrl).concurrent("doctor --deep on the Doris double", () 
   test("says how to drop a scratch database that it could not, then and later", async (context) => {
     const { doris, open, rows } = await setUp({ backends: 1, tables: [], onEnd: context.onTestFinished });
     void doris.once({ kind: "drop database" }, { fail: "Access denied" });
-    const tidemark = await open([]);
+    const tidemark = await open([], { replicas: 3 });
     expect(brief(await troubles(tidemark, { deep: true }))).toEqual(["error deep:scratch", "warning deep:clean-up"]);
     await rows((await troubles(tidemark))[0].remedy.replace("Run: ", ""));
     expect(await databases(rows)).toEqual(["dw"]);

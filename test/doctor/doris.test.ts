@@ -19,7 +19,7 @@ describe.skipIf(!mariadbUrl)("doctor on the Doris double", () => {
           .map((check) => `ok ${check}`),
       );
     });
-    expect(sent.filter(({ kind }) => !/^(select|explain|set|show)/.test(kind))).toEqual([]);
+    expect(sent.filter(({ kind }) => !/^(select|explain|set|show|describe)/.test(kind))).toEqual([]);
   });
 
   test("judges the release by its number", async () => {
@@ -61,7 +61,7 @@ describe.skipIf(!mariadbUrl)("doctor on the Doris double", () => {
     const found = await troubles(tidemark);
     expect(brief(found)).toEqual(["error grants", "error grants", "warning create-job"]);
     expect(found.slice(0, 2).map(({ remedy }) => remedy)).toEqual([
-      "Run: GRANT SELECT_PRIV, CREATE_PRIV ON `tidemark`.* TO 'ann'@'%';",
+      "Run: CREATE DATABASE IF NOT EXISTS `tidemark`; GRANT SELECT_PRIV, CREATE_PRIV ON `tidemark`.* TO 'ann'@'%';",
       "Run: GRANT LOAD_PRIV ON `dw`.* TO 'ann'@'%'; GRANT SELECT_PRIV ON `dw`.`totals` TO 'ann'@'%';",
     ]);
     Object.assign(grants, { CatalogPrivs: "internal: Select_priv,Load_priv,Create_priv" });
@@ -91,7 +91,7 @@ describe.skipIf(!mariadbUrl)("doctor on the Doris double", () => {
         .filter((each) => each.job && each.check === "grants")
         .map((each) => `${each.job} ${each.severity} ${each.remedy}`);
     expect(await remedies()).toEqual([
-      "totals error Run: GRANT CREATE_PRIV, DROP_PRIV ON `tidemark`.* TO 'ann'@'%';",
+      "totals error Run: CREATE DATABASE IF NOT EXISTS `tidemark`; GRANT CREATE_PRIV, DROP_PRIV ON `tidemark`.* TO 'ann'@'%';",
       "keyless error Run: GRANT CREATE_PRIV, DROP_PRIV ON `dw`.* TO 'ann'@'%';",
     ]);
     Object.assign(grants, { CatalogPrivs: "internal: Create_priv,Drop_priv" });

@@ -135,7 +135,8 @@ describe.skipIf(!mariadbUrl)("the Doris double", () => {
     const values = Array.from({ length: 6000 }, (_, i) => `('2026-03-0${3 + (i % 3)}', 'b', ${i % 4000})`);
     await run(`SET disable_streaming_preaggregations = true; INSERT INTO events VALUES ${values.join()};
       CREATE TABLE seen (at DATE NOT NULL, ids BITMAP NOT NULL, names BITMAP NOT NULL) UNIQUE KEY (at) ${BY_DAY};
-      INSERT INTO seen SELECT date(at), bitmap_union(to_bitmap(n)), bitmap_union(bitmap_hash64(concat('u', n)))
+      INSERT INTO seen SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */
+        date(at), bitmap_union(to_bitmap(n)), bitmap_union(bitmap_hash64(concat('u', n)))
       FROM events WHERE app = 'b' GROUP BY 1 UNION ALL SELECT '2026-01-01', bitmap_empty(), bitmap_empty()`);
     expect(
       await rows("SELECT bitmap_union_count(ids), bitmap_union_count(names), min(bitmap_count(ids)) FROM seen"),
@@ -170,7 +171,9 @@ describe.skipIf(!mariadbUrl)("the Doris double", () => {
     const insert = "INSERT INTO events VALUES ('2026-03-01', 'a中文字', 0)";
     await run(insert);
     expect(await rows("SELECT app FROM events WHERE n = 0")).toEqual([["a中"]]);
-    expect(await rows("SHOW VARIABLES LIKE '%auto\\_cast'")).toEqual([["enable_insert_value_auto_cast", "true"]]);
+    expect(await rows("SHOW VARIABLES LIKE '%auto\\_cast'")).toEqual([
+      ["enable_insert_value_auto_cast", "true", "true"],
+    ]);
     await run("SET enable_insert_value_auto_cast = false");
     await expect(run(insert)).rejects.toThrow("unqualified data");
   });

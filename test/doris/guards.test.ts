@@ -66,7 +66,7 @@ describe.skipIf(!mariadbUrl)("a value that does not fit", () => {
   });
 
   test("a source that is widened while the job runs cannot overflow the target's key", async () => {
-    const { rows, insert, tick } = await running();
+    const { rows, insert, tick } = await running({ tables: [EVENTS, ADOPTED] });
     await rows(`DROP TABLE events; ${EVENTS.replace("16", "64")}`);
     await insert(["10:01:10", "é".repeat(9), 1]);
     expect((await tick()).error).toMatch(/"k".*VARCHAR\(16\)/);

@@ -44,6 +44,7 @@ export async function setUp({ tables = [EVENTS], onEnd = onTestFinished, ...opti
   });
   const rows = async (sql) =>
     (await client.query({ sql, rowsAsArray: true, typeCast: (field) => field.string("utf8") }))[0];
+  await rows("SET delete_without_partition = true");
   for (const table of tables) await rows(table);
   const keep = (each) => opened[opened.push(each) - 1];
 

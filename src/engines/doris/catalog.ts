@@ -1,13 +1,13 @@
 import mysql, { type FieldPacket } from "mysql2";
-import { findNamed } from "../../define/fields.js";
+import { findNamed, suggest } from "../../define/fields.js";
 import type { TableName } from "../../define/job.js";
 import { badJob, hasCode } from "../../errors.js";
 import type { Zone } from "../../time/zone.js";
 import type { Catalog, ColumnInfo, ColumnType, TableInfo } from "../sql/dialect.js";
 import { indent } from "../sql/select.js";
 import { BRIEF, type Client } from "./client.js";
-import { id, quote, tableId } from "./dialect.js";
-import { DENIED, says } from "./errors.js";
+import { id, tableId } from "./dialect.js";
+import { DENIED, NO_TABLE, says } from "./errors.js";
 import { columnType, LARGEINT, STRING } from "./types.js";
 
 export interface DorisColumn extends ColumnInfo {
@@ -16,14 +16,14 @@ export interface DorisColumn extends ColumnInfo {
 
 export interface DorisTable extends TableInfo {
   readonly columns: readonly DorisColumn[];
-  /** Unset for a view, and for a table with no key. */
+  /** Its CREATE statement, if it has a `model`. */
+  readonly ddl: string;
+  /** Unset for a view, for a table with no key, and for one in an external catalog. */
   readonly model: "UNIQUE" | "DUPLICATE" | "AGGREGATE" | undefined;
   readonly key: readonly string[];
   /** The column that decides which of two writes to a key wins. */
   readonly sequence: string | undefined;
 }
-
-const MODELS: Readonly<Record<string, DorisTable["model"]>> = { UNI: "UNIQUE", DUP: "DUPLICATE", AGG: "AGGREGATE" };
 
 const { Types } = mysql;
 const WIRE_TYPES = new Map([
@@ -54,7 +54,10 @@ export class DorisCatalog implements Catalog<DorisTable> {
   /** Databases that were looked in and do not exist. */
   readonly absentDatabases: Set<string> = new Set();
   readonly place: string;
+  readonly hasCatalogs = true;
   readonly #client: Client;
+  /** Tables that this user may not see. */
+  readonly #hidden = new Map<string, TableName>();
 
   constructor(client: Client) {
     this.#client = client;
@@ -72,17 +75,36 @@ export class DorisCatalog implements Catalog<DorisTable> {
     throw badJob("the URL names no database", 'End it with "/database", or write tables as "database.table".');
   }
 
-  async table({ schema, name }: TableName): Promise<DorisTable | undefined> {
+  async table({ catalog, schema, name }: TableName): Promise<DorisTable | undefined> {
     const wanted = schema ?? (await this.defaultSchema());
-    const exact = await this.#read({ schema: wanted, name });
+    // A table of Doris's own has one name, whether or not the job spells out its catalog.
+    const isOwn = catalog === undefined || catalog.toLowerCase() === "internal";
+    const outside = isOwn ? undefined : { catalog: await this.#catalogNamed(catalog) };
+    const exact = await this.#read({ ...outside, schema: wanted, name });
     if (exact) return exact;
-    const database = findNamed(await this.#list("SHOW DATABASES"), wanted)?.name;
+    const databases = await this.#list(outside ? `SHOW DATABASES FROM ${id(outside.catalog)}` : "SHOW DATABASES");
+    const database = findNamed(databases, wanted)?.name;
     if (database === undefined) {
-      this.absentDatabases.add(wanted);
+      if (!outside) this.absentDatabases.add(wanted);
       return undefined;
     }
-    const alike = findNamed(await this.tablesIn(database), name);
-    return alike && this.#read({ schema: database, name: alike.name });
+    const alike = findNamed(await this.tablesIn(database, outside?.catalog), name);
+    return alike && this.#read({ ...outside, schema: database, name: alike.name });
+  }
+
+  async missingGrant(table: TableName): Promise<string | undefined> {
+    const name = this.#hidden.get(table.name);
+    if (!name) return undefined;
+    const [row] = await this.#client.rows("SHOW GRANTS");
+    return `GRANT SELECT_PRIV ON ${tableId(name)} TO ${row?.UserIdentity};`;
+  }
+
+  async #catalogNamed(name: string): Promise<string> {
+    const catalogs = (await this.#client.rows("SHOW CATALOGS")).map((row) => ({ name: row.CatalogName ?? "" }));
+    const found = findNamed(catalogs, name);
+    if (found) return found.name;
+    const known = catalogs.map((each) => each.name);
+    throw badJob(`there is no catalog "${name}" that this user may see`, suggest(name, known));
   }
 
   /** Takes no other letter case for it. */
@@ -90,8 +112,8 @@ export class DorisCatalog implements Catalog<DorisTable> {
     return this.#read({ schema, name });
   }
 
-  tablesIn(database: string): Promise<{ name: string }[]> {
-    return this.#list(`SHOW TABLES FROM ${id(database)}`);
+  tablesIn(database: string, catalog?: string): Promise<{ name: string }[]> {
+    return this.#list(`SHOW TABLES FROM ${catalog === undefined ? "" : `${id(catalog)}.`}${id(database)}`);
   }
 
   async describe(select: string, zone: Zone): Promise<ColumnInfo[]> {
@@ -106,9 +128,10 @@ export class DorisCatalog implements Catalog<DorisTable> {
     const added = sums
       ? await fieldsOf(sums).catch((error: unknown) => {
           if (!hasCode(error, "BAD_JOB", "FAILED")) throw error;
-          const hint = "Use numbers, text and times. For a bitmap, use countDistinct.";
+          const hint =
+            "Use numbers, text and times. For a bitmap, use countDistinct. Give an address as CAST(… AS STRING).";
           throw badJob(
-            `it reads or gives a sketch, array, map or struct, which cannot be compared (${error.message})`,
+            `it reads or gives a sketch, array, map, struct or IP address, which cannot be compared (${error.message})`,
             hint,
           );
         })
@@ -123,42 +146,49 @@ export class DorisCatalog implements Catalog<DorisTable> {
     return (await this.#client.names(sql)).map((name) => ({ name }));
   }
 
+  /** By DESC, since reading information_schema.columns makes older releases describe every table of the cluster. */
   async #read(name: TableName & { schema: string }): Promise<DorisTable | undefined> {
-    const rows = await this.#client.rows(
-      "SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns\n" +
-        `WHERE TABLE_SCHEMA = ${quote(name.schema)} AND TABLE_NAME = ${quote(name.name)} ORDER BY ORDINAL_POSITION`,
-    );
+    const rows = await this.#client.rows(`DESC ${tableId(name)}`).catch((error: unknown) => {
+      // Doris does not tell a user whether a table that they may not see exists.
+      if (says(error, DENIED)) this.#hidden.set(name.name, name);
+      else if (!says(error, NO_TABLE)) throw error;
+      return [];
+    });
     if (rows.length === 0) return undefined;
-    const keys = rows.filter((row) => MODELS[row.COLUMN_KEY ?? ""]);
-    const model = MODELS[keys[0]?.COLUMN_KEY ?? ""];
-    // Only a possible target needs what information_schema leaves out.
-    const [created] = model === "UNIQUE" ? await this.#client.rows(`SHOW CREATE TABLE ${tableId(name)}`) : [];
-    const ddl = created?.["Create Table"] ?? "";
+    const keys = name.catalog === undefined ? rows.filter((row) => row.Key === "true") : [];
+    const [spelling = name.name, ddl = ""] = keys.length > 0 ? await this.#definition(name) : [];
+    const model = /^(UNIQUE|DUPLICATE|AGGREGATE) KEY\(/m.exec(ddl)?.[1] as DorisTable["model"];
+    this.#client.replicas.note(ddl);
     return {
-      name,
+      name: { ...name, name: spelling },
+      ddl,
       model,
-      key: keys.map((row) => row.COLUMN_NAME ?? ""),
+      key: model ? keys.map((row) => row.Field ?? "") : [],
       sequence: sequenceIn(ddl),
       columns: rows.map((row) => ({
-        ...columnType(row.COLUMN_TYPE ?? ""),
-        name: row.COLUMN_NAME ?? "",
-        nullable: row.IS_NULLABLE === "YES",
-        default: defaultIn(ddl, row.COLUMN_NAME ?? ""),
+        ...columnType(row.Type ?? ""),
+        name: row.Field ?? "",
+        nullable: row.Null?.toLowerCase() === "yes",
+        default: row.Default ?? null,
       })),
     };
+  }
+
+  /** The name as it is stored, which can differ on a cluster that ignores letter case, and the CREATE statement. */
+  async #definition(name: TableName): Promise<(string | undefined)[]> {
+    const [row = {}] = await this.#client.rows(`SHOW CREATE TABLE ${tableId(name)}`).catch((error: unknown) => {
+      // A view takes a grant of its own, and has no model.
+      if (says(error, DENIED)) return [];
+      if (!says(error, /async materialized view/i)) throw error;
+      return this.#client.rows(`SHOW CREATE MATERIALIZED VIEW ${tableId(name)}`);
+    });
+    return Object.values(row).map((cell) => cell ?? undefined);
   }
 }
 
 function sequenceIn(ddl: string): string | undefined {
   const [, form, value] = /^"function_column\.sequence_(col|type)" = "(.*)"/m.exec(ddl) ?? [];
   return form === "type" ? "__DORIS_SEQUENCE_COL__" : value;
-}
-
-function defaultIn(ddl: string, column: string): string | null {
-  const line = ddl.split("\n").find((each) => each.trimStart().startsWith(`${id(column)} `)) ?? "";
-  const [, keyword, text] =
-    /^[^"']* NULL DEFAULT (?:(CURRENT_\w+)|(?:"(.*?)"(?= ON UPDATE| COMMENT|,?$)))/.exec(line) ?? [];
-  return keyword ?? text ?? null;
 }
 
 /** A statement that reads no rows can be refused only for what it says. */

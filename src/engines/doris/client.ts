@@ -8,6 +8,8 @@ import type { Value } from "../transfer/portable.js";
 import type { Sink } from "../transfer/remote.js";
 import { DENIED, dorisError, NO_DATABASE, NO_MASTER } from "./errors.js";
 import { withHint } from "./hints.js";
+import { unicodeSupportFor } from "./names.js";
+import { lacksReplicas, Replicas } from "./replicas.js";
 import { checkSessionOptions, openSession, type Session, type SessionOptions, setStatement } from "./session.js";
 import { fixedFor } from "./variables.js";
 
@@ -32,8 +34,9 @@ export function isLost(error: unknown): error is TidemarkError & { cause: LostRe
   return error instanceof TidemarkError && error.cause instanceof LostReply;
 }
 
-function changesFor({ defaults, current }: Session, { zone, timeout }: Settings): [string, string][] {
+function changesFor({ defaults, current }: Session, { zone, timeout }: Settings, sql: string): [string, string][] {
   const seconds = String(Math.ceil(timeout / SECOND));
+  const unicode = unicodeSupportFor(sql);
   const wanted = {
     ...fixedFor(defaults),
     // Literals are written with backslash escapes.
@@ -41,6 +44,7 @@ function changesFor({ defaults, current }: Session, { zone, timeout }: Settings)
     time_zone: zone ?? defaults.time_zone ?? "",
     query_timeout: seconds,
     insert_timeout: seconds,
+    ...(unicode && { enable_unicode_name_support: unicode }),
   };
   return Object.entries(wanted).filter(([name, value]) => name in current && current[name] !== value);
 }
@@ -51,6 +55,7 @@ export class Client {
   readonly database: string | undefined;
   /** The URL's host and port. */
   readonly place: string;
+  readonly replicas: Replicas = new Replicas((sql) => this.rows(sql));
   readonly #pool: Pool<Session>;
 
   constructor(address: Address, options: SessionOptions = {}) {
@@ -63,18 +68,20 @@ export class Client {
 
   /** Sends a statement once. */
   send(sql: string, settings: Settings = BRIEF): Promise<Reply> {
-    return this.#configured(settings, (connection) => connection.query(withHint(sql), patience(settings)));
+    const send = (text: string): Promise<Reply> =>
+      this.#configured(text, settings, (connection) => connection.query(withHint(text), patience(settings)));
+    return lacksReplicas(sql) ? this.replicas.create(sql, send) : send(sql);
   }
 
   /** Hands over a SELECT's rows in batches, and throws unless the last has arrived. */
   stream(sql: string, settings: Settings, sink: Sink<Value[][]>): Promise<void> {
-    return this.#configured(settings, (connection) => connection.stream(withHint(sql), patience(settings), sink));
+    return this.#configured(sql, settings, (connection) => connection.stream(withHint(sql), patience(settings), sink));
   }
 
-  #configured<T>(settings: Settings, work: (connection: Connection) => Promise<T>): Promise<T> {
+  #configured<T>(sql: string, settings: Settings, work: (connection: Connection) => Promise<T>): Promise<T> {
     return this.#use(
       async (connection, session) => {
-        const changes = changesFor(session, settings);
+        const changes = changesFor(session, settings, sql);
         if (changes.length > 0) {
           // If this fails half way, nobody knows what the session's settings are.
           await connection.query(setStatement(changes), patience(settings)).catch((error: unknown) => {
@@ -85,7 +92,7 @@ export class Client {
         }
         return work(connection);
       },
-      (session) => changesFor(session, settings).length === 0,
+      (session) => changesFor(session, settings, sql).length === 0,
     );
   }
 

@@ -6,6 +6,7 @@ import { DAY, HOUR } from "../../time/duration.js";
 import { type BoundTables, keyOf, type Layout, type Slot } from "../sql/layout.js";
 import { rollingSelect } from "../sql/rolling.js";
 import { id, tableId } from "./dialect.js";
+import { withHint } from "./hints.js";
 import { BITMAP, LONGEST_VARCHAR, widthOf } from "./types.js";
 
 /** The sequence column of the targets that Tidemark creates: of two writes to a key, the later lease's wins. */
@@ -15,6 +16,8 @@ export const DEFAULT_BUCKETS = 4;
 
 /** For a table whose first column may be of a type that cannot be a key. */
 export const NO_KEY = '"enable_duplicate_without_keys_by_default" = "true"';
+
+const WIDE_KEYS = [`VARCHAR(${LONGEST_VARCHAR})`, "BIGINT", "LARGEINT"];
 
 export type Placement = Pick<ConnectionOptions, "replicas" | "buckets">;
 
@@ -64,7 +67,9 @@ export function sourceWidth({ source, remote }: BoundTables, { field }: Slot): n
 
 export function keyType(bound: BoundTables, slot: Slot): string {
   const { name, type, family } = slot.field;
-  if (family === "text") return `VARCHAR(${sourceWidth(bound, slot) ?? LONGEST_VARCHAR})`;
+  // A copy keeps its source's types. A rollup's text keys get all the room, which costs nothing and lets them be hashed.
+  const width = bound.job.shape.type === "sync" ? sourceWidth(bound, slot) : undefined;
+  if (family === "text") return `VARCHAR(${width ?? LONGEST_VARCHAR})`;
   if (family !== "float" && family !== "other") return type;
   const to = family === "float" ? "DECIMAL(20, 6)" : "STRING";
   throw badJob(`the key "${name}" is ${type}, which Doris cannot use as a key`, `Give it as CAST(… AS ${to}).`);
@@ -88,9 +93,11 @@ export function createTarget(bound: BoundTables, layout: Layout, placement: Plac
     ...layout.values.map(valueColumn),
     `${id(FENCE)} BIGINT NOT NULL`,
   ];
-  // A hashed column can never be widened, so dimensions stay out of the hash where they can.
+  // Keys spread one bucket's rows over the tablets. But a hashed column can never be widened, so narrow ones stay out.
   const time = key.find((slot) => slot === layout.time);
-  const hashed = time ? [time.name] : names;
+  const hashed = time
+    ? key.filter((slot) => slot === time || WIDE_KEYS.includes(keyType(bound, slot))).map(({ name }) => name)
+    : names;
   const shape = { columns, key: names, hashed, partitioning: time && partitioning(layout), sequence: FENCE };
   return createUniqueTable(layout.table, shape, placement);
 }
@@ -105,7 +112,8 @@ export function viewStatements(
 ): Record<string, string[]> {
   return Object.fromEntries(
     bound.job.rollingViews.map((view) => {
-      const [name, select] = [tableId(view.view), rollingSelect(bound, view, blankBefore)];
+      // Its readers' sessions do not have the variable that keeps bitmaps exact.
+      const [name, select] = [tableId(view.view), withHint(rollingSelect(bound, view, blankBefore))];
       // Not every 2.1 release has CREATE OR REPLACE VIEW.
       const statements = [`CREATE VIEW IF NOT EXISTS ${name} AS\n${select}`, `ALTER VIEW ${name} AS\n${select}`];
       return [formatTableName(view.view), statements];

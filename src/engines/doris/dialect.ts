@@ -109,6 +109,13 @@ export const dorisDialect: Dialect = {
     const [unit, size] = coarsestUnit(seconds * SECOND);
     return `${unit}s_sub(${expression}, ${(seconds * SECOND) / size})`;
   },
+  // Doris joins on a range by a nested loop. On an equality it passes the times that it needs to the other scan.
+  stepsBack(times, stepSeconds, count) {
+    const [unit, size] = coarsestUnit(stepSeconds * SECOND);
+    const member = `${unit}s_sub(t, CAST(step * ${(stepSeconds * SECOND) / size} AS INT))`;
+    return `SELECT t, ${member} AS member\n  FROM (${times}) times\n  LATERAL VIEW explode_numbers(${count}) steps AS step`;
+  },
+  groupable: (expression, { type }) => (/^IPV[46]$/.test(type) ? `CAST(${expression} AS STRING)` : expression),
   timeColumn: (axis) => ({
     ...columnType(axis.type === "date" ? "DATE" : "DATETIME"),
     axis: "zone" in axis ? axis : { type: "wall", zone: UTC },

@@ -17,8 +17,9 @@ export const QUERY_PORT = 9030;
 /** Apache Doris 2.1.7 or later. It connects when it is first used. */
 export function createDorisEngine(options: ConnectionOptions & { url: string }): Engine {
   const address = parseAddress(options.url, options.hosts ?? [], QUERY_PORT);
-  const client = new Client(address);
-  const streamLoader = options.streamLoad === undefined ? undefined : new StreamLoader(options.streamLoad, address);
+  const client = new Client(address, options);
+  const streamLoader =
+    options.streamLoad === undefined ? undefined : new StreamLoader(options.streamLoad, address, options.computeGroup);
   const state = new StateTable(client, options.stateDatabase ?? STATE_DATABASE, options.replicas);
   const turns = new Turns(state);
   return {

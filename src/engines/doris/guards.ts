@@ -6,6 +6,7 @@ import type { DorisColumn, DorisTable } from "./catalog.js";
 import { addColumn, createTarget, FENCE, type Placement, sourceWidth } from "./ddl.js";
 import { id, tableId } from "./dialect.js";
 import { checkDuplicateModel, createDuplicateTable } from "./keyless-ddl.js";
+import { checkColumnNames, checkTableName } from "./names.js";
 import { BITMAP, scaleOf, widthOf } from "./types.js";
 
 /** A target's columns that the job does not fill, such as those of a dropped measure. */
@@ -32,7 +33,15 @@ export function changesTo(bound: BoundTables, layout: Layout<DorisTable>, placem
     ? createDuplicateTable(layout, layout.table, placement)
     : createTarget(bound, layout, placement);
   const { existing, table } = layout;
-  if (!existing) return [create];
+  for (const { view } of bound.job.rollingViews) checkTableName(view);
+  if (!existing) {
+    checkTableName(table);
+    checkColumnNames(
+      table,
+      slotsOf(layout).map(({ name }) => name),
+    );
+    return [create];
+  }
   const recreate =
     "Name a new target, or set this one aside and create it anew: " +
     `ALTER TABLE ${tableId(table)} RENAME ${id(`${table.name}_old`)}; ${create.replace(/\n */g, " ")};`;
@@ -41,6 +50,7 @@ export function changesTo(bound: BoundTables, layout: Layout<DorisTable>, placem
   const absent = checkColumns(bound, layout, recreate);
   checkTypes(layout, recreate, bound.job.shape.type === "sync");
   checkOthers(layout);
+  for (const { name } of absent) checkColumnNames(table, [name]);
   return absent.map((slot) => addColumn(layout, slot));
 }
 

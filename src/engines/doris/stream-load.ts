@@ -18,8 +18,10 @@ interface Answer {
 export class StreamLoader {
   readonly #origin: URL;
   readonly #authorization: string;
+  readonly #computeGroup: string | undefined;
 
-  constructor(url: string, { user, password }: Pick<Address, "user" | "password">) {
+  constructor(url: string, { user, password }: Pick<Address, "user" | "password">, computeGroup?: string) {
+    this.#computeGroup = computeGroup;
     this.#origin = new URL(new URL(url).origin);
     this.#authorization = `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`;
   }
@@ -34,6 +36,8 @@ export class StreamLoader {
   ): Promise<void> {
     const headers = {
       authorization: this.#authorization,
+      // Its older name, which every release reads.
+      ...(this.#computeGroup && { cloud_cluster: this.#computeGroup }),
       expect: "100-continue",
       "content-length": lines.length,
       format: "json",

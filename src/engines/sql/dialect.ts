@@ -36,12 +36,16 @@ export interface TableInfo {
 export interface Catalog<Table extends TableInfo> {
   /** Two catalogs that have the same one hold the same tables, whichever user each was opened as. */
   readonly place?: string | undefined;
+  /** Whether a table's name may start with a catalog. */
+  readonly hasCatalogs?: boolean;
   /** The zone of a zoneless column, unless the job says otherwise. */
   zone(): Promise<string>;
   /** Where an unqualified table would be created. */
   defaultSchema(): Promise<string>;
   /** Takes a name that differs only by letter case, if it is the only such one. */
   table(name: TableName): Promise<Table | undefined>;
+  /** For a table that was not found, the statement that would let this user see it, if that is the cause. */
+  missingGrant?(name: TableName): Promise<string | undefined>;
   /** The columns of a SELECT, without running it, in types that hold its values whole. */
   describe(select: string, zone: Zone): Promise<ColumnInfo[]>;
 }
@@ -106,6 +110,13 @@ export interface Dialect {
   bucket(column: string, stride: Stride & { readonly step: number }, input: Axis, output: Axis): string;
   /** A stored time, some whole seconds earlier. */
   earlier(axis: Axis, expression: string, seconds: number): string;
+  /**
+   * For a database that can join quickly only on equality. Repeats each row of the SELECT `times`, which has the column
+   * `t`, with a column `member` that is `t` less 0, 1 … `count` - 1 steps.
+   */
+  readonly stepsBack?: (times: string, stepSeconds: number, count: number) => string;
+  /** A column as it is grouped and counted, if that differs from how it is stored. */
+  readonly groupable?: (expression: string, type: ColumnType) => string;
   /** The target's time column: like the source's, a date, or whatever holds an epoch source's buckets. */
   timeColumn(axis: Axis): ColumnType & { readonly axis: Axis };
   /** The value first. Throws for a column of a type that the measure cannot take. */
@@ -117,8 +128,8 @@ export interface Dialect {
   pairs(expected: string, stored: string, keys: readonly PairedColumn[], values: readonly PairedColumn[]): string;
 }
 
-export function quoteTable(dialect: Pick<Dialect, "id">, { schema, name }: TableName): string {
-  return [schema, name].flatMap((part) => (part === undefined ? [] : [dialect.id(part)])).join(".");
+export function quoteTable(dialect: Pick<Dialect, "id">, { catalog, schema, name }: TableName): string {
+  return [catalog, schema, name].flatMap((part) => (part === undefined ? [] : [dialect.id(part)])).join(".");
 }
 
 /** Where a dialect has no `verbatim`, nothing folds. */

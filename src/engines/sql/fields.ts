@@ -1,5 +1,6 @@
 import { findNamed, suggest } from "../../define/fields.js";
 import type { Job, NamedMeasure, Shape } from "../../define/job.js";
+import type { Column } from "../../define/measures.js";
 import { badJob, hasCode } from "../../errors.js";
 import type { Aggregate, Catalog, ColumnInfo, ColumnType, TableInfo } from "./dialect.js";
 import { render } from "./render.js";
@@ -41,7 +42,7 @@ export async function measuredFields(
     return catalog.describe(`SELECT ${list} FROM ${source.from}${where}${tail}`, source.zone);
   };
   const keys = dimensions.map(({ name, column }) => {
-    const { sql, info } = source.resolve(column);
+    const { sql, info } = resolveGroupable(source, column);
     const named = name ?? info?.name ?? (column as string).replace(/^.*\./, "");
     // An outer join can make any column NULL.
     return { name: named, fromRows: sql, nullable: job.source.join !== undefined || (info?.nullable ?? true) };
@@ -81,6 +82,18 @@ export async function measuredFields(
   };
 }
 
+function resolveGroupable(source: BoundSource, column: Column): ReturnType<BoundSource["resolve"]> {
+  const { sql, info } = source.resolve(column);
+  return { sql: (info && source.dialect.groupable?.(sql, info)) ?? sql, info };
+}
+
+function inputOf(source: BoundSource, { type, column }: NamedMeasure): string {
+  if (!column) return "*";
+  // The other form need not sort or add up as the column does.
+  const needsValue = ["min", "max", "sum", "avg", "quantile"].includes(type);
+  return (needsValue ? source.resolve(column) : resolveGroupable(source, column)).sql;
+}
+
 async function blame(part: string, attempt: Promise<unknown>): Promise<void> {
   await attempt.catch((error: unknown) => {
     throw hasCode(error, "BAD_JOB") ? badJob(`${part}: ${error.privateMessage}`, error.hint ?? "") : error;
@@ -96,7 +109,7 @@ async function aggregatesOf(
   const { dialect, zone, time } = source;
   const inputs = measures.map((measure) => ({
     measure,
-    ...(measure.column ? source.resolve(measure.column) : { sql: "*" }),
+    sql: inputOf(source, measure),
   }));
   const typed = inputs.filter(({ measure }) => measure.column && measure.type !== "sql");
   const types = await describe(typed.map(({ sql }) => sql));

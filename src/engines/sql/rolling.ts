@@ -2,8 +2,9 @@ import { fitsWindow } from "../../define/compile.js";
 import type { RollingView } from "../../define/job.js";
 import { badJob } from "../../errors.js";
 import type { Level } from "../../plan/level.js";
-import { DAY, formatDuration, SECOND } from "../../time/duration.js";
+import { DAY, formatDuration, MINUTE, SECOND } from "../../time/duration.js";
 import { ALL_TIME } from "../../time/span.js";
+import { UTC } from "../../time/zone.js";
 import { quoteTable } from "./dialect.js";
 import { type BoundTables, type Layout, merges, type Slot } from "./layout.js";
 import { merged, within } from "./select.js";
@@ -29,6 +30,18 @@ export function rollingNotes(bound: BoundTables): string[] {
   });
 }
 
+function greatestCommonDivisor(a: number, b: number): number {
+  return b === 0 ? a : greatestCommonDivisor(b, a % b);
+}
+
+/** Any two of a level's stored times are a multiple of this apart. Clocks change by a multiple of 15 minutes. */
+function spacing({ time, calendar: { grain, zone } }: Layout): number {
+  const axis = time?.axis;
+  const isEven =
+    axis?.type === "date" || (axis?.type === "wall" && [zone, axis.zone].every(({ name }) => name === UTC.name));
+  return isEven ? grain.ms : greatestCommonDivisor(grain.ms, 15 * MINUTE);
+}
+
 export function rollingSelect(
   bound: BoundTables,
   view: RollingView,
@@ -40,7 +53,12 @@ export function rollingSelect(
   const [table, column] = [quoteTable(dialect, layout.target), dialect.id(time.name)];
   // Stopping half a day short of a whole number of days takes that many days, whatever the clocks did.
   const slack = layout.calendar.grain.ms >= DAY && time.axis.type !== "date" ? DAY / 2 : 0;
-  const start = dialect.earlier(time.axis, "ends.t", (view.window - slack) / SECOND);
+  const reach = view.window - slack;
+  const [ends, step] = [`SELECT DISTINCT ${column} AS t FROM ${table}`, spacing(layout)];
+  const stepped = dialect.stepsBack?.(ends, step / SECOND, Math.ceil(reach / step));
+  const inWindow = stepped
+    ? `finer.${column} = ends.member`
+    : `finer.${column} <= ends.t AND finer.${column} > ${dialect.earlier(time.axis, "ends.t", reach / SECOND)}`;
   const keys = layout.keys.map((slot) => merged(dialect, layout, slot));
   const values = mergeable(bound, layout).map((slot) => {
     const value = merged(dialect, layout, slot);
@@ -51,8 +69,8 @@ export function rollingSelect(
   });
   return [
     `SELECT ${[`ends.t AS ${column}`, ...keys, ...values].join(",\n  ")}`,
-    `FROM (SELECT DISTINCT ${column} AS t FROM ${table}) ends`,
-    `JOIN ${table} finer ON finer.${column} <= ends.t AND finer.${column} > ${start}`,
+    `FROM (${stepped ?? ends}) ends`,
+    `JOIN ${table} finer ON ${inWindow}`,
     `GROUP BY ${["ends.t", ...keys].join(", ")}`,
   ].join("\n");
 }

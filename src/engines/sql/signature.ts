@@ -47,6 +47,7 @@ export function signatureOf(job: Job, target: Target, { zone, time, table }: Bou
       // Where a stage's rows are kept decides nothing about them.
       ...(shape.type === "query" ? shape.stages.map(({ name, query }) => [name, canonical(query)]) : []),
       ...(job.track?.by === "xid" ? [["xid", canonical(job.track.column)]] : []),
+      ...(table.name.catalog === undefined ? [] : [["catalog", canonical(table.name.catalog)]]),
     ]),
     measures: Object.fromEntries(measures),
     ...(readsZone(job) && { zone: zone.name.toLowerCase() }),

@@ -1,5 +1,5 @@
 import { findNamed, suggest } from "../../define/fields.js";
-import { formatTableName, type Job } from "../../define/job.js";
+import { formatTableName, type Job, type TableName } from "../../define/job.js";
 import type { Column } from "../../define/measures.js";
 import { badJob, describeError } from "../../errors.js";
 import type { Axis } from "../../time/axis.js";
@@ -34,13 +34,7 @@ export async function bindSource<Table extends TableInfo>(
   catalog: Catalog<Table>,
 ): Promise<BoundSource<Table>> {
   const { source } = job;
-  const table = await catalog.table(source.table);
-  if (!table) {
-    throw badJob(
-      `the source table "${formatTableName(source.table)}" does not exist`,
-      "Check source.table, and that the URL names the right database.",
-    );
-  }
+  const table = await findSource(source.table, catalog);
   const own = (name: string): ColumnInfo & { sql: string } => {
     const info = findNamed(table.columns, name);
     if (info) return { ...info, sql: `${dialect.id(table.name.name)}.${dialect.id(info.name)}` };
@@ -74,6 +68,18 @@ export async function bindSource<Table extends TableInfo>(
       return { sql: info.sql, info };
     },
   };
+}
+
+async function findSource<Table extends TableInfo>(name: TableName, catalog: Catalog<Table>): Promise<Table> {
+  const subject = `the source table "${formatTableName(name)}"`;
+  if (name.catalog !== undefined && !catalog.hasCatalogs) {
+    throw badJob(`${subject} names a catalog, which only Doris has`, 'Write "table" or "schema.table".');
+  }
+  const table = await catalog.table(name);
+  if (table) return table;
+  const grant = await catalog.missingGrant?.(name);
+  if (grant) throw badJob(`${subject} does not exist, or this user may not read it`, `If it exists, run: ${grant}`);
+  throw badJob(`${subject} does not exist`, "Check source.table, and that the URL names the right database.");
 }
 
 /** Quotes `column` or `table.column`. */

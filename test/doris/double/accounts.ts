@@ -1,5 +1,6 @@
 import { refuse } from "./errors.js";
 import { relation } from "./information-schema.js";
+import { grantCells } from "./privileges.js";
 import type { Relation } from "./queries.js";
 import type { Execution, Session } from "./session.js";
 import { VARCHAR } from "./types.js";
@@ -8,6 +9,8 @@ import type { Reply } from "./wire.js";
 const SCOPES = ["GlobalPrivs", "CatalogPrivs", "DatabasePrivs", "TablePrivs"];
 
 function grantsOf({ cluster, user }: Session): Record<string, string> {
+  const account = cluster.accounts.get(user);
+  if (account) return grantCells(account);
   return cluster.switches.grants[user] ?? { GlobalPrivs: "Node_priv,Admin_priv" };
 }
 

@@ -74,6 +74,7 @@ export function rangeOf({ partitionBy, columns }: Schema, time: string): Partiti
 
 /** Every name a client uses lives here and nowhere in MariaDB, which keeps each double's names private. */
 export class Catalog {
+  /** One in an external catalog is under `catalog.database`. */
   readonly databases = new Map<string, Map<string, Table | View>>();
   private readonly clock: Clock;
   private lastId = 10_000;
@@ -92,6 +93,8 @@ export class Catalog {
 
   qualify(path: string[], current: string | undefined): { database: string; name: string } {
     const [name, database = current, catalog = "internal", ...more] = path.toReversed();
+    if (!more.length && [...this.databases.keys()].some((known) => known.startsWith(`${catalog}.`)))
+      return { database: `${catalog}.${database}`, name };
     if (catalog !== "internal" || more.length) refuse(`Unknown catalog '${path[0]}'`);
     return { database: database ?? refuse("No database selected"), name };
   }

@@ -3,7 +3,15 @@ import type { Schema, Table, View } from "./catalog.js";
 import { refuse, unknown } from "./errors.js";
 import { parseQuery } from "./parser.js";
 import { plan, renamed } from "./queries.js";
-import { checkDistinct, parseColumn, parseComment, parseProperties, parseSchema, replicas } from "./schemas.js";
+import {
+  checkColumnNames,
+  checkDistinct,
+  checkReplicas,
+  parseColumn,
+  parseComment,
+  parseProperties,
+  parseSchema,
+} from "./schemas.js";
 import type { Cluster, Execution, Statement } from "./session.js";
 import type { Tokens } from "./tokens.js";
 import { isTime, storageType } from "./types.js";
@@ -18,20 +26,28 @@ function ddl(kind: string, path: string[] | undefined, change: Change): Statemen
   return { kind, path, run };
 }
 
-function checkName(what: string, name: string): string {
-  return /^[a-zA-Z][-\w]{0,63}$/.test(name) ? name : refuse(`Incorrect ${what} name '${name}'`);
+const allowsUnicode = ({ session }: Execution) => session.get("enable_unicode_name_support") === "true";
+
+function checkName(what: string, name: string, isUnicode = false): string {
+  return (isUnicode ? /^\p{L}[-\w\p{L}]{0,63}$/u : /^[a-zA-Z][-\w]{0,63}$/).test(name)
+    ? name
+    : refuse(`Incorrect ${what} name '${name}'`);
 }
 
 /** Where a new table or view goes, or undefined if it exists and that is allowed. */
-function vacancy({ cluster, session }: Execution, path: string[], mayExist: boolean) {
+function vacancy(execution: Execution, path: string[], mayExist: boolean) {
+  const { cluster, session } = execution;
   const place = cluster.catalog.qualify(path, session.database);
-  if (!cluster.catalog.database(place.database).has(checkName("table", place.name))) return place;
+  if (!cluster.catalog.database(place.database).has(checkName("table", place.name, allowsUnicode(execution))))
+    return place;
   return mayExist ? undefined : refuse(`Table '${place.name}' already exists`, 1050);
 }
 
 async function createTable(cluster: Cluster, place: { database: string; name: string }, schema: Schema) {
   const { catalog, storage, switches } = cluster;
-  if (replicas(schema) > switches.backends) refuse(`Failed to find enough backend for ${replicas(schema)} replicas`);
+  // The default is first checked when a partition is made.
+  const isGiven = Object.keys(schema.properties).some((name) => name.startsWith("replication_"));
+  if (isGiven || !schema.partitionBy) checkReplicas(schema, switches.backends);
   const table: Table = {
     ...schema,
     ...place,
@@ -80,6 +96,7 @@ export function parseCreate(t: Tokens): Statement {
       const { cluster, session } = execution;
       const place = vacancy(execution, path, mayExist);
       const schema = Array.isArray(shape) ? cluster.catalog.table(shape, session.database) : shape;
+      checkColumnNames(schema.columns, allowsUnicode(execution));
       if (place) await createTable(cluster, place, schema);
     });
   }
@@ -168,7 +185,9 @@ export function parseAlter(t: Tokens): Statement {
 function parseAddColumns(t: Tokens): Alteration {
   t.expect("add", "column");
   const columns = t.at("(") ? t.parenthesized(() => t.list(() => parseColumn(t))) : [parseColumn(t)];
-  return async (table, { cluster }) => {
+  return async (table, execution) => {
+    const { cluster } = execution;
+    checkColumnNames(columns, allowsUnicode(execution));
     checkDistinct([...table.columns, ...columns]);
     const additions = columns.map(({ name, type, nullable, default: fallback }, i) => {
       if (fallback && fallback.kind !== "literal") unknown("adding a column whose default is not a constant");

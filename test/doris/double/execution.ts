@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { DorisError, refuse } from "./errors.js";
 import type { Fault, Moment, Received } from "./faults.js";
+import { checkStatement } from "./privileges.js";
 import type { Session, Statement } from "./session.js";
 import { parseStatements } from "./statements.js";
 import { unlessAborted } from "./storage.js";
@@ -74,6 +75,7 @@ async function runStatement(
   session.current = { queryId: randomUUID().replace(/-(\w+)-(\w+)-(\w+)-/, "$1$2-$3"), received, cancel };
   let reply: Reply | void;
   try {
+    checkStatement(session, statement);
     reply = await statement.run({ session, cluster, signal, fault, running });
     await running();
   } finally {

@@ -63,6 +63,7 @@ export async function startDoris(options: DorisOptions): Promise<Doris> {
     catalog: new Catalog(clock),
     storage: await Storage.open(mariadbUrl),
     labels: new Labels(clock, switches),
+    accounts: new Map(),
     sessions: new Set(),
     hooks: new Set(),
     log: [],
@@ -71,7 +72,8 @@ export async function startDoris(options: DorisOptions): Promise<Doris> {
     stopped: stopping.signal,
   };
   const { catalog, storage, hooks } = cluster;
-  catalog.databases.set(DATABASE, new Map());
+  for (const name of [DATABASE, ...switches.catalogs.map((outside) => `${outside}.${DATABASE}`)])
+    catalog.databases.set(name, new Map());
   const frontEnds = await Promise.all(
     Array.from({ length: count }, (_, index) => startFrontEnd(cluster, index, { ...users, root: password })),
   );

@@ -26,6 +26,8 @@ export interface Ordering {
 export type Item = { expression: Expression; name: string } | { allOf: string | undefined };
 
 export interface Source {
+  /** LATERAL VIEW explode_numbers(count) is a cross join with 0 … count - 1, in the named column. */
+  numbers?: { count: number; column: string };
   /** A table's name, or the branches of a sub-select. */
   of: { path: string[] } | { branches: Query[]; distinct: boolean };
   alias?: string;
@@ -35,6 +37,8 @@ export interface Source {
 
 export interface Query {
   ctes?: { name: string; columns?: string[]; query: Query }[];
+  /** What a SET_VAR hint sets. */
+  variables?: [name: string, value: string][];
   distinct?: boolean;
   items: Item[];
   from: Source[];
@@ -80,10 +84,17 @@ const parseSubselect = (t: Tokens) => ({ branches: [t.parenthesized(() => parseQ
 const parseAlias = (t: Tokens) => (t.accept("as") || t.atName() ? t.name() : undefined);
 const parseExpressions = (t: Tokens) => t.list(() => parseExpression(t));
 
+function parseHint(t: Tokens): Query["variables"] {
+  if (t.peek().kind !== "hint") return undefined;
+  const [, list] = /^\/\*\+\s*SET_VAR\((.*)\)\s*\*\/$/is.exec(t.take("hint")) ?? t.mismatch("SET_VAR");
+  return [...list.matchAll(/(\w+)\s*=\s*(\w+)/g)].map(([, name, value]) => [name, value]);
+}
+
 function parseBranch(t: Tokens): Query {
   if (t.at("(")) return everythingIn(parseSubselect(t));
   t.expect("select");
   return {
+    variables: parseHint(t),
     distinct: t.accept("distinct"),
     items: t.list(() => parseItem(t)),
     from: t.accept("from") ? parseSources(t) : [],
@@ -123,6 +134,11 @@ function parseSources(t: Tokens): Source[] {
   const source = (): Source => ({ of: parseRelation(t), alias: parseAlias(t) });
   const sources = [source()];
   for (;;) {
+    if (t.accept("lateral", "view", "explode_numbers")) {
+      const [count, alias, , column] = [t.parenthesized(() => t.integer()), t.name(), t.expect("as"), t.name()];
+      sources.push({ of: { path: [alias] }, alias, join: "cross", numbers: { count, column } });
+      continue;
+    }
     if (t.accept(",") || t.accept("cross", "join")) {
       sources.push({ ...source(), join: "cross" });
       continue;

@@ -6,6 +6,7 @@ import { aggregates, compile, type Field, findField, orderSql, type Scope, sameN
 import { informationSchema } from "./information-schema.js";
 import { sqlOf } from "./operators.js";
 import type { Expression, Query, Source } from "./parser.js";
+import { checkRight } from "./privileges.js";
 import { prune } from "./pruning.js";
 import type { Session } from "./session.js";
 import { BIGINT, commonType, isInteger, type Type } from "./types.js";
@@ -20,6 +21,8 @@ export interface Relation {
 
 export interface Plan extends Relation {
   scans: { table: Table; partitions: Partition[] }[];
+  /** The conditions of joins that have no equality, which Doris runs as nested loops. */
+  loops: Expression[];
 }
 
 interface Context {
@@ -28,6 +31,7 @@ interface Context {
   database: string | undefined;
   ctes: Map<string, Relation>;
   scans: Plan["scans"];
+  loops: Plan["loops"];
   nextAlias: () => string;
 }
 
@@ -41,12 +45,19 @@ interface Input {
 
 function newContext(session: Session): Context {
   let aliases = 0;
-  return { session, database: session.database, ctes: new Map(), scans: [], nextAlias: () => `s${aliases++}` };
+  return {
+    session,
+    database: session.database,
+    ctes: new Map(),
+    scans: [],
+    loops: [],
+    nextAlias: () => `s${aliases++}`,
+  };
 }
 
 export function plan(query: Query, session: Session): Plan {
   const context = newContext(session);
-  return { ...select(query, context), scans: context.scans };
+  return { ...select(query, context), scans: context.scans, loops: context.loops };
 }
 
 function scopeOf(fields: Field[], context: Context, outer?: Scope): Scope {
@@ -89,6 +100,10 @@ function input(source: Source, context: Context): Input {
     return { source, sql: `(${sql}) ${alias}`, fields, empty };
   };
 
+  if (source.numbers) {
+    const sql = `SELECT CAST(seq AS SIGNED) AS c0 FROM seq_0_to_${source.numbers.count - 1}`;
+    return of({ sql, columns: [{ name: source.numbers.column, type: BIGINT }] }, []);
+  }
   if ("branches" in source.of) {
     if (source.alias === undefined) refuse("Every derived table must have its own alias");
     const branches = source.of.branches.map((branch) => select(branch, context));
@@ -104,7 +119,9 @@ function input(source: Source, context: Context): Input {
   if (path[0] === "jobs()") return of(insertJobs(context.session), path);
   if (sameName(path.at(-2) ?? "", "information_schema")) return of(informationSchema(path.at(-1) ?? "", catalog), path);
 
+  const { database, name } = catalog.qualify(path, context.database);
   const found = catalog.get(path, context.database);
+  checkRight(context.session, [database, name], "select");
   const names = [found.database, found.name];
   if (found.kind === "view") {
     const view = select(found.query, { ...context, database: found.definedIn, ctes: new Map() });
@@ -128,14 +145,20 @@ function scan({ table, fields, empty }: Input, where: Expression | undefined, sc
   return partitions.length === 0;
 }
 
+function hasEquality(e: Expression): boolean {
+  return e.kind === "operator" && (["=", "<=>"].includes(e.name) || (e.name === "and" && e.args.some(hasEquality)));
+}
+
 function select(query: Query, parent: Context, outer?: Scope): Relation {
   const context = { ...parent, ctes: new Map(parent.ctes) };
+  for (const [name, value] of query.variables ?? []) context.session.set(name, value, "statement");
   for (const cte of query.ctes ?? []) context.ctes.set(cte.name, renamed(select(cte.query, context), cte.columns));
 
   const inputs = query.from.map((source) => input(source, context));
   const fields = inputs.flatMap((each) => each.fields);
   const rows = scopeOf(fields, context, outer);
   const from = inputs.map(({ source: { join, on }, sql }) => {
+    if (on && !hasEquality(on)) context.loops.push(on);
     return `${join ? `${join} JOIN` : "FROM"} ${sql}${on ? ` ON ${compile(on, rows).sql}` : ""}`;
   });
 

@@ -4,7 +4,7 @@ import { type Column, columnIndex, type Partition, rangeOf, type Table } from ".
 import { refuse } from "./errors.js";
 import { compile, sameName } from "./expressions.js";
 import { bareScope } from "./queries.js";
-import { checkDistinct } from "./schemas.js";
+import { checkDistinct, checkReplicas } from "./schemas.js";
 import type { Cluster, Session } from "./session.js";
 import type { Switches } from "./switches.js";
 import { isText } from "./types.js";
@@ -81,6 +81,7 @@ export function partitionsFor(table: Table, rows: Row[], { catalog, switches }: 
     if (!existing && table.partitions.size >= switches.maxAutoPartitions) {
       refuse(`create partition failed. partition numbers exceeded limit of variable max_auto_partition_num`);
     }
+    if (!existing) checkReplicas(table, switches.backends);
     return existing ?? catalog.addPartition(table, range);
   });
   return new Set(partitions);

@@ -132,6 +132,21 @@ export function parseSchema(t: Tokens): Schema {
   return { columns, unique, keyLength: keys.length, sequenceColumn, partitionBy, distribution, comment, properties };
 }
 
+export function checkReplicas(schema: Schema, backends: number): void {
+  if (replicas(schema) <= backends) return;
+  refuse(
+    "replication num should be less than the number of available backends. " +
+      `replication num is ${replicas(schema)}, available backend num is ${backends}`,
+  );
+}
+
+/** Names beyond ASCII need `enable_unicode_name_support`, which takes away some signs. */
+export function checkColumnNames(columns: Column[], isUnicode: boolean): void {
+  const allowed = isUnicode ? /^[\w@\p{L}][-\w+,./?@#$%^&*\p{L}]*$/u : /^[\w@\s/][-\w+,./?@#$%^&*"\s:]*$/;
+  for (const { name } of columns)
+    if (!allowed.test(name) || /^mva?_/.test(name)) refuse(`Incorrect column name '${name}'`);
+}
+
 export function replicas({ properties }: Schema): number {
   return Number(properties.replication_num ?? properties.replication_allocation?.split(":")[1] ?? 3);
 }

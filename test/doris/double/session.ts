@@ -3,6 +3,7 @@ import type { Clock } from "./clock.js";
 import { refuse } from "./errors.js";
 import type { Fault, Hook, Received } from "./faults.js";
 import type { Labels } from "./labels.js";
+import type { Account } from "./privileges.js";
 import type { Storage } from "./storage.js";
 import type { Switches } from "./switches.js";
 import { zoneName } from "./values.js";
@@ -15,6 +16,7 @@ export interface Cluster {
   catalog: Catalog;
   storage: Storage;
   labels: Labels;
+  accounts: Map<string, Account>;
   /** Those that are connected or still run a statement. */
   sessions: Set<Session>;
   hooks: Set<Hook>;
@@ -127,7 +129,9 @@ export class Session {
 
   get(name: string): string {
     const key = name.toLowerCase();
-    const own = this.hinted.get(key) ?? this.assigned.get(key);
+    // A follower has the master run its INSERT, and does not pass this one on.
+    const isLost = key === "disable_streaming_preaggregations" && this.current?.received.kind === "insert";
+    const own = this.hinted.get(key) ?? (isLost ? undefined : this.assigned.get(key));
     return own ?? this.cluster.switches.globals[key] ?? this.defaultOf(name);
   }
 

@@ -2,6 +2,7 @@ import { showGrants } from "./accounts.js";
 import type { Column, Table } from "./catalog.js";
 import { refuse, unknown } from "./errors.js";
 import { parseQuery } from "./parser.js";
+import { maySee } from "./privileges.js";
 import { plan } from "./queries.js";
 import { replicas } from "./schemas.js";
 import type { Execution, Session, Statement } from "./session.js";
@@ -13,7 +14,7 @@ import type { Reply } from "./wire.js";
 type Cell = Value | number;
 
 /** SHOW gives every column as text. */
-function texts(names: string[], rows: Cell[][]): Reply {
+export function texts(names: string[], rows: Cell[][]): Reply {
   const columns = names.map((name) => ({ name, type: VARCHAR }));
   return { columns, rows: rows.map((row) => row.map((cell) => (cell === null ? null : String(cell)))) };
 }
@@ -32,7 +33,7 @@ function columnText({ name, type, nullable, default: fallback, comment }: Column
   return [`  \`${name}\``, typeText(type), nullable ? "NULL" : "NOT NULL", ...clauses.filter(Boolean)].join(" ");
 }
 
-function createTableText(table: Table): string {
+export function createTableText(table: Table): string {
   const { columns, partitionBy, unique } = table;
   const { replication_num: _, ...given } = table.properties;
   const properties = {
@@ -120,34 +121,39 @@ export function parseShow(t: Tokens): Statement {
   if (t.accept("transaction")) return parseShowTransaction(t);
   if (t.accept("processlist") || t.accept("full", "processlist")) return { kind: "show processlist", run: processList };
   if (t.accept("partitions", "from")) return aboutTable("show partitions", partitions);
-  if (t.accept("create", "table")) {
-    const path = t.path();
-    const run = ({ cluster, session }: Execution) => {
-      const found = cluster.catalog.get(path, session.database);
-      return found.kind === "view"
-        ? texts(["View", "Create View"], [[found.name, `CREATE VIEW \`${found.name}\` AS ${found.text}`]])
-        : texts(["Table", "Create Table"], [[found.name, createTableText(found)]]);
-    };
-    return { kind: "show create table", path, run };
-  }
   if (t.accept("variables")) {
     const like = parseLike(t, "i");
     const run = ({ session }: Execution) => {
-      const rows = listing(session.variables(), like).map((name) => [name, session.get(name)]);
-      return texts(["Variable_name", "Value"], rows);
+      const rows = listing(session.variables(), like).map((name) => [name, session.get(name), session.defaultOf(name)]);
+      return texts(["Variable_name", "Value", "Default_Value"], rows);
     };
     return { kind: "show variables", run };
   }
+  if (t.accept("catalogs")) {
+    const run = ({ cluster }: Execution) =>
+      texts(
+        ["CatalogName"],
+        ["internal", ...cluster.switches.catalogs].map((name) => [name]),
+      );
+    return { kind: "show catalogs", run };
+  }
   if (t.accept("databases")) {
+    const prefix = t.accept("from") ? `${t.name()}.` : "";
     const like = parseLike(t, "");
-    const run = ({ cluster }: Execution) => {
-      const rows = listing(cluster.catalog.databases.keys(), like).map((name) => [name]);
+    const run = ({ cluster, session }: Execution) => {
+      const own = [...cluster.catalog.databases.keys()].filter(
+        (name) => name.replace(/[^.]*$/, "") === prefix && maySee(session, name),
+      );
+      const rows = listing(
+        own.map((name) => name.slice(prefix.length)),
+        like,
+      ).map((name) => [name]);
       return texts(["Database"], rows);
     };
     return { kind: "show databases", run };
   }
   if (!t.accept("tables")) unknown(`SHOW ${t.peek().text}`);
-  const from = t.acceptOneOf("from", "in") ? t.name() : undefined;
+  const from = t.acceptOneOf("from", "in") ? t.path().join(".") : undefined;
   const like = parseLike(t, "");
   const run = ({ cluster, session }: Execution) => {
     const database = from ?? session.database ?? refuse("No database selected");
@@ -160,14 +166,16 @@ export function parseShow(t: Tokens): Statement {
 export function parseExplain(t: Tokens): Statement {
   const query = parseQuery(t);
   const run = ({ session }: Execution) => {
-    const scans = plan(query, session).scans.filter((scan) => scan.partitions.length > 0);
+    const planned = plan(query, session);
+    const loops = planned.loops.map(() => "  VNESTED LOOP JOIN");
+    const scans = planned.scans.filter((scan) => scan.partitions.length > 0);
     const nodes = scans.flatMap(({ table, partitions: read }, i) => [
       `  ${i}:VOlapScanNode`,
       `     TABLE: ${table.database}.${table.name}(${table.name}), PREAGGREGATION: ON`,
       `     partitions=${read.length}/${table.partitions.size} (${read.map(({ name }) => name).join(",")})`,
       `     tablets=${read.length}/${read.length}`,
     ]);
-    const lines = ["PLAN FRAGMENT 0", ...(nodes.length ? nodes : ["  0:VEMPTYSET"])].map((line) => [line]);
+    const lines = ["PLAN FRAGMENT 0", ...loops, ...(nodes.length ? nodes : ["  0:VEMPTYSET"])].map((line) => [line]);
     return texts(["Explain String(Nereids Planner)"], lines);
   };
   return { kind: "explain", run };

@@ -1,6 +1,8 @@
 import { parseAlter, parseCreate, parseDrop, parseTruncate } from "./ddl.js";
+import { parseDescribe, parseMaterializedView, parseShowCreate } from "./describe.js";
 import { refuse } from "./errors.js";
 import { parseQuery } from "./parser.js";
+import { parseCreateUser, parseDropUser, parseGrant } from "./privileges.js";
 import { plan } from "./queries.js";
 import type { Execution, Statement } from "./session.js";
 import { parseExplain, parseKill, parseShow } from "./show.js";
@@ -46,15 +48,21 @@ function parseUse(t: Tokens): Statement {
   return { kind: "use", run };
 }
 
-/** By first word. */
+/** By their first words. */
 const PARSERS: Record<string, (t: Tokens) => Statement> = {
   insert: parseInsert,
   update: parseUpdate,
   delete: parseDelete,
+  "create user": parseCreateUser,
+  "create materialized view": parseMaterializedView,
   create: parseCreate,
+  "drop user": parseDropUser,
   drop: parseDrop,
   alter: parseAlter,
   truncate: parseTruncate,
+  grant: parseGrant,
+  desc: parseDescribe,
+  "show create": parseShowCreate,
   show: parseShow,
   explain: parseExplain,
   kill: parseKill,
@@ -69,7 +77,7 @@ export function parseStatements(sql: string): (Statement & { sql: string })[] {
   const statements = [];
   do {
     const { start } = t.peek();
-    const word = t.acceptOneOf(...Object.keys(PARSERS));
+    const word = Object.keys(PARSERS).find((words) => t.accept(...words.split(" ")));
     statements.push({ ...(word ? PARSERS[word](t) : parseSelect(t)), sql: t.since(start) });
     if (!t.at(";") && t.peek().kind !== "end") t.mismatch("{<EOF>, ';'}");
     while (t.accept(";"));

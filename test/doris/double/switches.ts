@@ -3,10 +3,15 @@ export const DEFAULT_SWITCHES = {
   versionComment: "Doris version doris-2.1.11-rc01-97b77e6cda",
   /** The zone of the front end's host. */
   timeZone: "UTC",
-  /** Which of enable_insert_value_auto_cast, cloud_partition_version_cache_ttl_ms and workload_group exist. */
+  /** Which of `OPTIONAL_VARIABLES` exist. */
   optionalVariables: [] as string[],
   /** Global values of session variables, in place of Doris's defaults. */
   globals: {} as Record<string, string>,
+  /** Whether cloud_partition_version_cache_ttl_ms is on by default and a session's own, or off and shared by all. */
+  cachesVersionsPerSession: false,
+  /** External catalogs. Each has the one database `dw`, whose tables are made and filled as any other. */
+  catalogs: [] as string[],
+  computeGroups: [] as string[],
   disconnectCancelsInsert: false,
   provenEmptyInsertUsesLabel: false,
   killByTraceId: true,
@@ -30,7 +35,7 @@ export const DEFAULT_SWITCHES = {
   maxAutoPartitions: 2000,
   /** How many finished loads keep their labels, in each database. */
   labelsKept: 2000,
-  /** A table cannot have more replicas than this. It has three unless it says otherwise. */
+  /** How many are alive. A partition cannot have more replicas than this, and has three unless its table says otherwise. */
   backends: 3,
   /** By user: the cells of SHOW GRANTS, which are not enforced. Anyone else is an administrator. */
   grants: {} as Record<string, Record<string, string>>,

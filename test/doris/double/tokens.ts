@@ -1,7 +1,7 @@
 import { refuse } from "./errors.js";
 
 export interface Token {
-  kind: "word" | "quoted" | "string" | "number" | "variable" | "symbol" | "end";
+  kind: "word" | "quoted" | "string" | "number" | "variable" | "hint" | "symbol" | "end";
   /** Without quotes and escapes. */
   text: string;
   start: number;
@@ -9,7 +9,8 @@ export interface Token {
 }
 
 const LEXEMES: [Token["kind"] | "space", RegExp][] = [
-  ["space", /\s+|--[^\n]*|\/\*[\s\S]*?\*\//y],
+  ["space", /\s+|--[^\n]*|\/\*(?!\+)[\s\S]*?\*\//y],
+  ["hint", /\/\*\+[\s\S]*?\*\//y],
   ["number", /(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?(?!\w)/iy],
   ["word", /[\p{L}_][\p{L}\w$]*/uy],
   ["quoted", /`[^`]*(?:``[^`]*)*`/y],

@@ -62,7 +62,7 @@ export function parseType(tokens: Tokens): Type {
   if (name === "datetime") return type(name, 0, within(first ?? 0, 0, 6));
   if (name === "varchar") return type(name, within(first ?? 65533, 1, 65533));
   if (name === "char") return type(name, within(first ?? 1, 1, 255));
-  if (name in INTEGERS || ["float", "double", "date", "string", "bitmap"].includes(name)) return type(name);
+  if (name in INTEGERS || ["float", "double", "date", "string", "bitmap", "ipv4"].includes(name)) return type(name);
   return unknown(`the type ${word.toUpperCase()}`);
 }
 
@@ -77,6 +77,7 @@ export function typeText(t: Type): string {
 export function storageType(t: Type): string {
   if (t.name === "largeint") return "DECIMAL(39, 0)";
   if (isFloat(t)) return "DOUBLE";
+  if (t.name === "ipv4") return "VARCHAR(15)";
   if (isText(t) && t.size > 0 && t.size <= 512) return `VARCHAR(${t.size})`;
   return isText(t) || t.name === "bitmap" ? "LONGTEXT" : typeText(t);
 }

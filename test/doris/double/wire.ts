@@ -59,14 +59,14 @@ function serve(socket: Socket, session: (user: string) => Session, id: number, u
 
   const admit = (login: Login, answer: (error: null, refusal?: { code: number; message: string }) => void) => {
     const { user, database } = login;
-    if (!knowsPassword(login, users[user])) {
+    const opened = session(user);
+    if (!knowsPassword(login, users[user] ?? opened.cluster.accounts.get(user)?.password)) {
       const used = login.authToken.length ? "YES" : "NO";
       return answer(null, {
         code: 1045,
         message: `Access denied for user '${user}@127.0.0.1' (using password: ${used})`,
       });
     }
-    const opened = session(user);
     if (database && !opened.cluster.catalog.databases.has(database)) {
       return answer(null, { code: 1049, message: `Unknown database '${database}'` });
     }

@@ -1,6 +1,6 @@
 import { type Column, columnIndex, rangeOf, type Table } from "./catalog.js";
 import { refuse } from "./errors.js";
-import { compile } from "./expressions.js";
+import { compile, sameName } from "./expressions.js";
 import { load } from "./loads.js";
 import { COMPARISONS, type Expression, literal, parseExpression, parseQuery, type Query } from "./parser.js";
 import { bareScope, plan } from "./queries.js";
@@ -148,6 +148,11 @@ function isDeletePredicate(e: Expression): boolean {
   return simple && subject.kind === "column" && rest.every(({ kind }) => kind === "literal");
 }
 
+function mentions(e: Expression, column: string): boolean {
+  if (e.kind === "column") return sameName(e.path.at(-1) ?? "", column);
+  return e.kind === "operator" && e.args.some((arg) => mentions(arg, column));
+}
+
 export function parseDelete(t: Tokens): Statement {
   t.expect("from");
   const path = t.path();
@@ -161,7 +166,13 @@ export function parseDelete(t: Tokens): Statement {
 
     if (!isDeletePredicate(where))
       refuse("Where clause only supports compound predicate, binary predicate, is_null predicate or in predicate");
+    const key = table.partitionBy && table.columns[table.partitionBy.column].name;
     const partitions = new Set(plan(tombstones, session).scans[0].partitions);
+    if (key && !(mentions(where, key) && partitions.size > 0) && session.get("delete_without_partition") === "false") {
+      refuse(
+        "This is a range or list partitioned table. You should specify partition in delete stmt, or set delete_without_partition to true",
+      );
+    }
     const fields = table.columns.map((column, i) => ({ ...column, owner: [table.database, table.name], sql: `c${i}` }));
     const sql = `DELETE FROM ${table.storage} WHERE ${compile(where, bareScope(session, fields)).sql}`;
     return load(execution, table, undefined, async () => ({ sql, partitions, loaded: 0, filtered: 0 }));

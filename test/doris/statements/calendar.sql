@@ -1,37 +1,37 @@
 CREATE TABLE IF NOT EXISTS `dw`.`totals` (
   `ms` DATETIME NOT NULL,
-  `k` VARCHAR(16) NULL,
+  `k` VARCHAR(65533) NULL,
   `n` BIGINT NULL,
   `tidemark_epoch` BIGINT NOT NULL
 )
 UNIQUE KEY (`ms`, `k`)
 AUTO PARTITION BY RANGE (date_trunc(`ms`, 'month')) ()
-DISTRIBUTED BY HASH (`ms`) BUCKETS 4
-PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
+DISTRIBUTED BY HASH (`ms`, `k`) BUCKETS 4
+PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
 CREATE TABLE IF NOT EXISTS `dw`.`days` (
   `ms` DATE NOT NULL,
-  `k` VARCHAR(16) NULL,
+  `k` VARCHAR(65533) NULL,
   `n` BIGINT NULL,
   `tidemark_epoch` BIGINT NOT NULL
 )
 UNIQUE KEY (`ms`, `k`)
 AUTO PARTITION BY RANGE (date_trunc(`ms`, 'year')) ()
-DISTRIBUTED BY HASH (`ms`) BUCKETS 4
-PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
+DISTRIBUTED BY HASH (`ms`, `k`) BUCKETS 4
+PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
 CREATE TABLE IF NOT EXISTS `dw`.`months` (
   `ms` DATETIME NOT NULL,
-  `k` VARCHAR(16) NULL,
+  `k` VARCHAR(65533) NULL,
   `n` BIGINT NULL,
   `tidemark_epoch` BIGINT NOT NULL
 )
 UNIQUE KEY (`ms`, `k`)
-DISTRIBUTED BY HASH (`ms`) BUCKETS 4
+DISTRIBUTED BY HASH (`ms`, `k`) BUCKETS 4
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
 
 CREATE TABLE IF NOT EXISTS `dw`.`ever` (
-  `k` VARCHAR(16) NULL,
+  `k` VARCHAR(65533) NULL,
   `n` BIGINT NULL,
   `tidemark_epoch` BIGINT NOT NULL
 )
@@ -44,7 +44,7 @@ SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
-    OR length(k0) > 16
+    OR length(k0) > 65533
     OR e_v0 NOT BETWEEN -9223372036854775808 AND 9223372036854775807 THEN 1 ELSE 0 END AS is_unfit
   FROM (
     SELECT *, least(n_expected, 1) AS in_expected, least(n_stored, 1) AS in_stored,
@@ -87,7 +87,7 @@ SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
-    OR length(k0) > 16
+    OR length(k0) > 65533
     OR e_v0 NOT BETWEEN -9223372036854775808 AND 9223372036854775807 THEN 1 ELSE 0 END AS is_unfit
   FROM (
     SELECT *, least(n_expected, 1) AS in_expected, least(n_stored, 1) AS in_stored,
@@ -130,7 +130,7 @@ SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
-    OR length(k0) > 16
+    OR length(k0) > 65533
     OR e_v0 NOT BETWEEN -9223372036854775808 AND 9223372036854775807 THEN 1 ELSE 0 END AS is_unfit
   FROM (
     SELECT *, least(n_expected, 1) AS in_expected, least(n_stored, 1) AS in_stored,
@@ -173,7 +173,7 @@ SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ k0 AS c0, e_v0 A
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
-    OR length(k0) > 16
+    OR length(k0) > 65533
     OR e_v0 NOT BETWEEN -9223372036854775808 AND 9223372036854775807 THEN 1 ELSE 0 END AS is_unfit
   FROM (
     SELECT *, least(n_expected, 1) AS in_expected, least(n_stored, 1) AS in_stored,

@@ -4,7 +4,7 @@ ALTER TABLE `dw`.`totals` ADD COLUMN `ids__bitmap` BITMAP NOT NULL;
 
 CREATE TABLE IF NOT EXISTS `dw`.`totals__new_d234cd` (
   `ts` DATETIME NOT NULL,
-  `k` VARCHAR(16) NULL,
+  `k` VARCHAR(65533) NULL,
   `n` BIGINT NULL,
   `s` DECIMAL(38, 0) NULL,
   `ids` BIGINT NULL,
@@ -13,29 +13,33 @@ CREATE TABLE IF NOT EXISTS `dw`.`totals__new_d234cd` (
 )
 UNIQUE KEY (`ts`, `k`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
-DISTRIBUTED BY HASH (`ts`) BUCKETS 4
-PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
+DISTRIBUTED BY HASH (`ts`, `k`) BUCKETS 4
+PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
 ALTER TABLE `dw`.`totals__new_d234cd` RENAME `totals__old_20270115080000`;
 
 ALTER TABLE `dw`.`totals` REPLACE WITH TABLE `totals__old_20270115080000` PROPERTIES ("swap" = "true");
 
 CREATE VIEW IF NOT EXISTS `recent` AS
-SELECT ends.t AS `ts`,
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ ends.t AS `ts`,
   finer.`k`,
   coalesce(sum(finer.`n`), 0) AS `n`,
   sum(CAST(finer.`s` AS DECIMAL(38, 0))) AS `s`,
   bitmap_union_count(finer.`ids__bitmap`) AS `ids`
-FROM (SELECT DISTINCT `ts` AS t FROM `dw`.`totals`) ends
-JOIN `dw`.`totals` finer ON finer.`ts` <= ends.t AND finer.`ts` > minutes_sub(ends.t, 5)
+FROM (SELECT t, minutes_sub(t, CAST(step * 1 AS INT)) AS member
+  FROM (SELECT DISTINCT `ts` AS t FROM `dw`.`totals`) times
+  LATERAL VIEW explode_numbers(5) steps AS step) ends
+JOIN `dw`.`totals` finer ON finer.`ts` = ends.member
 GROUP BY ends.t, finer.`k`;
 
 ALTER VIEW `recent` AS
-SELECT ends.t AS `ts`,
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ ends.t AS `ts`,
   finer.`k`,
   coalesce(sum(finer.`n`), 0) AS `n`,
   sum(CAST(finer.`s` AS DECIMAL(38, 0))) AS `s`,
   bitmap_union_count(finer.`ids__bitmap`) AS `ids`
-FROM (SELECT DISTINCT `ts` AS t FROM `dw`.`totals`) ends
-JOIN `dw`.`totals` finer ON finer.`ts` <= ends.t AND finer.`ts` > minutes_sub(ends.t, 5)
+FROM (SELECT t, minutes_sub(t, CAST(step * 1 AS INT)) AS member
+  FROM (SELECT DISTINCT `ts` AS t FROM `dw`.`totals`) times
+  LATERAL VIEW explode_numbers(5) steps AS step) ends
+JOIN `dw`.`totals` finer ON finer.`ts` = ends.member
 GROUP BY ends.t, finer.`k`;

@@ -1,3 +1,5 @@
+SHOW CREATE TABLE `dw`.`events`;
+
 SHOW CREATE TABLE `dw`.`totals`;
 
 SELECT CASE WHEN n_differing > 0 THEN bucket_at END AS found, sum(n_keys) AS n_keys,
@@ -89,7 +91,7 @@ SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
-    OR length(k0) > 16
+    OR length(k0) > 65533
     OR e_v0 NOT BETWEEN -9223372036854775808 AND 9223372036854775807
     OR e_v1 NOT BETWEEN -99999999999999999999999999999999999999 AND 99999999999999999999999999999999999998 THEN 1 ELSE 0 END AS is_unfit
   FROM (
@@ -182,7 +184,7 @@ SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
-    OR length(k0) > 16
+    OR length(k0) > 65533
     OR e_v0 NOT BETWEEN -9223372036854775808 AND 9223372036854775807
     OR e_v1 NOT BETWEEN -99999999999999999999999999999999999999 AND 99999999999999999999999999999999999998 THEN 1 ELSE 0 END AS is_unfit
   FROM (

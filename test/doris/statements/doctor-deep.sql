@@ -46,8 +46,7 @@ SELECT v FROM `tidemark_doctor_t0ken`.`t28`;
 
 INSERT INTO `tidemark_doctor_t0ken`.`t30` WITH LABEL t32 (id, k, v, seq) SELECT id, k, CAST(sleep(id + 1) AS BIGINT), 6 FROM `tidemark_doctor_t0ken`.`t30` WHERE v < 15;
 
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'tidemark_doctor_t0ken' AND TABLE_NAME = 't33' ORDER BY ORDINAL_POSITION;
+DESC `tidemark_doctor_t0ken`.`t33`;
 
 SHOW CREATE TABLE `tidemark_doctor_t0ken`.`t33`;
 
@@ -125,13 +124,11 @@ SELECT `c0` + 0 AS c0 FROM (
   SELECT `t46`.`k` AS c0, count(*) AS c1 FROM `tidemark_doctor_t0ken`.`t46` GROUP BY 1
 ) described LIMIT 0;
 
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'tidemark_doctor_t0ken' AND TABLE_NAME = 'minutes' ORDER BY ORDINAL_POSITION;
+DESC `tidemark_doctor_t0ken`.`minutes`;
 
 SHOW TABLES FROM `tidemark_doctor_t0ken`;
 
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'tidemark_doctor_t0ken' AND TABLE_NAME = 'hours' ORDER BY ORDINAL_POSITION;
+DESC `tidemark_doctor_t0ken`.`hours`;
 
 SHOW CREATE TABLE `tidemark_doctor_t0ken`.`minutes`;
 

@@ -2,8 +2,7 @@ SELECT now(3) AS utc_now;
 
 SELECT @@version_comment AS build;
 
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'tidemark' AND TABLE_NAME = 'jobs' ORDER BY ORDINAL_POSITION;
+DESC `tidemark`.`jobs`;
 
 SHOW DATABASES;
 
@@ -15,8 +14,9 @@ LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE job_name = 'totals') job_rows O
 SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row
 LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE job_name = 'totals@dw') job_rows ON TRUE;
 
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'events' ORDER BY ORDINAL_POSITION;
+DESC `dw`.`events`;
+
+SHOW CREATE TABLE `dw`.`events`;
 
 SELECT @@time_zone AS zone_name;
 
@@ -32,12 +32,9 @@ SELECT `c0` + 0 AS c0 FROM (
   SELECT `events`.`k` AS c0, count(*) AS c1 FROM `dw`.`events` GROUP BY 1
 ) described LIMIT 0;
 
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'totals' ORDER BY ORDINAL_POSITION;
+DESC `dw`.`totals`;
 
 SHOW CREATE TABLE `dw`.`totals`;
-
-SHOW CREATE TABLE `dw`.`events`;
 
 SELECT job_name, progress FROM `tidemark`.`jobs` WHERE progress IS NOT NULL AND (instr(progress, 'totals\"') > 0 OR instr(progress, 'events\"') > 0);
 

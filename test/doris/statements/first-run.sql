@@ -10,8 +10,9 @@ SELECT now(3) AS utc_now;
 SELECT now(3) AS utc_now, job_rows.* FROM (SELECT 1 AS one) one_row
 LEFT JOIN (SELECT * FROM `tidemark`.`jobs` WHERE job_name = 'totals@dw') job_rows ON TRUE;
 
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'events' ORDER BY ORDINAL_POSITION;
+DESC `dw`.`events`;
+
+SHOW CREATE TABLE `dw`.`events`;
 
 SELECT @@time_zone AS zone_name;
 
@@ -27,14 +28,11 @@ SELECT `c0` + 0 AS c0 FROM (
   SELECT `events`.`k` AS c0, count(*) AS c1 FROM `dw`.`events` GROUP BY 1
 ) described LIMIT 0;
 
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'totals' ORDER BY ORDINAL_POSITION;
+DESC `dw`.`totals`;
 
 SHOW DATABASES;
 
 SHOW TABLES FROM `dw`;
-
-SHOW CREATE TABLE `dw`.`events`;
 
 SELECT job_name, progress FROM `tidemark`.`jobs` WHERE progress IS NOT NULL AND (instr(progress, 'totals\"') > 0 OR instr(progress, 'events\"') > 0);
 
@@ -74,14 +72,14 @@ SET enable_strict_consistency_dml = false, disable_streaming_preaggregations = t
 
 CREATE TABLE IF NOT EXISTS `dw`.`totals` (
   `ts` DATETIME NOT NULL,
-  `k` VARCHAR(16) NULL,
+  `k` VARCHAR(65533) NULL,
   `n` BIGINT NULL,
   `s` DECIMAL(38, 0) NULL,
   `tidemark_epoch` BIGINT NOT NULL
 )
 UNIQUE KEY (`ts`, `k`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
-DISTRIBUTED BY HASH (`ts`) BUCKETS 4
+DISTRIBUTED BY HASH (`ts`, `k`) BUCKETS 4
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
@@ -148,7 +146,7 @@ SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c
 FROM (
   SELECT *, CASE WHEN n_expected > 1
     OR n_stored > 1
-    OR length(k0) > 16
+    OR length(k0) > 65533
     OR e_v0 NOT BETWEEN -9223372036854775808 AND 9223372036854775807
     OR e_v1 NOT BETWEEN -99999999999999999999999999999999999999 AND 99999999999999999999999999999999999998 THEN 1 ELSE 0 END AS is_unfit
   FROM (

@@ -23,7 +23,7 @@ CREATE TABLE IF NOT EXISTS `dw`.`totals` (
 UNIQUE KEY (`ts`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
 DISTRIBUTED BY HASH (`ts`) BUCKETS 4
-PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
+PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
 CREATE TABLE IF NOT EXISTS `dw`.`hours` (
   `ts` DATETIME NOT NULL,
@@ -50,7 +50,7 @@ CREATE TABLE IF NOT EXISTS `dw`.`hours` (
 UNIQUE KEY (`ts`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'year')) ()
 DISTRIBUTED BY HASH (`ts`) BUCKETS 4
-PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
+PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `failures`, `floats`, `decimals`, `mean`, `mean__sum`, `mean__count`, `low`, `high`, `last_v`, `last_v__at`, `last_f`, `last_f__at`, `last_d`, `last_d__at`, `ids`, `ids__bitmap`, `names`, `names__bitmap`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, e_v0 AS c1, e_v1 AS c2, e_v2 AS c3, e_v3 AS c4, e_v4 AS c5, e_v5 AS c6, e_v6 AS c7, e_v7 AS c8, e_v8 AS c9, e_v9 AS c10, e_v10 AS c11, e_v11 AS c12, e_v12 AS c13, e_v13 AS c14, e_v14 AS c15, e_v15 AS c16, e_v16 AS c17, e_v17 AS c18, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c19, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c20

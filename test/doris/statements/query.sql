@@ -6,8 +6,8 @@ CREATE TABLE IF NOT EXISTS `dw`.`totals` (
 )
 UNIQUE KEY (`ts`, `k`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
-DISTRIBUTED BY HASH (`ts`) BUCKETS 4
-PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
+DISTRIBUTED BY HASH (`ts`, `k`) BUCKETS 4
+PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `n`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4

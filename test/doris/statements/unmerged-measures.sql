@@ -1,6 +1,6 @@
 CREATE TABLE IF NOT EXISTS `dw`.`totals` (
   `ts` DATETIME NOT NULL,
-  `k` VARCHAR(16) NULL,
+  `k` VARCHAR(65533) NULL,
   `names` BIGINT NULL,
   `p95` DOUBLE NULL,
   `top_k` STRING NULL,
@@ -9,15 +9,15 @@ CREATE TABLE IF NOT EXISTS `dw`.`totals` (
 )
 UNIQUE KEY (`ts`, `k`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
-DISTRIBUTED BY HASH (`ts`) BUCKETS 4
-PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
+DISTRIBUTED BY HASH (`ts`, `k`) BUCKETS 4
+PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `names`, `p95`, `top_k`, `top_v`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, e_v1 AS c3, e_v2 AS c4, e_v3 AS c5, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c6, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c7
 FROM (
 SELECT *, CASE WHEN n_expected > 1
   OR n_stored > 1
-  OR length(k0) > 16
+  OR length(k0) > 65533
   OR e_v0 NOT BETWEEN -9223372036854775808 AND 9223372036854775807 THEN 1 ELSE 0 END AS is_unfit
 FROM (
 SELECT *, least(n_expected, 1) AS in_expected, least(n_stored, 1) AS in_stored,

@@ -2,19 +2,26 @@ import { fault, ok, type Verdict } from "../../findings.js";
 import type { BoundTables } from "../../sql/layout.js";
 import { isKeyless } from "../../sql/sync-compare.js";
 import type { Client } from "../client.js";
+import { createDatabase } from "../ddl.js";
 import { id } from "../dialect.js";
 
 interface Need {
+  /** Unset for Doris's own. */
+  readonly catalog?: string | undefined;
   readonly database: string;
   /** Unset when it must be held on the whole database. */
   readonly table?: string;
-  readonly rights: readonly ("SELECT" | "LOAD" | "CREATE" | "DROP")[];
+  readonly rights: readonly ("SELECT" | "LOAD" | "CREATE" | "ALTER" | "DROP")[];
 }
 
 /** For a database where a job makes tables that last only as long as a pass. */
 const SCRATCH: Need["rights"] = ["SELECT", "LOAD", "CREATE", "DROP"];
 
-export function needsOf({ source, remote, levels, stages = [] }: BoundTables, stateDatabase: string): Need[] {
+export function needsOf(
+  { job, source, remote, levels, stages = [] }: BoundTables,
+  stateDatabase: string,
+  defaultDatabase: string,
+): Need[] {
   const targets = levels.flatMap((level): Need[] => {
     const { schema: database = "", name: table } = level.table;
     // Its pending table stands beside it.
@@ -25,10 +32,13 @@ export function needsOf({ source, remote, levels, stages = [] }: BoundTables, st
       { database, table, rights: ["SELECT"] },
     ];
   });
-  const { schema: database = "", name: table } = source.table.name;
+  const views = job.rollingViews.map(
+    ({ view }): Need => ({ database: view.schema ?? defaultDatabase, rights: ["CREATE", "ALTER"] }),
+  );
+  const { catalog, schema: database = "", name: table } = source.table.name;
   const scratch = remote || stages.length > 0 ? [{ database: stateDatabase, rights: SCRATCH }] : [];
-  const reading: Need[] = remote ? [] : [{ database, table, rights: ["SELECT"] }];
-  return [...reading, ...targets, ...scratch];
+  const reading: Need[] = remote ? [] : [{ catalog, database, table, rights: ["SELECT"] }];
+  return [...reading, ...targets, ...views, ...scratch];
 }
 
 /** A cell of SHOW GRANTS reads `internal.dw: Select_priv,Load_priv; internal.mysql: Select_priv`. */
@@ -43,21 +53,26 @@ function rightsIn(cell: string | null | undefined, path: readonly string[]): str
 export async function checkGrants(client: Client, needs: readonly Need[], purpose: string): Promise<Verdict> {
   const [row = {}] = await client.rows("SHOW GRANTS");
   const user = row.UserIdentity ?? "";
-  const lacking = needs.flatMap(({ database, table, rights }) => {
+  const lacking = needs.flatMap(({ catalog, database, table, rights }) => {
+    const path = [catalog ?? "internal", database];
     const held = [
       row.GlobalPrivs,
-      rightsIn(row.CatalogPrivs, ["internal"]),
-      rightsIn(row.DatabasePrivs, ["internal", database]),
-      table && rightsIn(row.TablePrivs, ["internal", database, table]),
+      rightsIn(row.CatalogPrivs, path.slice(0, 1)),
+      rightsIn(row.DatabasePrivs, path),
+      table && rightsIn(row.TablePrivs, [...path, table]),
     ].join(";");
     const absent = rights.filter((right) => !new RegExp(`\\b(admin|${right})_priv`, "i").test(held));
-    const on = `${id(database)}.${table ? id(table) : "*"}`;
-    return absent.length > 0 ? [`${absent.map((right) => `${right}_PRIV`).join(", ")} ON ${on}`] : [];
+    const on = `${catalog ? `${id(catalog)}.` : ""}${id(database)}.${table ? id(table) : "*"}`;
+    const grant = `${absent.map((right) => `${right}_PRIV`).join(", ")} ON ${on}`;
+    return absent.length > 0 ? [{ grant, database: table ? undefined : database }] : [];
   });
   if (lacking.length === 0) return ok(`${user} may ${purpose}`);
-  const grants = [...new Set(lacking)];
-  return fault(
-    `SHOW GRANTS gives ${user} no ${grants.join(" and no ")}`,
-    `Run: ${grants.map((grant) => `GRANT ${grant} TO ${user};`).join(" ")}`,
+  const grants = [...new Set(lacking.map(({ grant }) => grant))];
+  // Doris refuses a grant on a database that does not exist, and does not list one that this user has no right on.
+  const listed = await client.names("SHOW DATABASES");
+  const unlisted = new Set(
+    lacking.flatMap(({ database }) => (database && !listed.includes(database) ? [database] : [])),
   );
+  const statements = [...[...unlisted].map(createDatabase), ...grants.map((grant) => `GRANT ${grant} TO ${user}`)];
+  return fault(`SHOW GRANTS gives ${user} no ${grants.join(" and no ")}`, `Run: ${statements.join("; ")};`);
 }

@@ -29,12 +29,6 @@ const KEPT: Readonly<Record<string, (count: number) => number>> = {
   YEAR: (count) => count * 365 * DAY,
 };
 
-/** Empty for a view. */
-async function sourceDdl({ bound: { source }, query }: Patient<DorisTable>): Promise<string> {
-  const [row] = source.table.model ? await query(`SHOW CREATE TABLE ${tableId(source.table.name)}`) : [];
-  return row?.["Create Table"] ?? "";
-}
-
 /** For each scan in a plan. One that is pruned to nothing is not in it. */
 export async function partitionsRead(
   query: Patient["query"],
@@ -47,12 +41,14 @@ export async function partitionsRead(
   }));
 }
 
-async function checkPruning(patient: Patient<DorisTable>, column: TimeColumn): Promise<Verdict> {
+async function checkPruning(patient: Patient<DorisTable>, column: TimeColumn): Promise<Verdict | Verdict[]> {
   const { table } = patient.bound.source;
-  const ddl = await sourceDdl(patient);
+  const { ddl } = table;
+  // Each kind of catalog prints its scans in its own way.
+  if (table.name.catalog !== undefined) return [];
   const scans = await partitionsRead(patient.query, recentRead(patient, column));
   const pruned = scans.find(({ read, total }) => read < total);
-  const [, partitioning = ""] = /PARTITION BY RANGE\s*\((?:date_trunc\()?(`[^`]+`)/i.exec(ddl) ?? [];
+  const [, partitioning = ""] = /PARTITION BY (?:RANGE\s*)?\((?:date_trunc\()?(`[^`]+`)/i.exec(ddl) ?? [];
   const isPartitioned = partitioning === id(column.name);
   // Empty partitions are always pruned, so for a table the plan alone proves nothing.
   if ((isPartitioned || !table.model) && (pruned || scans.length === 0)) {
@@ -76,7 +72,7 @@ async function checkPruning(patient: Patient<DorisTable>, column: TimeColumn): P
 async function checkExpiry(patient: Patient<DorisTable>): Promise<Verdict | Verdict[]> {
   const { retention, table } = patient.bound.job.source;
   if (!eventTime(patient.bound)) return [];
-  const ddl = await sourceDdl(patient);
+  const { ddl } = patient.bound.source.table;
   const property = (name: string): string => ddl.split(`"${name}" = "`)[1]?.split('"')[0] ?? "";
   const count = property("dynamic_partition.enable") === "true" ? -Number(property("dynamic_partition.start")) : 0;
   // The lowest INT stands for no limit.
@@ -120,7 +116,7 @@ const TARGET_CHECKS: Checks<DorisPatient> = {
   grants: ({ client, bound, stateDatabase }) =>
     checkGrants(
       client,
-      needsOf(bound, stateDatabase),
+      needsOf(bound, stateDatabase, client.database ?? ""),
       `${bound.remote ? "" : "read the source and "}write the targets`,
     ),
   query: async (patient) => (patient.bound.remote ? [] : checkQuery(patient)),

@@ -21,13 +21,13 @@ const KEYED: TableShape = {
 
 /** With a client that does not fail over. */
 export async function onEachFrontEnd<T>(
-  { url, hosts = [] }: Server["options"],
+  options: Server["options"],
   work: (client: Client, host: Host) => Promise<T>,
 ): Promise<T[]> {
-  const address = parseAddress(url, hosts, QUERY_PORT);
+  const address = parseAddress(options.url, options.hosts ?? [], QUERY_PORT);
   const results: T[] = [];
   for (const host of address.hosts) {
-    const client = new Client({ ...address, hosts: [host] });
+    const client = new Client({ ...address, hosts: [host] }, options);
     results.push(await work(client, host).finally(() => client.close()));
   }
   return results;
