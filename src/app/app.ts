@@ -3,7 +3,7 @@ import type { CheckedConfig } from "../define/config.js";
 import type { Job } from "../define/job.js";
 import { isQueueJob } from "../define/queue-job.js";
 import type { QueryResult } from "../engines/engine.js";
-import { badUsage, hasCode, TidemarkError } from "../errors.js";
+import { badUsage, describeErrorPrivately, hasCode, TidemarkError } from "../errors.js";
 import type { Kind } from "../plan/progress.js";
 import { commandsOf } from "../run/commands.js";
 import { runDue } from "../run/due.js";
@@ -112,7 +112,7 @@ export class App implements api.Tidemark {
     if (this.#isStarted) throw badUsage("it has already been started", "Call start() once.");
     this.#isStarted = true;
     return this.#track(async () => {
-      const { results, errors } = await this.#each(jobs, async (runner) => runner);
+      const { results, loggableErrors: errors } = await this.#each(jobs, async (runner) => runner);
       this.observer.follow(selectJobs(this.#entries, jobs));
       const url = await this.observer.start(results, errors);
       if (results.length > 0 && !this.#closing) {
@@ -168,7 +168,7 @@ export class App implements api.Tidemark {
   #each<T>(
     names: readonly string[] | undefined,
     work: (runner: Runner) => Promise<T>,
-  ): Promise<{ results: T[]; errors: JobError[] }> {
+  ): Promise<{ results: T[]; errors: JobError[]; loggableErrors: JobError[] }> {
     return this.#track(async () => {
       const entries = selectJobs(this.#entries, names);
       const outcomes = await Promise.allSettled(entries.map(async (entry) => work(await this.#runner(entry))));
@@ -180,7 +180,14 @@ export class App implements api.Tidemark {
       if (misuse?.error instanceof TidemarkError && results.length === 0) {
         throw badUsage(`${misuse.job}: ${misuse.error.message}`, misuse.error.hint ?? "");
       }
-      return { results, errors: failures.map(({ job, error }) => reportError(job, error)) };
+      return {
+        results,
+        errors: failures.map(({ job, error }) => ({
+          ...reportError(job, error),
+          error: describeErrorPrivately(error),
+        })),
+        loggableErrors: failures.map(({ job, error }) => reportError(job, error)),
+      };
     });
   }
 
@@ -191,12 +198,14 @@ export class App implements api.Tidemark {
     work: (runner: Runner) => Promise<PassReport[]>,
   ): Promise<api.RunResult> {
     this.observer.follow(selectJobs(this.#entries, names));
-    const { results, errors } = await this.#each(names, work);
-    const unstarted = errors.map(
-      (error): PassReport => ({ ...reportPass(error.job, kind, newPass()), outcome: "failure", ...error }),
-    );
-    for (const report of unstarted) this.events.emit("pass", report, false);
-    return { passes: [...results.flat(), ...unstarted] };
+    const { results, errors, loggableErrors } = await this.#each(names, work);
+    const unstarted = (error: JobError): PassReport => ({
+      ...reportPass(error.job, kind, newPass()),
+      outcome: "failure",
+      ...error,
+    });
+    for (const error of loggableErrors) this.events.emit("pass", unstarted(error), false);
+    return { passes: [...results.flat(), ...errors.map(unstarted)] };
   }
 }
 

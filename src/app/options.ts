@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { byForm, check, duration, fields, oneOf, parsed } from "../define/fields.js";
+import { LIMITS } from "../define/limits.js";
 import { describeError, TidemarkError } from "../errors.js";
 import { KINDS } from "../plan/progress.js";
 import { type Moment, parseMoment } from "../time/moment.js";
@@ -28,7 +29,7 @@ const SCHEMAS = {
     keys,
     from: time.optional(),
     to: time.optional(),
-    show: z.int().min(0).max(1000).default(0),
+    show: z.int().min(0).max(LIMITS.shownDifferences).default(0),
     repair: flag,
   }),
 };

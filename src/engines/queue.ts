@@ -32,6 +32,8 @@ export interface QueueWriter {
 export interface Batch {
   readonly counted: number;
   readonly deadLetters: number;
+  /** Why the last of those was moved there, with no value of the row. */
+  readonly lastError: string | undefined;
   readonly rowsWritten: number;
   /** Where the next batch starts, for the engine alone to read. Unset once the queue has been found drained. */
   readonly next: unknown;
@@ -49,7 +51,7 @@ export interface QueueTurn extends Claiming {
   /** A level's newest bucket that is not in the future. */
   anchor(level: Level, now: number): Promise<number | undefined>;
   /** What the dead-letter table holds of this job. */
-  deadLetters(): Promise<{ rows: number; lastError: string | undefined }>;
+  deadLetters(): Promise<number>;
   /** Stored as the turn commits. */
   save(progress: Progress): void;
 }

@@ -1,5 +1,6 @@
 import { TidemarkError } from "../errors.js";
 import type { Span } from "../time/span.js";
+import { withoutStoredErrors } from "./stored-errors.js";
 
 /** In the order that `run` takes them. */
 export const KINDS = ["tick", "hourly", "daily", "rerun", "backfill"] as const;
@@ -160,7 +161,8 @@ export function copyProgress(progress: Progress): Progress {
 export function parseProgress(json: string): Progress {
   const progress = JSON.parse(json) as Omit<Progress, "format"> & { format: number };
   // Format 2 only adds fields. Its number keeps out runners that would ignore them.
-  if (progress.format === 1 || progress.format === 2) return { ...progress, format: 2 };
+  if (progress.format === 1) return withoutStoredErrors({ ...progress, format: 2 });
+  if (progress.format === 2) return { ...progress, format: 2 };
   throw new TidemarkError("FAILED", `its progress has format ${String(progress.format)}, from a newer Tidemark`, {
     hint: "Upgrade this runner.",
   });

@@ -17,7 +17,7 @@ export async function examineQueue(engine: JobEngine, job: QueueJob): Promise<Ch
     const letters =
       deadLetters > 0
         ? warning(
-            `${writer.deadLetters} holds ${deadLetters} uncounted rows, the last because: ${lastError}`,
+            `${writer.deadLetters} holds ${deadLetters} uncounted rows${lastError ? `, the last because: ${lastError}` : ""}`,
             "Mend them and put them back in the queue, or delete them.",
           )
         : ok("there are no dead letters");

@@ -167,6 +167,7 @@ function count(progress: Progress, batch: Batch, now: number, isDrained: boolean
   queue.counted += batch.counted;
   queue.buried += batch.deadLetters;
   queue.deadLetters += batch.deadLetters;
+  queue.lastError = batch.lastError ?? queue.lastError;
   countersOf(progress, "tick").rowsWritten += batch.rowsWritten;
   progress.watermarks.tick = now;
   // A tick that is cut short, even by a crash, is due again at once.
@@ -185,7 +186,8 @@ async function conclude(
     if (state && anchor !== undefined) state.anchor = anchor;
   }
   // They are counted afresh, since a person may have put some back.
-  const { rows, lastError } = await turn.deadLetters();
+  const rows = await turn.deadLetters();
+  const lastError = rows > 0 ? progress.queue?.lastError : undefined;
   Object.assign(progress.queue as QueueProgress, { deadLetters: rows, lastError });
   if (buried > 0) {
     pass.notes.push(

@@ -136,7 +136,8 @@ describe("Doris's errors", () => {
     ["Insert has filtered data in strict mode. url: http://be:8040/api/_load_error_log?file=a-235-b", "FAILED"],
     ["something new in query 6fa-235-9c", "FAILED"],
   ])("%s is %s", ([text, code]) => {
-    expect(dorisError(`errCode = 2, detailMessage = ${text}`)).toMatchObject({ code, message: `Doris says: ${text}` });
+    const error = dorisError(`errCode = 2, detailMessage = ${text}`);
+    expect([error.code, error.privateMessage]).toEqual([code, `Doris says: ${text}`]);
   });
 });
 

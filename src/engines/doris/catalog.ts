@@ -131,7 +131,7 @@ export class DorisCatalog implements Catalog<DorisTable> {
           const hint =
             "Use numbers, text and times. For a bitmap, use countDistinct. Give an address as CAST(… AS STRING).";
           throw badJob(
-            `it reads or gives a sketch, array, map, struct or IP address, which cannot be compared (${error.message})`,
+            `it reads or gives a sketch, array, map, struct or IP address, which cannot be compared (${error.privateMessage})`,
             hint,
           );
         })
@@ -194,5 +194,5 @@ function sequenceIn(ddl: string): string | undefined {
 /** A statement that reads no rows can be refused only for what it says. */
 function blameJob(error: unknown): never {
   if (!hasCode(error, "FAILED") || says(error, DENIED)) throw error;
-  throw badJob(error.message, "Check the job's names and SQL.");
+  throw badJob(error.privateMessage, "Check the job's names and SQL.");
 }

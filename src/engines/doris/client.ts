@@ -1,4 +1,4 @@
-import { TidemarkError } from "../../errors.js";
+import { throwInFull, TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
 import type { Row } from "../engine.js";
 import { type Address, formatHost, type Host } from "../mysql-wire/address.js";
@@ -117,7 +117,9 @@ export class Client {
 
   /** For a user's statement, which gets the server's own settings and may change them. */
   sendAlone(sql: string): Promise<Reply> {
-    return this.#use((connection) => connection.query(sql, Infinity).finally(() => connection.close()));
+    return this.#use((connection) => connection.query(sql, Infinity).finally(() => connection.close())).catch(
+      throwInFull,
+    );
   }
 
   close(): void {

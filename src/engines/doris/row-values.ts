@@ -8,7 +8,7 @@ const ABOUT_DATA = /INVALID_ARGUMENT|DATA_QUALITY_ERROR|RUNTIME_ERROR|first_erro
  * the error, if any did. It must match before the first quote, since a value may hold the same words.
  */
 export function withoutRowValues(text: string, known: RegExp | undefined, isAboutRows: boolean): string | undefined {
-  const [unquoted = ""] = text.split(/['"]/, 1);
+  const [unquoted = ""] = text.split(/'(?!s )|"/, 1);
   const phrase = known?.exec(unquoted)?.[0];
   if (phrase && !isAboutRows && !ABOUT_DATA.test(text)) return undefined;
   const status = /^(?:\([\w.:-]*\))?\[([A-Z_]+|E-?\d+)\]/.exec(text)?.[1] ?? "";

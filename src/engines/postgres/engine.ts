@@ -1,3 +1,4 @@
+import { throwInFull } from "../../errors.js";
 import type { Engine } from "../engine.js";
 import { contain } from "../sql/render.js";
 import { QUOTING } from "./dialect.js";
@@ -33,7 +34,7 @@ export function createPostgresEngine(plain: Driver): Engine {
     sql: (text) =>
       plain.connect(async (connection) => {
         const statement = contain(QUOTING, text);
-        const reply = await connection.query(statement, Infinity, true);
+        const reply = await connection.query(statement, Infinity, true).catch(throwInFull);
         // The connection goes back to the pool, where an open transaction or a setting would reach a job.
         if (/^(begin|start|set)\b/i.test(statement))
           await connection.query("ROLLBACK; RESET ROLE; RESET ALL", Infinity);

@@ -42,8 +42,10 @@ export function expectSame(what: string, found: unknown, wanted: unknown): void 
 export async function expectRefusal(what: string, sent: Promise<unknown>, known: RegExp): Promise<string> {
   const error = await sent.then(
     () => new TidemarkError("FAILED", `${what} was accepted`),
-    (refusal: Error) =>
-      says(refusal, known) ? refusal.message : new TidemarkError("FAILED", `${what} failed oddly: ${refusal.message}`),
+    (refusal: TidemarkError) =>
+      says(refusal, known)
+        ? refusal.privateMessage
+        : new TidemarkError("FAILED", `${what} failed oddly: ${refusal.privateMessage}`),
   );
   if (typeof error === "string") return error;
   throw error;

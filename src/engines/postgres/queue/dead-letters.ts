@@ -54,6 +54,5 @@ export function insertDeadLetters({ job, table }: DeadLetters, rows: string, err
 }
 
 export function countDeadLetters({ job, table }: DeadLetters): string {
-  const own = `FROM ${tableId(table)} WHERE job = ${literal(job)}`;
-  return `SELECT count(*) AS n, (SELECT error ${own} ORDER BY id DESC LIMIT 1) AS error ${own}`;
+  return `SELECT count(*) AS n FROM ${tableId(table)} WHERE job = ${literal(job)}`;
 }

@@ -5,7 +5,7 @@ import type { Query } from "../../sql/reader.js";
 import { hasState, sqlState } from "../errors.js";
 import type { BoundQueue } from "./bind.js";
 import { type Part, readParts } from "./parts.js";
-import { buryStatement, buryTimelessStatement, computeStatement, drainStatement } from "./statements.js";
+import { buryStatement, buryTimelessStatement, computeStatement, drainStatement, timelessError } from "./statements.js";
 import { type Stretch, survey } from "./survey.js";
 
 /** The address before a table's first row. */
@@ -31,7 +31,7 @@ export interface Place {
   suspects: number;
 }
 
-type Counts = Omit<Batch, "next">;
+type Counts = Omit<Batch, "next" | "lastError">;
 
 /** Commits no more than one merge, so that a turn is short and its notifications can be told apart. */
 export async function drain(queue: BoundQueue, query: Query, from: Place | undefined): Promise<Batch> {
@@ -41,6 +41,7 @@ export async function drain(queue: BoundQueue, query: Query, from: Place | undef
     : { parts: await readParts(query, queue.source.table.name), after: START, taken: 0, size: batchSize, suspects: 0 };
   let merged: Counts | undefined;
   let buried = 0;
+  let lastError: string | undefined;
   while (place.parts[0] && !merged && buried < MOST_BURIED) {
     const stretch = await survey(queue, query, place.parts[0], place.after, place.size);
     if (!stretch) {
@@ -59,14 +60,16 @@ export async function drain(queue: BoundQueue, query: Query, from: Place | undef
     } else {
       await blame(queue, query, stretch, outcome, buried === 0);
       buried += Number((await query(buryStatement(queue, stretch, outcome.privateMessage)))[0]?.n);
+      lastError = outcome.message;
       Object.assign(place, { after: stretch.last, suspects: 0, size: 1 });
     }
   }
   const { counted = 0, rowsWritten = 0, deadLetters = 0 } = merged ?? {};
+  if (deadLetters > 0) lastError = timelessError(queue);
   place.taken += counted + deadLetters + buried;
   // Rows may have come in behind a round. One that found less than a batch has caught up with the writers.
   const next = place.parts.length > 0 ? place : place.taken >= batchSize ? await again(queue, query, place) : undefined;
-  return { counted, rowsWritten, deadLetters: deadLetters + buried, next };
+  return { counted, rowsWritten, deadLetters: deadLetters + buried, lastError, next };
 }
 
 function leavePart(place: Place): void {

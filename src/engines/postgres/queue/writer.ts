@@ -125,7 +125,7 @@ function createTurn(queue: BoundQueue, hold: Hold): QueueTurn {
     },
     async deadLetters() {
       const [row] = await query(countDeadLetters(queue.deadLetters));
-      return { rows: Number(row?.n), lastError: row?.error ?? undefined };
+      return Number(row?.n);
     },
     save: (progress) => hold.save(progress),
   };
