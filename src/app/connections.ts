@@ -77,7 +77,7 @@ export class Connections {
     if (!["postgres", "postgresql", "doris", "mysql"].includes(kind) || !rest.startsWith("//")) {
       throw badUsage(`the URL of the connection "${name}" is of no known kind`, FORMS);
     }
-    checkEscaping(name, url);
+    checkEscaping(name, url, kind.startsWith("postgres"));
     if (kind === "mysql") {
       const { createMysqlEngine } = await import("../engines/mysql/engine.js");
       return createMysqlEngine({ ...options, url: kind + url.slice(scheme.length) });
@@ -95,10 +95,14 @@ export class Connections {
 }
 
 /** A password with a bare / ? or # would be read as a host or a database, and be shown in the error about it. */
-function checkEscaping(name: string, url: string): void {
+function checkEscaping(name: string, url: string, mayListHosts: boolean): void {
   const [, authority = "", tail = ""] = /^[^/]*\/\/([^/?#]*)(.*)$/s.exec(url) ?? [];
   const hasStrayUser = tail.includes("@") && !authority.includes("@") && authority.includes(":");
-  if (!hasStrayUser && !/^[^?]*@/.test(tail) && URL.canParse(url.replace("@/", "@localhost/"))) return;
+  const hosts = authority.slice(authority.lastIndexOf("@") + 1);
+  const areHosts = (mayListHosts ? hosts.split(",") : [hosts]).every((host) =>
+    URL.canParse(`db://${host.replace(/^:/, "localhost:")}`),
+  );
+  if (!hasStrayUser && !/^[^?]*@/.test(tail) && areHosts) return;
   throw badUsage(
     `the URL of the connection "${name}" cannot be read`,
     `Percent-encode any / ? # or @ in the password. ${FORMS}`,

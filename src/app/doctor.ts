@@ -13,6 +13,9 @@ export interface Round {
   readonly shouldStop: () => boolean;
 }
 
+/** The checks of a server that matter when nothing is written to it. */
+const SOURCE_CHECKS = new Set(["connection", "clock", "version", "front-ends"]);
+
 /** Each connection, then its jobs, one at a time, so that the doctor adds little load. */
 export async function doctor({ entries, connections, others, deep, shouldStop }: Round): Promise<Finding[]> {
   const findings = entries.flatMap((entry): Finding[] =>
@@ -29,7 +32,11 @@ export async function doctor({ entries, connections, others, deep, shouldStop }:
       findings.push({ connection, check: "definition", ...failure(error) });
       continue;
     }
-    const server = await examineServer(engine, deep, shouldStop);
+    const isOnlySource =
+      jobs.some(({ source }) => source.connection === connection) && !jobs.some((job) => job.connection === connection);
+    const server = (await examineServer(engine, deep && !isOnlySource, shouldStop)).filter(
+      ({ check }) => !isOnlySource || SOURCE_CHECKS.has(check),
+    );
     findings.push(...server.map((finding) => ({ connection, ...finding })));
     if (server.some(({ check }) => check === "connection")) continue;
     for (const job of jobs.filter((each) => each.connection === connection)) {

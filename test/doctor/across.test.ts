@@ -1,14 +1,16 @@
 import { describe, expect, test } from "vitest";
 import { dorisDouble, postgres } from "../support/databases.js";
-import { between, openMariadb } from "../sync/scene.js";
+import { mysqlSources } from "../support/extra-servers.js";
+import { between, openDoris } from "../sync/scene.js";
 import { brief, follow, job, troubles } from "./harness.js";
 
+const sources = mysqlSources().filter(({ available }) => available);
 const across = job({ target: { table: "e_1m", connection: "to" } });
 
 describe.skipIf(!postgres.available || !dorisDouble.available)("doctor on a job across databases", () => {
   test.each([
     ["PostgreSQL", () => postgres.open(), dorisDouble],
-    ["MariaDB", openMariadb, postgres],
+    ...sources.map(({ name, open }) => [name, open, postgres]),
   ])("checks the index and the times of a source on %s", async (_, open, target) => {
     const [from, to] = [await open(), await target.open()];
     await from.sql("CREATE TABLE e (ts timestamp NULL, v bigint)");
@@ -19,6 +21,15 @@ describe.skipIf(!postgres.available || !dorisDouble.available)("doctor on a job 
     await follow(from, found[0]);
     await from.sql("DELETE FROM e WHERE ts IS NULL");
     expect(await troubles(tidemark)).toEqual([]);
+  });
+
+  test("asks no right to write of a source on Doris", async () => {
+    const grants = { ann: { DatabasePrivs: "internal.dw: Select_priv" } };
+    const { doris, world } = await openDoris({ users: { ann: "" }, grants });
+    await world.sql("CREATE TABLE e (ts DATETIME, v BIGINT) DUPLICATE KEY (ts) DISTRIBUTED BY HASH (v) BUCKETS 1");
+    const tidemark = await between({ connection: doris.url.replace("root", "ann") }, await postgres.open(), across);
+    expect(await troubles(tidemark, { deep: true })).toEqual([]);
+    expect(doris.log.filter(({ sql }) => /^CREATE DATABASE/i.test(sql))).toEqual([]);
   });
 
   test("checks a source on Doris there, and the grants at the target", async () => {

@@ -18,9 +18,12 @@ export interface MysqlServer {
   stop: () => Promise<void>;
 }
 
-/** These only make it smaller and quicker. Logins, TLS and SQL are as on a stock server. */
+/** Most of these make it smaller and quicker. Logins, TLS and SQL are as on a stock server. */
 const SETTINGS = [
   "--skip-name-resolve",
+  // Oracle's default. conda-forge builds 8.4 with utf8mb3.
+  "--character-set-server=utf8mb4",
+  "--collation-server=utf8mb4_0900_ai_ci",
   "--skip-log-bin",
   "--performance-schema=OFF",
   "--innodb-redo-log-capacity=32M",

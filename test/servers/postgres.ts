@@ -27,6 +27,7 @@ export function postgresBin(name: string, newest = NEWEST_BY_DEFAULT): string {
   return join(dirname(realpathSync(server)), name);
 }
 
+const HBA = ["host all,replication postgres 127.0.0.1/32 trust", "host all all 127.0.0.1/32 md5"];
 const SIGNALS = { fast: "SIGINT", immediate: "SIGQUIT" } as const;
 type ShutdownMode = keyof typeof SIGNALS;
 
@@ -54,14 +55,25 @@ async function execute(url: string, sql: string): Promise<void> {
 
 /** A throw-away cluster on loopback. The user postgres needs no password; any other does. */
 export async function startPostgres(
-  options: { settings?: Record<string, string>; fsync?: boolean; newest?: boolean } = {},
+  options: {
+    settings?: Record<string, string>;
+    fsync?: boolean;
+    newest?: boolean;
+    /** The lines of pg_hba.conf. */
+    hba?: string[];
+    standbyOf?: PostgresServer;
+  } = {},
 ): Promise<PostgresServer> {
-  const initdb = postgresBin("initdb", options.newest);
+  const { newest, hba = HBA, standbyOf } = options;
+  const create = postgresBin(standbyOf ? "pg_basebackup" : "initdb", newest);
   const folder = serverFolder("postgres");
   const data = join(folder.path, "data");
   const logFile = join(folder.path, "postgres.log");
-  await runProgram(initdb, ["-D", data, "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync"], folder.path);
-  writeFileSync(join(data, "pg_hba.conf"), "host all postgres 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 md5\n");
+  const how = standbyOf
+    ? ["-d", standbyOf.url, "--write-recovery-conf", "--checkpoint=fast"]
+    : ["-U", "postgres", "-E", "UTF8", "--no-locale"];
+  await runProgram(create, ["-D", data, "--no-sync", ...how], folder.path);
+  writeFileSync(join(data, "pg_hba.conf"), `${hba.join("\n")}\n`);
 
   const port = await freePort();
   const url = `postgres://postgres@127.0.0.1:${port}/postgres`;
@@ -76,7 +88,7 @@ export async function startPostgres(
   };
   const launch = () =>
     startServer({
-      program: postgresBin("postgres", options.newest),
+      program: postgresBin("postgres", newest),
       args: ["-D", data, ...Object.entries(settings).flatMap(([name, value]) => ["-c", `${name}=${value}`])],
       cwd: folder.path,
       logFile,

@@ -45,3 +45,10 @@ export function mysqlSources() {
     }),
   ];
 }
+
+/** A table of the numbers `seq` from 1 to `count`, at most 10,000, that both MySQL and MariaDB can read. */
+export function sequence(count: number): string {
+  const digits = `(${Array.from({ length: 10 }, (_, digit) => `SELECT ${digit} AS d`).join(" UNION ALL ")})`;
+  const seq = "1 + a.d + 10 * b.d + 100 * c.d + 1000 * e.d";
+  return `(SELECT ${seq} AS seq FROM ${digits} a, ${digits} b, ${digits} c, ${digits} e WHERE ${seq} <= ${count}) numbers`;
+}

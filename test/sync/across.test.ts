@@ -3,8 +3,9 @@ import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test, vi
 import * as remotes from "../../src/engines/postgres/remote.js";
 import { createDatabase, startPostgres } from "../servers/postgres.js";
 import { dorisDouble, embedded, postgres } from "../support/databases.js";
+import { mysqlSources } from "../support/extra-servers.js";
 import { at, expectClean, rollup, run, succeeds, World } from "../support/world.js";
-import { between, faultsIn, openDoris, openMariadb, sync, syncTo, written } from "./scene.js";
+import { between, faultsIn, openDoris, sync, syncTo, written } from "./scene.js";
 
 const available = postgres.available && dorisDouble.available;
 let server;
@@ -15,7 +16,8 @@ const second = {
   name: "a second PostgreSQL",
   open: async () => World.open("postgres", { url: `${await createDatabase(server.url)}?options=-cTimeZone%3DUTC` }),
 };
-const mariadb = { name: "MariaDB", open: openMariadb };
+const [mariadb, ...others] = mysqlSources();
+const mysqls = others.filter((mysql) => mysql.available);
 const local = embedded();
 const ROUTES = [
   [postgres, second],
@@ -29,6 +31,10 @@ const ROUTES = [
   [mariadb, second],
   [mariadb, local],
   [mariadb, dorisDouble],
+  ...mysqls.flatMap((mysql) => [
+    [mysql, second],
+    [mysql, dorisDouble],
+  ]),
 ].map(([from, to]) => ({ from, to, name: `from ${from.name} to ${to.name}` }));
 
 const TYPES = {
@@ -131,7 +137,7 @@ describe.skipIf(!available).each(ROUTES)("$name", ({ from, to }) => {
     expect(await read()).toEqual(hour.toSpliced(2, 1));
     await expectClean(tidemark, hours);
     expect(await source.query("SELECT count(*) FROM e")).toEqual(["5"]);
-    if (from !== mariadb) expect(await source.tables()).toEqual(["e"]);
+    if (source.dialect !== "mysql") expect(await source.tables()).toEqual(["e"]);
   });
 });
 

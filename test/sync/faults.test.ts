@@ -1,13 +1,15 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { count, max, min, quantile, sql } from "tidemark";
+import { max, min, sql } from "tidemark";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { startProxy } from "../servers/proxy.js";
 import { dorisDouble, postgres } from "../support/databases.js";
-import { at, expectClean, rollup, run } from "../support/world.js";
+import { mysqlSources, sequence } from "../support/extra-servers.js";
+import { at, rollup, run } from "../support/world.js";
 import { between, failure, openMariadb, sync, syncTo, written } from "./scene.js";
 
 const target = { table: "e_1m", connection: "to" };
+const mysqls = mysqlSources().filter(({ available }) => available);
 const WAIT = { timeout: 60_000, interval: 100 };
 
 /** The same database behind a proxy that cuts any connection once it has carried `limit.bytes` of replies. */
@@ -32,7 +34,7 @@ async function throughProxy(world, limit) {
 describe.skipIf(!postgres.available || !dorisDouble.available)("between two databases", () => {
   test.for([
     { name: "PostgreSQL", open: () => postgres.open(), numbers: "generate_series(1, 3000) seq" },
-    { name: "MariaDB", open: openMariadb, numbers: "seq_1_to_3000" },
+    ...mysqls.map(({ name, open }) => ({ name, open, numbers: sequence(3000) })),
   ])("a connection to $name that is lost in mid-stream leaves the span as it was", async ({ open, numbers }) => {
     const [source, copy] = [await open(), await postgres.open()];
     await source.sql(
@@ -170,78 +172,5 @@ describe.skipIf(!postgres.available || !dorisDouble.available)("between two data
     const job = rollup({ target, measures, levels: { "1h": "e_1h" }, source: { retention: "forever" } });
     await run(await between(source, totals, job), "10:02");
     expect(await totals.rows("e_1h", "worst, first")).toEqual(["high a"]);
-  });
-
-  test("MariaDB's own types arrive whole, and values that Postgres lacks fail by name", async () => {
-    const [source, copy] = [await openMariadb(), await postgres.open()];
-    await source.sql(
-      "CREATE TABLE e (ts DATETIME, u BIGINT UNSIGNED, f FLOAT, b VARBINARY(4), bits BIT(3), t TIME(6), d DATE, l VARCHAR(4) CHARSET latin1, en ENUM('x'))",
-    );
-    await source.sql(
-      "INSERT INTO e VALUES ('2025-03-10 10:00:10', 18446744073709551615, 16777215, x'00ff', b'101', '-838:00:00.000001', '2025-02-01', 'é', 'x')",
-    );
-    const tidemark = await between(source, copy, syncTo());
-    await run(tidemark, "10:01");
-    const row = "18446744073709551615 16777215 \\x00ff 5 -838:00:00.000001 02-01 00:00 é x";
-    const read = () => copy.rows("c", "u, f::float8, b, bits, t, d, l, en");
-    expect(await read()).toEqual([row]);
-    await source.sql("UPDATE e SET d = '0000-00-00'");
-    expect(await failure(tidemark, "10:02")).toMatch(/0000-00-00 does not fit the column "d"/);
-    await source.sql("UPDATE e SET d = NULL, l = concat('a', char(0))");
-    expect(await failure(tidemark, "10:03")).toMatch(/column "l".*NUL/);
-    expect(await read()).toEqual([row]);
-  });
-
-  test("a MariaDB time that is no real day is left out, and hides no other row", async () => {
-    const [source, copy] = [await openMariadb(), await postgres.open()];
-    await source.sql("CREATE TABLE e (ts DATETIME, v INT, INDEX (ts))");
-    await source.sql(
-      `INSERT INTO e VALUES ('2024-00-00', 0), ('2025-01-05', 1), ('2025-01-31 23:59:30', 2), ('2025-02-00', 0),
-        ('2025-03-00', 0), ('2025-03-10 10:00:00', 4), ('0000-00-00', 0)`,
-    );
-    const tidemark = await between(source, copy, syncTo(), rollup({ target }));
-    await run(tidemark, "10:30");
-    expect(await copy.rows("c", "v")).toEqual(["1", "2", "4"]);
-    expect(await copy.rows("e_1m")).toEqual(["01-05 00:00 1 1", "01-31 23:59 1 2", "10:00 1 4"]);
-    await expectClean(tidemark, { now: at("10:30") });
-  });
-
-  test("a value that MariaDB blanks or cuts with only a warning fails the pass", async () => {
-    const [source, copy] = [await openMariadb(), await postgres.open()];
-    await source.sql("CREATE TABLE e AS SELECT TIMESTAMP '2025-03-10 10:04:10' AS ts, seq AS v FROM seq_1_to_3");
-    const blanked = syncTo({
-      columns: { long: sql`repeat('x', v * @@max_allowed_packet)` },
-      source: { where: sql`v = 2` },
-    });
-    expect(await failure(await between(source, copy, blanked))).toMatch(/not send a value whole.*Raise max_allowed/);
-    const cut = rollup({ target, measures: { list: sql`group_concat(repeat('x', 1000000))` } });
-    expect(await failure(await between(source, copy, cut))).toMatch(/Raise group_concat_max_len/);
-    expect([await copy.rows("c", "ts"), await copy.rows("e_1m", "ts")]).toEqual([[], []]);
-  });
-
-  test("on MariaDB long keys stay apart, and what it cannot do is refused", async () => {
-    const [source, totals] = [await openMariadb(), await postgres.open()];
-    await source.sql("CREATE TABLE e (ts DATETIME, k TEXT, v INT, p POINT)");
-    await source.sql(
-      "INSERT INTO e SELECT '2025-03-10 10:00:10', concat(repeat('a', 2000), seq % 2), 1, NULL FROM seq_1_to_3",
-    );
-    const grouping =
-      (key) =>
-      ({ bucket, inSpan }) =>
-        sql`SELECT ${bucket("ts")} AS ts, ${key} AS k, count(*) AS n FROM e WHERE ${inSpan("ts")} GROUP BY 1, 2`;
-    const refusal = async (job) => failure(await between(source, totals, job));
-    expect(await refusal(rollup({ target, query: grouping(sql`k`), keyColumns: ["k"] }))).toMatch(
-      /"k".*keys would merge.*COLLATE/,
-    );
-    expect(await refusal(rollup({ target, measures: { q: quantile("v", 0.5) } }))).toMatch(/MySQL cannot compute/);
-    expect(await refusal(syncTo())).toMatch(/column "p" is point/);
-    expect(await refusal(sync())).toMatch(/MySQL can only be a source/);
-    const exact = grouping(sql`k COLLATE utf8mb4_nopad_bin`);
-    const jobs = [
-      rollup({ target, dimensions: ["k"], measures: { n: count() } }),
-      rollup({ name: "q", target: { ...target, table: "q" }, query: exact, keyColumns: ["k"] }),
-    ];
-    await run(await between(source, totals, ...jobs), "10:01");
-    for (const table of ["e_1m", "q"]) expect(await totals.rows(table, "right(k, 1), n")).toEqual(["0 1", "1 2"]);
   });
 });

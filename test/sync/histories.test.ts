@@ -2,12 +2,13 @@ import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { DateTime } from "luxon";
 import { count, countDistinct, createTidemark, max, sql, sum } from "tidemark";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, inject, test, vi } from "vitest";
 import { LEASE_MS } from "../../src/engines/doris/state.js";
 import { DAY, HOUR, MINUTE } from "../../src/time/duration.js";
 import { dorisDouble, postgres } from "../support/databases.js";
+import { mysqlSources } from "../support/extra-servers.js";
 import { rollup } from "../support/world.js";
-import { openDoris, openMariadb, sync } from "./scene.js";
+import { openDoris, sync } from "./scene.js";
 
 // The pauses between tries would take most of the time.
 vi.mock("p-retry", async (original) => {
@@ -34,9 +35,10 @@ const JOBS = ["keyless", "keyed by id", "closed only", "keyed by time", "rollup"
 const SEEDS = Number(process.env.TIDEMARK_TEST_SEEDS ?? 0) || 7;
 const ROUNDS = 4;
 
+const mysqls = mysqlSources().filter(({ available }) => available);
 const OPENERS = {
   Postgres: async () => ({ world: await postgres.open() }),
-  MariaDB: async () => ({ world: await openMariadb() }),
+  ...Object.fromEntries(mysqls.map(({ name, open }) => [name, async () => ({ world: await open() })])),
   Doris: () => openDoris(),
   "Doris by INSERT": () => openDoris(),
   "Doris by Stream Load": () => openDoris({ http: true }),
@@ -155,7 +157,8 @@ function jobOf(kind, source, isAcross, { pick }) {
   const start = since ? DateTime.fromISO(since, { zone: source.zone }).toMillis() : START - 9 * DAY;
   const from = (end) =>
     `FROM e WHERE ts >= ${source.literal(start)} AND ts < ${source.literal(end)}${isFiltered ? " AND v > 0" : ""}`;
-  const k = source.world.dialect === "mysql" ? "k COLLATE utf8mb4_nopad_bin" : "k";
+  const isMariadb = source.world.url.startsWith(`${inject("mariadbUrl")}/`);
+  const k = source.world.dialect === "mysql" ? `k COLLATE utf8mb4_${isMariadb ? "nopad" : "0900"}_bin` : "k";
   const grouped = (table, grain, columns, measures) => ({
     table,
     columns: `ts, k, ${columns}`,
@@ -176,7 +179,8 @@ function jobOf(kind, source, isAcross, { pick }) {
     };
   }
   if (kind === "query") {
-    const key = source.world.dialect === "mysql" ? sql`k COLLATE utf8mb4_nopad_bin` : sql`k`;
+    const exact = isMariadb ? sql`k COLLATE utf8mb4_nopad_bin` : sql`k COLLATE utf8mb4_0900_bin`;
+    const key = source.world.dialect === "mysql" ? exact : sql`k`;
     const parts = ({ bucket, inSpan }) =>
       sql`SELECT ${bucket("ts")} AS ts, ${key} AS k, v, count(*) AS n FROM e WHERE ${inSpan("ts")} GROUP BY 1, 2, 3`;
     const totals = (rows) => sql`SELECT ts, k, sum(n) AS n, count(v) AS kinds FROM ${rows} GROUP BY 1, 2`;
@@ -366,6 +370,8 @@ describe.skipIf(!postgres.available || !dorisDouble.available)("a target equals 
   const histories = Array.from({ length: SEEDS }, (_, seed) => {
     const [route, kind] = [ROUTES[seed % ROUTES.length], JOBS[seed % JOBS.length]];
     return [seed, kind, ...route];
-  });
+  }).flatMap(([seed, kind, from, to]) =>
+    (from === "MariaDB" ? mysqls.map(({ name }) => name) : [from]).map((name) => [seed, kind, name, to]),
+  );
   test.for(histories)("history %i: %s, from %s to %s", ([seed, kind, ...route]) => live(seed, route, kind));
 });

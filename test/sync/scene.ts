@@ -1,7 +1,7 @@
-import { randomBytes } from "node:crypto";
 import { createTidemark, defineSync } from "tidemark";
 import { expect, inject, onTestFinished } from "vitest";
 import { startDoris } from "../doris/double/index.js";
+import { openMysql } from "../support/extra-servers.js";
 import { at, World } from "../support/world.js";
 
 /** A copy of `e` into `c`. */
@@ -27,11 +27,8 @@ export async function between(from, to, ...jobs) {
 }
 
 /** An empty database on MariaDB, whose default collation folds case and trailing spaces. */
-export async function openMariadb() {
-  const name = `test_${randomBytes(6).toString("hex")}`;
-  const server = await World.open("mysql", { url: inject("mariadbUrl") });
-  await server.sql(`CREATE DATABASE ${name}`);
-  return World.open("mysql", { url: `${server.url}/${name}` });
+export function openMariadb() {
+  return openMysql(inject("mariadbUrl"));
 }
 
 /** An empty Doris double, and the means to give it faults. With `http`, rows from elsewhere go by Stream Load. */

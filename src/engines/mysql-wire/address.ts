@@ -1,5 +1,6 @@
 import { unescape } from "node:querystring";
 import { badUsage } from "../../errors.js";
+import { parseTls, type Tls } from "./tls.js";
 
 export interface Host {
   readonly host: string;
@@ -13,7 +14,7 @@ export interface Address {
   readonly user: string;
   readonly password: string;
   readonly database: string | undefined;
-  readonly ssl: boolean;
+  readonly tls: Tls;
 }
 
 export function formatHost({ host, port }: Host): string {
@@ -33,9 +34,6 @@ export function parseAddress(text: string, otherHosts: readonly string[], defaul
       "Percent-encode any of / ? # % in the password.",
     );
   }
-  if (!["", "?ssl=true", "?ssl=false"].includes(url.search.toLowerCase())) {
-    throw badUsage("the connection's URL has an unknown option", 'The only one is "?ssl=true".');
-  }
   const first = hostOf(url, defaultPort);
   const others = otherHosts.map((host, index) => {
     const parsed = /[/@?#]/.test(host) ? null : URL.parse(`host://${host.trim()}`);
@@ -47,6 +45,6 @@ export function parseAddress(text: string, otherHosts: readonly string[], defaul
     user: unescape(url.username) || "root",
     password: unescape(url.password),
     database: unescape(url.pathname.replaceAll("/", "")) || undefined,
-    ssl: url.search.toLowerCase() === "?ssl=true",
+    tls: parseTls(url.searchParams),
   };
 }

@@ -1,11 +1,13 @@
 import { connect, type Socket } from "node:net";
-import mysql, { type FieldPacket, type ResultSetHeader } from "mysql2";
+import mysql, { type FieldPacket, type ResultSetHeader, type SslOptions } from "mysql2";
 import type { Readable } from "node:stream";
-import { TidemarkError } from "../../errors.js";
+import { type ErrorCode, TidemarkError } from "../../errors.js";
 import type { Row } from "../engine.js";
+import { diagnoseTls } from "../tls.js";
 import type { Value } from "../transfer/portable.js";
 import { inBatches, type Sink } from "../transfer/remote.js";
 import { type Address, formatHost, type Host } from "./address.js";
+import { offersTls, sslOptions, tlsRemedy } from "./tls.js";
 
 const CONNECT_TIMEOUT_MS = 5000;
 const KEEP_ALIVE_MS = 10_000;
@@ -42,33 +44,49 @@ export class LostReply extends Error {
 /** One connection over the MySQL protocol. It sends only plain queries, and gives every value as text. */
 export class Connection {
   readonly host: Host;
-  readonly #socket: Socket;
-  readonly #driver: mysql.Connection;
+  readonly #address: Address;
+  #socket!: Socket;
+  #driver!: mysql.Connection;
   #isOpen = true;
   #abandon: ((reason: Error) => void) | undefined;
+  /** Why the connection broke. */
+  #reason: (Error & { code?: string }) | undefined;
 
-  constructor({ user, password, database, ssl }: Address, host: Host) {
+  constructor(address: Address, host: Host) {
     this.host = host;
-    // The driver's own destroy() waits for the peer, which a silent one never answers.
-    this.#socket = connect({ ...host, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS });
-    this.#driver = mysql.createConnection({
-      ...{ ...host, user, password, stream: this.#socket },
-      ...(database !== undefined && { database }),
-      ...(ssl && { ssl: { verifyIdentity: true } }),
-      flags: ["-CONNECT_ATTRS", "-LOCAL_FILES"],
-      connectTimeout: 0,
-      typeCast: (field) => field.string("utf8"),
-    });
-    this.#driver.on("error", (error: Error) => this.#break(error));
-    this.#socket.on("close", () => this.#break(new Error("the connection was closed")));
+    this.#address = address;
+    this.#dial(sslOptions(address.tls));
   }
 
   get isOpen(): boolean {
     return this.#isOpen;
   }
 
-  logIn(): Promise<void> {
-    return this.#exchange(CONNECT_TIMEOUT_MS, (done) => this.#driver.connect((error) => done(error, undefined)));
+  async logIn(): Promise<void> {
+    const { tls } = this.#address;
+    const handshake = (): Promise<void> =>
+      this.#exchange(CONNECT_TIMEOUT_MS, (done) => this.#driver.connect((error) => done(error, undefined)));
+    try {
+      await handshake();
+    } catch (error) {
+      const reason = this.#reason;
+      if (reason?.code === "HANDSHAKE_NO_SSL_SUPPORT") {
+        throw this.#tlsFailure("it does not offer TLS, which the URL asks for", tlsRemedy("not-offered", tls));
+      }
+      const diagnosis = reason && !isRefusal(reason) && diagnoseTls(reason);
+      if (!diagnosis) throw error;
+      if (tls.mode !== "PREFERRED") {
+        // A server that is going down also breaks off a handshake, so that is worth another try.
+        throw this.#tlsFailure(
+          diagnosis.reason,
+          tlsRemedy(diagnosis.problem, tls),
+          diagnosis.problem === "handshake" ? "UNREACHABLE" : "FAILED",
+        );
+      }
+      // An old server may offer only versions of TLS that Node.js refuses.
+      this.#dial(undefined);
+      await handshake();
+    }
   }
 
   ping(): Promise<void> {
@@ -107,7 +125,44 @@ export class Connection {
     this.#break(new Error("the connection was closed"));
   }
 
+  /** A `LostReply` has the pool try the next host, where there is one. */
+  #tlsFailure(reason: string, hint: string, code: ErrorCode = "FAILED"): Error {
+    const where = formatHost(this.host);
+    if (this.#address.hosts.length > 1) return new LostReply(`${where}: ${reason}. ${hint}`, false);
+    return new TidemarkError(code, `cannot connect to ${where}: ${reason}`, { hint });
+  }
+
+  #dial(ssl: SslOptions | undefined): void {
+    const { user, password, database, tls } = this.#address;
+    const { host } = this;
+    // The driver's own destroy() waits for the peer, which a silent one never answers.
+    const socket = connect({ ...host, noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS });
+    // The driver gives Node.js no name to check for an IP address. Without `_host` it would check "localhost".
+    Object.assign(socket, { _host: host.host });
+    const driver = mysql.createConnection({
+      ...{ ...host, user, password, stream: socket },
+      ...(database !== undefined && { database }),
+      ...(ssl && { ssl }),
+      // Without TLS, caching_sha2_password encrypts the password with this key. The verifying modes never get here.
+      allowPublicKeyRetrieval: true,
+      flags: ["-CONNECT_ATTRS", "-LOCAL_FILES"],
+      connectTimeout: 0,
+      typeCast: (field) => field.string("utf8"),
+    });
+    if (ssl && tls.mode === "PREFERRED") useTlsOnlyIfOffered(socket, driver);
+    const onBreak = (reason: Error): void => {
+      if (this.#socket === socket) this.#break(reason);
+    };
+    driver.on("error", onBreak);
+    socket.on("close", () => onBreak(new Error("the connection was closed")));
+    this.#socket = socket;
+    this.#driver = driver;
+    this.#isOpen = true;
+    this.#reason = undefined;
+  }
+
   #break(reason: Error): void {
+    this.#reason ??= reason;
     this.#isOpen = false;
     this.#abandon?.(reason);
     this.#socket.destroy();
@@ -133,6 +188,18 @@ export class Connection {
       });
     }).finally(() => clearTimeout(timer));
   }
+}
+
+/** The driver can only demand TLS. Hanging up to try again would count towards the server's max_connect_errors. */
+function useTlsOnlyIfOffered(socket: Socket, driver: mysql.Connection): void {
+  let greeting = Buffer.alloc(0);
+  const read = (data: Buffer): void => {
+    greeting = Buffer.concat([greeting, data]);
+    const isOffered = offersTls(greeting);
+    if (isOffered !== undefined) socket.off("data", read);
+    if (isOffered === false) driver.config.ssl = undefined;
+  };
+  socket.prependListener("data", read);
 }
 
 function isRefusal(error: Error): boolean {

@@ -23,9 +23,14 @@ interface Session {
 const MEANINGS: readonly [readonly number[], ErrorCode, string?][] = [
   [[1969, 3024], "TOO_BIG", 'Index the time column, or raise the job\'s "timeout".'],
   [[1037, 1038, 1041, 1114], "TOO_BIG", "Give the server more memory, or use a finer grain."],
+  [[1040], "TRANSIENT", 'Raise max_connections on the server, or lower "concurrency" in the config.'],
+  [[1203, 1226], "TRANSIENT", 'Raise that limit for this user, or lower "concurrency" in the config.'],
+  [[3159], "FAILED", "The server takes only TLS. Remove ssl-mode=DISABLED or ssl=false from the URL."],
   [[1205], "LOCKED", "End the statement that has the source locked: SHOW PROCESSLIST shows it."],
-  [[1040, 1053, 1203, 1213, 1317, 1412, 1927], "TRANSIENT"],
-  [[1044, 1045, 1049, 1130, 1142, 1143, 1698], "FAILED", "Check the user, the password, the database and the grants."],
+  [[1053, 1213, 1317, 1412, 1927], "TRANSIENT"],
+  [[1345], "FAILED", "Grant SHOW VIEW on the view, and SELECT on its tables."],
+  [[1045], "FAILED", "Check the user and the password, and whether the account requires TLS or a client certificate."],
+  [[1044, 1049, 1130, 1142, 1143, 1698], "FAILED", "Check the user, the password, the database and the grants."],
   [
     [1046, 1052, 1054, 1055, 1056, 1060, 1064, 1111, 1140, 1146, 1253, 1267, 1305, 1582, 1630],
     "BAD_JOB",
@@ -75,7 +80,9 @@ export class Client {
 
   constructor(address: Address) {
     this.database = address.database;
-    this.#pool = new Pool(address, { prepare, isFinal: (refusal) => meaningOf(refusal)[0] !== "TRANSIENT" });
+    // With no other host to try, a refusal keeps its own remedy.
+    const isFinal = (refusal: Refusal): boolean => address.hosts.length === 1 || meaningOf(refusal)[0] !== "TRANSIENT";
+    this.#pool = new Pool(address, { prepare, isFinal });
   }
 
   read(sql: string, timeout: number = QUICK_MS): Promise<Reply> {

@@ -8,15 +8,26 @@ import type { Client } from "./client.js";
 import { id } from "./dialect.js";
 import { mysqlReader } from "./reader.js";
 
-/** The server rightly scans a small table, so this asks what it could use. A step with no `type` reads nothing. */
-async function isIndexed(patient: Patient, column: TimeColumn): Promise<boolean> {
-  const steps = await patient.query(`EXPLAIN ${recentRead(patient, column)}`);
-  return steps.some((step) => step.possible_keys !== null || step.type === null);
+/**
+ * The server rightly scans a small table, so this asks what it could use. A step with no `type` reads nothing.
+ * Undefined for a view that this user may read, but whose plan the server hides.
+ */
+async function isIndexed(patient: Patient, column: TimeColumn): Promise<boolean | undefined> {
+  try {
+    // MySQL 9 gives a tree unless it is asked for the table.
+    const steps = await patient.query(`EXPLAIN FORMAT=TRADITIONAL ${recentRead(patient, column)}`);
+    return steps.some((step) => step.possible_keys !== null || step.type === null);
+  } catch (error) {
+    if (/lacking privileges for underlying table/.test(String(error))) return undefined;
+    throw error;
+  }
 }
 
 async function checkIndex(patient: Patient, column: TimeColumn | undefined): Promise<Verdict | Verdict[]> {
   if (!column) return [];
-  if (await isIndexed(patient, column)) return ok(`a tick finds its rows by "${column.name}" through an index`);
+  const hasIndex = await isIndexed(patient, column);
+  if (hasIndex === undefined) return [];
+  if (hasIndex) return ok(`a tick finds its rows by "${column.name}" through an index`);
   const { dialect, table } = patient.bound.source;
   return warning(
     `every tick reads all of ${formatTableName(table.name)}, or whole partitions, since no index leads with "${column.name}"`,
@@ -26,7 +37,7 @@ async function checkIndex(patient: Patient, column: TimeColumn | undefined): Pro
 
 async function maySeek(patient: Patient): Promise<boolean> {
   const time = eventTime(patient.bound);
-  return time !== undefined && isIndexed(patient, time);
+  return time !== undefined && (await isIndexed(patient, time)) === true;
 }
 
 const CHECKS: Checks<Patient> = {

@@ -58,7 +58,12 @@ export async function checkStateGrants(query: Query): Promise<Verdict> {
     FROM pg_namespace n LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'progress'
     WHERE n.nspname = 'tidemark'`,
   );
-  if (row?.standby === "t") return fault("this server is a standby", "Point the URL at the primary.");
+  if (row?.standby === "t") {
+    return fault(
+      "this server is a standby",
+      "Point the URL at the primary. If it lists several hosts, add target_session_attrs=read-write.",
+    );
+  }
   if (row?.read_only === "on") {
     return fault("this user's transactions are read-only", "Turn default_transaction_read_only off for it.");
   }
