@@ -89,7 +89,9 @@ describe.each(MYSQL_VERSIONS)("MySQL %s", (version) => {
 test.skipIf(!inject("mariadbUrl"))("a server without TLS is used only where TLS is optional", async () => {
   expect(await attempt(inject("mariadbUrl"), VERSION)).toMatch(PLAIN);
   for (const query of ["ssl-mode=REQUIRED", "ssl=true"]) {
-    expect(await attempt(`${inject("mariadbUrl")}?${query}`, VERSION)).toMatch(/does not offer TLS.*ssl-mode=DISABLED/);
+    expect(await attempt(`${String(inject("mariadbUrl"))}?${query}`, VERSION)).toMatch(
+      /does not offer TLS.*ssl-mode=DISABLED/,
+    );
   }
 });
 
@@ -103,7 +105,7 @@ describe.skipIf(!inject("mariadbUrl"))("a URL's TLS options", () => {
     ["ssl-ca=none.pem", /ssl-ca: cannot read none\.pem/],
     ["tls=true", /unknown option.*ssl-mode, ssl-ca/],
   ])("?%s is refused", async (query, expected) => {
-    const outcome = await attempt(`${inject("mariadbUrl")}?${query}`, VERSION);
+    const outcome = await attempt(`${String(inject("mariadbUrl"))}?${query}`, VERSION);
     expect(outcome).toMatch(/^BAD_USAGE/);
     expect(outcome).toMatch(expected);
   });

@@ -122,7 +122,7 @@ describe.skipIf(!newestPostgresInstalled || !postgresInstalled)("PostgreSQL with
   });
 
   test("a server without TLS is used only where TLS is optional", async () => {
-    const outcome = (query) => attempt(`${inject("postgresUrl")}?${query}`, ENCRYPTION);
+    const outcome = (query) => attempt(`${String(inject("postgresUrl"))}?${query}`, ENCRYPTION);
     for (const query of ["", "sslmode=allow", "sslmode=prefer", "ssl=false"])
       expect(await outcome(query)).toBe("plain");
     for (const query of ["sslmode=require", "sslmode=no-verify", "sslmode=verify-full", "ssl=true"]) {

@@ -157,7 +157,7 @@ function jobOf(kind, source, isAcross, { pick }) {
   const start = since ? DateTime.fromISO(since, { zone: source.zone }).toMillis() : START - 9 * DAY;
   const from = (end) =>
     `FROM e WHERE ts >= ${source.literal(start)} AND ts < ${source.literal(end)}${isFiltered ? " AND v > 0" : ""}`;
-  const isMariadb = source.world.url.startsWith(`${inject("mariadbUrl")}/`);
+  const isMariadb = source.world.url.startsWith(`${String(inject("mariadbUrl"))}/`);
   const k = source.world.dialect === "mysql" ? `k COLLATE utf8mb4_${isMariadb ? "nopad" : "0900"}_bin` : "k";
   const grouped = (table, grain, columns, measures) => ({
     table,
