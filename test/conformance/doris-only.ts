@@ -94,7 +94,7 @@ export function dorisOnly(database: Database, { isReal = false } = {}) {
       const [username, password] = [`tidemark_test_${randomBytes(6).toString("hex")}`, randomBytes(12).toString("hex")];
       const url = Object.assign(new URL(world.url), { username, password });
       await world.sql(`CREATE USER '${username}' IDENTIFIED BY '${password}'`);
-      onTestFinished(async () => void (await world.sql(`DROP USER '${username}'`)));
+      onTestFinished(() => world.sql(`DROP USER '${username}'`));
       await world.sql(`GRANT SELECT_PRIV ON ${url.pathname.slice(1)}.e TO '${username}'`);
       // A server may be shared, so a test keeps its progress apart.
       const connection = { url: url.href, stateDatabase: world.connection.stateDatabase };
