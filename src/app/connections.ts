@@ -1,5 +1,5 @@
 import { resolve } from "node:path";
-import type { ConnectionOptions } from "../define/config.js";
+import { type ConnectionOptions, DORIS_SESSION_FIELDS } from "../define/config.js";
 import { suggest } from "../define/fields.js";
 import type { Job } from "../define/job.js";
 import type { Engine } from "../engines/engine.js";
@@ -67,6 +67,8 @@ export class Connections {
     // The URL itself is never shown, since it may hold a password.
     const [, scheme = "", rest = ""] = /^([a-z]+):(.*)$/is.exec(url) ?? [];
     const kind = scheme.toLowerCase();
+    const foreign = kind === "doris" ? undefined : DORIS_SESSION_FIELDS.find((field) => options[field] !== undefined);
+    if (foreign) throw badUsage(`the connection "${name}" sets "${foreign}", which only Doris takes`, "Remove it.");
     if (kind === "embedded" && rest.trim() !== "") {
       const [{ EmbeddedDriver }, { createPostgresEngine }] = await Promise.all([
         import("../engines/embedded/driver.js"),
