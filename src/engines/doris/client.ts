@@ -116,10 +116,8 @@ export class Client {
   }
 
   /** For a user's statement, which gets the server's own settings and may change them. */
-  sendAlone(sql: string): Promise<Reply> {
-    return this.#use((connection) => connection.query(sql, Infinity).finally(() => connection.close())).catch(
-      throwInFull,
-    );
+  sendAlone(sql: string): Promise<Pick<Reply, "fields" | "rows">> {
+    return this.#use((connection) => connection.limitedQuery(sql).finally(() => connection.close())).catch(throwInFull);
   }
 
   close(): void {

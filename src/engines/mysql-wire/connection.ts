@@ -1,8 +1,10 @@
+import type { EventEmitter } from "node:events";
 import { connect, type Socket } from "node:net";
 import mysql, { type FieldPacket, type ResultSetHeader, type SslOptions } from "mysql2";
 import type { Readable } from "node:stream";
 import { type ErrorCode, TidemarkError } from "../../errors.js";
 import type { Row } from "../engine.js";
+import { ResultSize, resultTooLarge } from "../result-size.js";
 import { diagnoseTls } from "../tls.js";
 import type { Value } from "../transfer/portable.js";
 import { inBatches, type Sink } from "../transfer/remote.js";
@@ -101,6 +103,29 @@ export class Connection {
         done(error, { fields: fields ?? [], rows: Array.isArray(result) ? (result as Row[]) : [], affectedRows, info });
       }),
     );
+  }
+
+  /** Runs one statement of the user's, and gives the connection up as soon as its result is too large to hold. */
+  limitedQuery(sql: string): Promise<Pick<Reply, "fields" | "rows">> {
+    return this.#exchange(Infinity, (done) => {
+      const size = new ResultSize();
+      const reply = { fields: [] as FieldPacket[], rows: [] as Row[] };
+      // A statement that returns no rows sends no fields, and then its summary as a "result".
+      let hasRows = false;
+      const query: EventEmitter = this.#driver.query(sql);
+      query
+        .on("fields", (fields: FieldPacket[] | undefined) => {
+          hasRows = fields !== undefined;
+          reply.fields = fields ?? reply.fields;
+        })
+        .on("result", (row: Row) => {
+          if (!hasRows) return;
+          if (size.add(Object.values(row))) reply.rows.push(row);
+          else done(resultTooLarge(), reply);
+        })
+        .on("error", (error: Error) => done(error, reply))
+        .on("end", () => done(null, reply));
+    });
   }
 
   /** Hands over a SELECT's rows in batches, reading no faster than `sink` takes them. */

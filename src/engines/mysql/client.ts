@@ -97,9 +97,9 @@ export class Client {
   }
 
   /** For a user's statement, whose settings must not reach a job. */
-  sendAlone(sql: string): Promise<Reply> {
+  sendAlone(sql: string): Promise<Pick<Reply, "fields" | "rows">> {
     return this.#pool
-      .use(({ connection }) => connection.query(sql, Infinity).finally(() => connection.close()))
+      .use(({ connection }) => connection.limitedQuery(sql).finally(() => connection.close()))
       .catch(translate);
   }
 
