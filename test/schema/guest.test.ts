@@ -67,7 +67,7 @@ describe.each([postgres, embedded()])("on $name", (database) => {
     const names = Array.from({ length: 32 }, (_, index) => `d${index}`);
     await db.table("e", { ts: "time", v: "bigint", ...Object.fromEntries(names.map((name) => [name, "int"])) });
     await db.sql("INSERT INTO e (ts) VALUES ('2025-03-10 09:00Z')");
-    expect(await refusal((await db.tidemark(rollup({ dimensions: names }))).plan())).toContain("33 columns");
+    expect(await refusal((await db.tidemark(rollup({ dimensions: names }))).plan())).toContain("key columns");
     await run(await db.tidemark(rollup({ dimensions: names.slice(1) })), "10:00");
     expect(await db.rows("e_1m", "n")).toEqual(["1"]);
   });

@@ -1,4 +1,3 @@
-import { badJob } from "../../errors.js";
 import { checkColumns, hasSameColumns, misfit } from "../sql/fit.js";
 import { type BoundTables, keyOf, type Layout, type Slot, slotsOf } from "../sql/layout.js";
 import { isKeyless } from "../sql/sync-compare.js";
@@ -12,8 +11,6 @@ import { isIdentifiedByKey, setReplicaIdentity } from "./replication.js";
 import { inStateSchema } from "./views.js";
 
 type Bound = BoundTables<PostgresTable>;
-
-const MAX_KEY_COLUMNS = 32;
 
 function uniqueKey(layout: Layout): string {
   return `UNIQUE NULLS NOT DISTINCT (${keyOf(layout)
@@ -38,13 +35,6 @@ export function changes(bound: Bound, server: Server, rebuilds: readonly Rebuild
 function setUp(bound: Bound, layout: Layout, rebuild: Rebuild | undefined): string {
   const { table } = layout;
   if (table.schema === STATE_SCHEMA && !rebuild) throw inStateSchema(table);
-  const keyLength = keyOf(layout).length;
-  if (keyLength > MAX_KEY_COLUMNS && !isKeyless(layout)) {
-    throw badJob(
-      `the key of "${layout.name}" would have ${keyLength} columns, time included, and PostgreSQL indexes ${MAX_KEY_COLUMNS} at most`,
-      "Split the job, or combine several columns into one.",
-    );
-  }
   return [
     create(bound, layout, rebuild),
     setReplicaIdentity(bound, layout),
