@@ -23,6 +23,7 @@ import type { Lease, Scope } from "./lease.js";
 import { load } from "./load.js";
 import { dorisImporter } from "./portable.js";
 import { canProbeAll, dorisReader, probeAll } from "./reader.js";
+import { carryOver, checkRebuild, readRebuilds, rebuildNote } from "./rebuild.js";
 import { diagnose, estimateWritten, isFenced, replaceStatement } from "./replace.js";
 import { DorisScratch } from "./scratch.js";
 import { labelPrefix, type StateTable } from "./state.js";
@@ -56,6 +57,7 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
     ? new KeylessTarget(bound, { client, catalog, placement, settings, reader })
     : undefined;
   const scratch = new DorisScratch(cluster, settings, transferTo(bound, cluster.streamLoader) ?? stagingOf(bound));
+  const rebuilds = await readRebuilds(client, catalog, levels);
 
   const scope: Scope = {
     job: job.name,
@@ -103,6 +105,8 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
         hint: "The next run fills it again, and then swaps it in.",
       });
     }
+    // The targets may have gained an index or a policy while their new tables were filled.
+    for (const rebuild of await readRebuilds(client, catalog, levels)) checkRebuild(rebuild);
     const { statements, kept } = await planSwap(rebuilt, keptSuffix, catalog);
     await alter(lease, statements);
     return kept;
@@ -159,14 +163,19 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
     missing: levels.filter(({ existing }) => !existing),
     notes: [
       ...bound.notes,
+      ...rebuilds.map(rebuildNote),
       ...unfenced.map(({ name }) => `${name} has no sequence column, so it is written unfenced.`),
     ],
     keyColumns: levels[0].keys.filter(({ field }) => field !== SINGLETON).map(({ name }) => name),
     chunkGoalMs: CHUNK_GOAL_MS,
-    changes: () => [
-      ...[...catalog.absentDatabases].map(createDatabase),
-      ...levels.flatMap((level) => changesTo(bound, level, placement)),
-    ],
+    changes() {
+      for (const rebuild of rebuilds) checkRebuild(rebuild);
+      const tables = levels.flatMap((level) => changesTo(bound, level, placement));
+      return [
+        ...[...catalog.absentDatabases].map(createDatabase),
+        ...tables.map((sql) => rebuilds.reduce(carryOver, sql)),
+      ];
+    },
     views: (blankBefore) => viewStatements(bound, blankBefore),
     examine: async () => (await import("./doctor/job.js")).examineJob(cluster, bound),
     explain: (slice) =>

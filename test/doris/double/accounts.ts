@@ -21,6 +21,16 @@ export function showGrants({ session }: Execution): Reply {
   };
 }
 
+export function showRowPolicies({ session }: Execution): Reply {
+  if (!grantsOf(session).GlobalPrivs?.includes("Admin_priv")) {
+    refuse("Access denied; you need (at least one of) the (ADMIN) privilege(s) for this operation", 1227);
+  }
+  return {
+    columns: ["PolicyName", "DbName", "TableName"].map((name) => ({ name, type: VARCHAR })),
+    rows: session.cluster.switches.rowPolicies.map(({ name, database, table }) => [name, database, table]),
+  };
+}
+
 /** The table function jobs("type" = "insert"). */
 export function insertJobs(session: Session): Relation {
   if (!grantsOf(session).GlobalPrivs?.includes("Admin_priv")) refuse("only ADMIN priv can operate");

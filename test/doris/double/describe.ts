@@ -17,8 +17,15 @@ function defaultText({ default: fallback }: Column): string | null {
 
 export function parseDescribe(t: Tokens): Statement {
   const path = t.path();
+  const listsIndexes = t.accept("all");
   const run = ({ cluster, session }: Execution) => {
     const found = cluster.catalog.get(path, session.database);
+    // The double has no rollups, so there is only the base index.
+    if (listsIndexes)
+      return texts(
+        ["IndexName", "Field"],
+        found.columns.map(({ name }, i) => [i === 0 ? found.name : "", name]),
+      );
     const keyLength = found.kind === "table" ? found.keyLength : Number(materialized.has(found));
     // Every column of an external table is shown as a key.
     const isExternal = found.database.includes(".");

@@ -1,4 +1,4 @@
-import { showGrants } from "./accounts.js";
+import { showGrants, showRowPolicies } from "./accounts.js";
 import type { Column, Table } from "./catalog.js";
 import { refuse, unknown } from "./errors.js";
 import { parseQuery } from "./parser.js";
@@ -117,6 +117,7 @@ export function parseShow(t: Tokens): Statement {
   };
   const listing = (names: Iterable<string>, like: RegExp) => [...names].filter((name) => like.test(name)).sort();
 
+  if (t.accept("row", "policy")) return { kind: "show row policy", run: showRowPolicies };
   if (t.accept("grants")) return { kind: "show grants", run: showGrants };
   if (t.accept("transaction")) return parseShowTransaction(t);
   if (t.accept("processlist") || t.accept("full", "processlist")) return { kind: "show processlist", run: processList };

@@ -39,6 +39,8 @@ export const DEFAULT_SWITCHES = {
   backends: 3,
   /** By user: the cells of SHOW GRANTS, which are not enforced. Anyone else is an administrator. */
   grants: {} as Record<string, Record<string, string>>,
+  /** What SHOW ROW POLICY lists. They are not enforced. */
+  rowPolicies: [] as { name: string; database: string; table: string }[],
   /** What jobs("type" = "insert") lists. They never run. */
   insertJobs: [] as { name: string; status: string; sql: string }[],
 };

@@ -14,7 +14,7 @@ CREATE TABLE IF NOT EXISTS `dw`.`totals__new_d234cd` (
 UNIQUE KEY (`ts`, `k`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
 DISTRIBUTED BY HASH (`ts`, `k`) BUCKETS 4
-PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
+PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3", "light_schema_change" = "true");
 
 ALTER TABLE `dw`.`totals__new_d234cd` RENAME `totals__old_20270115080000`;
 
