@@ -1,3 +1,4 @@
+import { LIMITS } from "../../define/limits.js";
 import { printable } from "../../observe/text.js";
 import { contains, isAggregate, sameName } from "./expression.js";
 import { readFilter } from "./filter.js";
@@ -26,7 +27,7 @@ export interface Rollup {
   readonly lookback: string | undefined;
 }
 
-const MAX_NAME_LENGTH = 100;
+const MAX_NAME_LENGTH = LIMITS.jobNameLength;
 
 /** The name that a CREATE JOB gives; nothing for any other statement. */
 export function oldJobName(statement: Statement): string | undefined {
