@@ -98,12 +98,8 @@ export class App implements api.Tidemark {
       const [entries, connections] = [selectJobs(this.#entries, jobs), this.#connections];
       const others = jobs.length > 0 ? [] : connections.names;
       const shouldStop = (): boolean => this.#closing !== undefined;
-      const perJob: Pick<Connections, "engine" | "engineOf"> = {
-        engine: (name) => connections.engine(name),
-        engineOf: (job) => engineFor(connections, this.#entries, job),
-      };
       const { doctor } = await import("./doctor.js");
-      return { findings: await doctor({ entries, connections: perJob as Connections, others, deep, shouldStop }) };
+      return { findings: await doctor({ entries, connections, others, deep, shouldStop }) };
     });
   }
 

@@ -3,6 +3,7 @@ import { failure } from "../engines/findings.js";
 import { examineJob, examineServer, type Finding } from "../run/doctor.js";
 import type { Entry } from "./entries.js";
 import type { Connections } from "./connections.js";
+import { engineFor } from "./job-engines.js";
 
 export interface Round {
   readonly entries: readonly Entry[];
@@ -40,7 +41,7 @@ export async function doctor({ entries, connections, others, deep, shouldStop }:
     findings.push(...server.map((finding) => ({ connection, ...finding })));
     if (server.some(({ check }) => check === "connection")) continue;
     for (const job of jobs.filter((each) => each.connection === connection)) {
-      const checked = await connections.engineOf(job).then(
+      const checked = await engineFor(connections, entries, job).then(
         (own) => examineJob(own, job),
         (error: unknown) => [{ check: "definition", ...failure(error) }],
       );

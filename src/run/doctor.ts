@@ -5,7 +5,7 @@ import { isQueueJob } from "../define/queue-job.js";
 import type { JobDefinition } from "../define/rollup.js";
 import type { Engine, Writer } from "../engines/engine.js";
 import { type Checked, type Checks, failure, ok, runChecks, type Verdict, warning } from "../engines/findings.js";
-import { TidemarkError } from "../errors.js";
+import { hasCode, TidemarkError } from "../errors.js";
 import type { Progress } from "../plan/progress.js";
 import { roughDuration, SECOND } from "../time/duration.js";
 import { formatTime, parseMoment } from "../time/moment.js";
@@ -37,7 +37,11 @@ interface Subject {
 const JOB_CHECKS: Checks<Subject> = {
   async target({ engine, writer: { job, levels, missing } }) {
     const inspection = await inspect(engine, job, false);
-    const survey = engine.ownership && (await surveyTables(engine.ownership, { job, ...inspection, isChanged: false }));
+    const subject = { job, ...inspection, isChanged: false };
+    const survey = await (engine.ownership && surveyTables(engine.ownership, subject))?.catch((error: unknown) => {
+      // A right is missing, which the check of grants reports with its GRANT.
+      if (!hasCode(error, "FAILED")) throw error;
+    });
     refuseContested(job.name, survey?.contested ?? []);
     const told = levels.map((level) => `${level.name} ${missing.includes(level) ? "will be created" : "fits"}`);
     return ok(told.join(", "));

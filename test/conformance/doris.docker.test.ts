@@ -4,6 +4,7 @@ import { connectDoris } from "../doris/double/index.js";
 import { containerOnLoopback, dockerAnswers } from "../servers/docker.js";
 import { World } from "../support/world.js";
 import { dorisOnly } from "./doris-only.js";
+import { dorisOwnership } from "./doris-ownership.js";
 import { conformance } from "./suite.js";
 
 const IMAGE = process.env.TIDEMARK_TEST_DORIS_IMAGE || "apache/doris:all-in-one-4.1.3";
@@ -59,3 +60,4 @@ describe.skipIf(!available)("a real Doris", () => {
 const database = { name: "a real Doris", dialect: "doris", available, open } as const;
 conformance(database);
 dorisOnly(database, { isReal: true });
+describe.skipIf(!available)("ownership on a real Doris", () => dorisOwnership(database));

@@ -222,4 +222,12 @@ export function ownership(database) {
     expect((await tidemark.apply({ adopt: true })).errors[0].error).toContain("is the source itself");
     expect(await db.rows("orders", "id")).toEqual(["1", "2"]);
   });
+
+  test("a rebuild cannot make a target its own source", async () => {
+    const db = await withSource();
+    await run(await db.tidemark(rollup()), "10:00");
+    await db.sql("CREATE VIEW again AS SELECT ts, n AS v FROM e_1m");
+    const changed = await db.tidemark(rollup({ source: { table: "again" }, dimensions: ["v"] }));
+    expect((await changed.apply()).errors[0].error).toContain("is the source itself");
+  });
 }

@@ -135,7 +135,7 @@ describe.skipIf(!mariadbUrl)("doctor on the Doris double", () => {
     ]);
   });
 
-  test("warns of an epoch source's adopted target only when it has rows and the server is not in UTC", async () => {
+  test("faults an epoch source's adopted target only when it has rows and the server is not in UTC", async () => {
     const epochs =
       "CREATE TABLE events (ts BIGINT, k VARCHAR(16), v BIGINT) DUPLICATE KEY (ts) DISTRIBUTED BY HASH (ts) BUCKETS 1";
     const { doris, open, rows } = await setUp({ tables: [epochs, ADOPTED], timeZone: "Europe/London" });
@@ -143,10 +143,10 @@ describe.skipIf(!mariadbUrl)("doctor on the Doris double", () => {
       brief(await troubles(await open(healthy({ target, source: { timeUnit: "s" } }))));
     expect(await found()).toEqual([]);
     await rows("INSERT INTO totals VALUES ('2025-07-01 10:00:00', 'a', 1, 1)");
-    expect(await found()).toEqual(["warning target-zone"]);
+    expect(await found()).toEqual(["error target", "error target-zone"]);
     expect(await found("fresh")).toEqual([]);
     doris.switches.timeZone = "UTC";
-    expect(await found()).toEqual([]);
+    expect(await found()).toEqual(["error target"]);
   });
 
   test("holds retention against the partitions that Doris drops by itself", async () => {
@@ -163,7 +163,7 @@ describe.skipIf(!mariadbUrl)("doctor on the Doris double", () => {
       return healthy({ name: text.replace(" ", "_"), target: `t${index}`, source: { table, retention } });
     });
     expect((await troubles(await open(jobs))).map((each) => `${each.job} ${each.severity} ${each.remedy}`)).toEqual([
-      'ten_11d warning Set source.retention to "10d".',
+      'ten_11d error Set source.retention to "10d".',
       'ten_forever error Set source.retention to "10d".',
       expect.stringMatching(/^counted_forever error/),
     ]);

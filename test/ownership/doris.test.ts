@@ -7,7 +7,7 @@ const ROW = "INSERT INTO totals VALUES ('2025-03-10 10:00:00', 'a', 1, 1)";
 
 async function refusalOf(tidemark) {
   const { errors } = await tidemark.apply({ now, adopt: true });
-  expect(errors).toMatchObject([{ errorCode: "BAD_JOB" }]);
+  expect(errors).toEqual([expect.objectContaining({ errorCode: "BAD_JOB" })]);
   return errors[0].error;
 }
 
@@ -23,6 +23,19 @@ describe.skipIf(!mariadbUrl)("set-up on Doris", () => {
     expect(await rows("SHOW TABLES")).toEqual([["events"], ["totals"]]);
     old.status = "PAUSED";
     expect((await tidemark.apply({ now, adopt: true })).errors).toBeUndefined();
+  });
+
+  test("finds a job by its loads for a user who may not list jobs, until its next run is overdue", async () => {
+    const grants = { ann: { DatabasePrivs: "internal.dw: Select_priv,Load_priv" } };
+    const { doris, open, rows } = await setUp({ tables: [EVENTS, ADOPTED], grants, users: { root: "", ann: "" } });
+    await rows(ROW.replace("VALUES", "WITH LABEL `77_1` VALUES"));
+    doris.clock.advance(300_000);
+    await rows(ROW.replace("VALUES", "WITH LABEL `77_2` VALUES"));
+    const tidemark = await open(job(), { url: doris.url.replace("root", "ann") });
+    expect(await refusalOf(tidemark)).toContain("the CREATE JOB with the id 77 seems to write to totals");
+    doris.clock.advance(340_000);
+    const { jobs } = await tidemark.apply({ now, adopt: true });
+    expect(jobs[0].notes).toContainEqual(expect.stringContaining("may not see"));
   });
 
   test("refuses an epoch source's old target on a server that is not in UTC", async () => {

@@ -136,7 +136,9 @@ describe.skipIf(!postgres.available || !dorisDouble.available)("between two data
     await source.insert("e", "03-09 10:00=1", "10:00:10=2");
     await copy.table("c", { ts: "time", v: "bigint" }, "v");
     await copy.insert("c", "03-01 10:00=1");
-    await run(await between(source, copy, syncTo({ keyColumns: ["v"], source: { retention: "forever" } })), "10:01");
+    const tidemark = await between(source, copy, syncTo({ keyColumns: ["v"], source: { retention: "forever" } }));
+    await tidemark.apply({ now: "2025-03-10T10:01Z", adopt: true });
+    await run(tidemark, "10:01");
     expect(await copy.rows("c", "ts, v")).toEqual(["03-09 10:00 1", "10:00:10 2"]);
   });
 

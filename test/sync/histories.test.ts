@@ -332,8 +332,10 @@ async function live(seed, [from, to], kind) {
     const round = pick(["tick", "tick", ...Object.keys(REACH).filter((each) => each !== "rerun by key" || isKeyedByK)]);
     const when = `in round ${number} (${round})`;
     if (round === "emptied target") await target.world.sql("TRUNCATE TABLE c");
-    if (round === "lost progress")
+    if (round === "lost progress") {
       await target.world.sql(`TRUNCATE TABLE tidemark.${target.doris ? "jobs" : "progress"}`);
+      await insist((tidemark) => tidemark.apply({ now: iso(now), adopt: true }));
+    }
     // A sweep counts its lookback from its own last run, which is no later than the last tick.
     const since = now - REACH[round];
     now += pick([MINUTE, 2 * MINUTE, 4 * MINUTE, 70 * MINUTE]) + below(MINUTE);

@@ -10,7 +10,8 @@ import type { Query } from "../sql/reader.js";
 import type { Stager } from "../sql/scratch.js";
 import { DorisCatalog, type DorisTable } from "./catalog.js";
 import type { Client, Settings } from "./client.js";
-import { checkOldJobs } from "./doctor/old-jobs.js";
+import { checkOldJobs, JOBS_UNSEEN } from "./doctor/old-jobs.js";
+import { checkJobLoads } from "./job-loads.js";
 import { dorisReader } from "./reader.js";
 import { isFenced } from "./replace.js";
 
@@ -48,13 +49,16 @@ export function dorisAdoption(
   const query: Query = (sql) => client.rows(sql, settings);
   return {
     countChanging: async (slice) => Number((await stage(slice, (staged) => query(countChanging(bound, staged))))[0]?.n),
-    copyChanging: async (slice, copy) =>
-      void (await stage(slice, (staged) => client.send(copyChanging(bound, staged, copy), settings))),
+    async copyChanging(slice, copy) {
+      await stage(slice, (staged) => client.send(copyChanging(bound, staged, copy), settings));
+    },
     async check(names) {
       const levels = bound.levels.filter(({ name, existing }) => existing && names.includes(name));
       if (!levels[0]) return [];
       const taken = { ...bound, levels: [levels[0], ...levels.slice(1)] as const };
       const verdicts = [...(await checkEpochTargets(client, taken, query)), ...(await checkOldJobs(client, taken))];
+      const maySeeJobs = !verdicts.some(({ message }) => message.startsWith(JOBS_UNSEEN));
+      for (const level of maySeeJobs ? [] : levels) verdicts.push(...(await checkJobLoads(client, level)));
       const error = verdicts.find(({ severity }) => severity === "error");
       // The doctor's remedy goes on to repair a job that is already running.
       if (error?.remedy)

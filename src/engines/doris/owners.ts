@@ -1,11 +1,11 @@
 import { findNamed } from "../../define/fields.js";
 import { formatTableName, type TableName } from "../../define/job.js";
+import { tablesNamedIn } from "../../define/named-tables.js";
 import { badJob, hasCode, TidemarkError } from "../../errors.js";
 import { unlessVacant } from "../../plan/ownership.js";
 import { newProgress, type Progress, parseProgress } from "../../plan/progress.js";
 import type { Row } from "../engine.js";
 import { type Owners, searchTerms } from "../ownership.js";
-import { tablesNamedIn } from "../sql/named-tables.js";
 import { DorisCatalog, type DorisTable } from "./catalog.js";
 import { BRIEF } from "./client.js";
 import { NO_KEY, replication } from "./ddl.js";
@@ -52,17 +52,26 @@ export function dorisOwners(cluster: Cluster): Owners {
         throw error;
       },
     );
+  /** A view's text takes a grant of its own. Its plan takes none, but leaves out the tables that are empty. */
+  const scannedBy = async (table: TableName): Promise<TableName[]> => {
+    const plan = await client.rows(`EXPLAIN SELECT * FROM ${tableId(table)}`).catch((error: unknown) => {
+      if (hasCode(error, "FAILED", "BAD_JOB")) return [];
+      throw error;
+    });
+    const text = plan.flatMap((row) => Object.values(row)).join("\n");
+    return [...text.matchAll(/TABLE: ([^.\s]+)\.([^(\n]+)\(/g)].map(([, schema, name = ""]) => ({ schema, name }));
+  };
   const walk = async (tables: readonly TableName[]): Promise<Map<string, { table: TableName; ddl: string }>> => {
     const found = new Map<string, { table: TableName; ddl: string }>();
     const waiting = [...tables];
     for (const next of waiting) {
       const table = { schema: next.schema ?? client.database, name: next.name };
-      if (table.schema === undefined || found.has(formatTableName(table))) continue;
+      if (next.catalog !== undefined || table.schema === undefined || found.has(formatTableName(table))) continue;
       const row = await showCreate(table);
       if (!row) continue;
       found.set(formatTableName(table), { table, ddl: row["Create Table"] ?? "" });
-      const named = tablesNamedIn(row["Create View"] ?? "");
-      waiting.push(...named.map(({ schema = table.schema, name }) => ({ schema, name })));
+      const named = Object.keys(row).length > 0 ? tablesNamedIn(row["Create View"] ?? "") : await scannedBy(table);
+      waiting.push(...named.map((each) => ({ ...each, schema: each.schema ?? table.schema })));
     }
     return found;
   };
@@ -92,6 +101,7 @@ export function dorisOwners(cluster: Cluster): Owners {
     viewQuery: async (view) => (await showCreate(view))?.["Create View"] ?? "",
     // A cluster shows its id only to administrators, and has many addresses. So the table itself is compared.
     async placeOf(table) {
+      if (table.catalog !== undefined) return undefined;
       const [row] = await listed(`TABLE_SCHEMA = ${quote(table.schema ?? "")} AND TABLE_NAME = ${quote(table.name)}`);
       if (!row) return undefined;
       const hasPartitions = row.TABLE_TYPE === "BASE TABLE";

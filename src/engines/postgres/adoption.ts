@@ -19,6 +19,8 @@ export function postgresAdoption(driver: Driver, bound: BoundTables, scratch: Po
     });
   return {
     countChanging: async (slice) => Number((await send(slice, (staged) => countChanging(bound, staged)))[0]?.n),
-    copyChanging: async (slice, copy) => void (await send(slice, (staged) => copyChanging(bound, staged, copy))),
+    async copyChanging(slice, copy) {
+      await send(slice, (staged) => copyChanging(bound, staged, copy));
+    },
   };
 }

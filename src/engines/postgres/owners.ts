@@ -148,9 +148,12 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
       }),
     countRows: async (table, timeout) =>
       Number((await slowly(`SELECT count(*) AS n FROM ${tableId(table)}`, timeout))[0]?.n),
-    createCopy: async (table, copy) => void (await query(createPrivateCopy(table, copy))),
-    copyRows: async (table, copy, timeout) =>
-      void (await slowly(`INSERT INTO ${tableId(copy)} SELECT * FROM ${tableId(table)}`, timeout)),
+    async createCopy(table, copy) {
+      await query(createPrivateCopy(table, copy));
+    },
+    async copyRows(table, copy, timeout) {
+      await slowly(`INSERT INTO ${tableId(copy)} SELECT * FROM ${tableId(table)}`, timeout);
+    },
     async whileReadingForeign(table, work) {
       const servers = await query(
         `SELECT DISTINCT coalesce(nullif(current_setting('postgres_fdw.application_name', true), ''),

@@ -6,10 +6,13 @@ import { badJob } from "../../errors.js";
 
 export async function claimsOf(owners: Owners, job: Job, writer: Writer | QueueWriter): Promise<Claim[]> {
   if ("deadLetters" in writer) return [...writer.claims];
-  const claims = writer.levels.map((level): Claim => {
-    const exists = !writer.missing.includes(level);
-    return { role: "target", name: level.name, table: level.target as TableName, exists };
-  });
+  const claims: Claim[] = [];
+  for (const level of writer.levels) {
+    const table = level.target as TableName;
+    // During a rebuild, what is missing is the table beside the target.
+    const exists = !writer.missing.includes(level) || (await owners.locate(table)).kind !== undefined;
+    claims.push({ role: "target", name: level.name, table, exists });
+  }
   for (const { view } of job.rollingViews) {
     const [name, { table, kind }] = [formatTableName(view), await owners.locate(view)];
     if (kind === "table") throw badJob(`the rolling view "${name}" is a table`, "Give the view another name.");

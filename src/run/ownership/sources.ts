@@ -1,6 +1,6 @@
 import { formatTableName, type TableName } from "../../define/job.js";
+import { lookupsOf } from "../../define/named-tables.js";
 import type { Claim, Owners } from "../../engines/ownership.js";
-import { lookupsOf } from "../../engines/sql/named-tables.js";
 import { badJob, hasCode, type TidemarkError } from "../../errors.js";
 import { drains, owns, unlessVacant } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";

@@ -59,6 +59,8 @@ export function parseShowCreate(t: Tokens): Statement {
           : "not support async materialized view, please use `show create materialized view`",
       );
     }
+    if (!asksForView && found.kind === "view")
+      return texts(["View", "Create View"], [[found.name, `CREATE VIEW \`${found.name}\` AS ${found.text}`]]);
     if (!asksForView)
       return texts(["Table", "Create Table"], [[found.name, createTableText(catalog.table(path, session.database))]]);
     const ddl = `CREATE MATERIALIZED VIEW ${found.name}\nDUPLICATE KEY(\`${found.columns[0].name}\`)`;
@@ -77,7 +79,15 @@ export function parseMaterializedView(t: Tokens): Statement {
   const run = ({ cluster: { catalog }, session }: Execution) => {
     const place = catalog.qualify(path, session.database);
     const columns = plan(query, session).columns.map((column) => ({ ...column, nullable: true }));
-    const view: View = { ...place, kind: "view", definedIn: session.database, query, columnNames: undefined, columns };
+    const view: View = {
+      ...place,
+      kind: "view",
+      definedIn: session.database,
+      query,
+      text: "",
+      columnNames: undefined,
+      columns,
+    };
     materialized.add(view);
     catalog.database(place.database).set(place.name, view);
   };

@@ -41,6 +41,10 @@ export class Labels {
     return found?.status === "ABORTED" && !this.switches.showsAbortedLoads ? undefined : found;
   }
 
+  visible(database: string): Transaction[] {
+    return [...this.of(database).values()].filter(({ status }) => status === "VISIBLE");
+  }
+
   begin(database: string, label = `label_${this.lastId + 1}`): Transaction {
     if (!/^[-\w:]{1,128}$/.test(label)) refuse(`Label format error. regex: ^[-_A-Za-z0-9:]{1,128}$, label: ${label}`);
     const labels = this.of(database);

@@ -6,6 +6,7 @@ import { parseCreateUser, parseDropUser, parseGrant } from "./privileges.js";
 import { plan } from "./queries.js";
 import type { Execution, Statement } from "./session.js";
 import { parseExplain, parseKill, parseShow } from "./show.js";
+import { parseShowLoad } from "./show-load.js";
 import { Tokens } from "./tokens.js";
 import { display } from "./values.js";
 import { parseDelete, parseInsert, parseUpdate } from "./writes.js";
@@ -63,6 +64,7 @@ const PARSERS: Record<string, (t: Tokens) => Statement> = {
   grant: parseGrant,
   desc: parseDescribe,
   "show create": parseShowCreate,
+  "show load": parseShowLoad,
   show: parseShow,
   explain: parseExplain,
   kill: parseKill,

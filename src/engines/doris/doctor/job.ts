@@ -1,16 +1,13 @@
 import { formatTableName } from "../../../define/job.js";
-import { DAY, formatDuration, HOUR, WEEK } from "../../../time/duration.js";
-import { ALL_TIME } from "../../../time/span.js";
-import { Zone } from "../../../time/zone.js";
-import { type Checked, type Checks, fault, ok, runChecks, type Verdict, warning } from "../../findings.js";
+import { type Checked, type Checks, ok, runChecks, type Verdict, warning } from "../../findings.js";
 import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, type Patient, recentRead } from "../../sql/doctor.js";
 import type { BoundTables } from "../../sql/layout.js";
 import type { TimeColumn } from "../../sql/source.js";
-import { DorisCatalog, type DorisTable } from "../catalog.js";
+import { checkEpochTargets } from "../adoption.js";
+import type { DorisTable } from "../catalog.js";
 import type { Client } from "../client.js";
 import { id, tableId } from "../dialect.js";
-import { dorisReader } from "../reader.js";
-import { isFenced } from "../replace.js";
+import { judgeExpiry } from "../expiry.js";
 import type { Cluster } from "../writer.js";
 import { checkGrants, needsOf } from "./grants.js";
 import { checkOldJobs } from "./old-jobs.js";
@@ -19,15 +16,6 @@ interface DorisPatient extends Patient<DorisTable> {
   readonly client: Client;
   readonly stateDatabase: string;
 }
-
-/** The least time that so many whole partitions of each unit cover. */
-const KEPT: Readonly<Record<string, (count: number) => number>> = {
-  HOUR: (count) => count * HOUR,
-  DAY: (count) => count * DAY,
-  WEEK: (count) => count * WEEK,
-  MONTH: (count) => (count * 30 - 2) * DAY,
-  YEAR: (count) => count * 365 * DAY,
-};
 
 /** For each scan in a plan. One that is pruned to nothing is not in it. */
 export async function partitionsRead(
@@ -68,48 +56,8 @@ async function checkPruning(patient: Patient<DorisTable>, column: TimeColumn): P
   );
 }
 
-/** Doris may drop the source's old partitions by itself, and sooner than the job believes. */
-async function checkExpiry(patient: Patient<DorisTable>): Promise<Verdict | Verdict[]> {
-  const { retention, table } = patient.bound.job.source;
-  if (!eventTime(patient.bound)) return [];
-  const { ddl } = patient.bound.source.table;
-  const property = (name: string): string => ddl.split(`"${name}" = "`)[1]?.split('"')[0] ?? "";
-  const count = property("dynamic_partition.enable") === "true" ? -Number(property("dynamic_partition.start")) : 0;
-  // The lowest INT stands for no limit.
-  const kept = count > 0 && count < 2 ** 31 ? KEPT[property("dynamic_partition.time_unit").toUpperCase()]?.(count) : 0;
-  const newest = Number(property("partition.retention_count"));
-  const name = formatTableName(table);
-  if (!kept) {
-    if (!(newest > 0 && retention === "forever")) return [];
-    const message = `source.retention is "forever", but Doris keeps only ${newest} past partitions of ${name}`;
-    return fault(message, "Set source.retention to the time that they cover.");
-  }
-  const message = `Doris drops the partitions of ${name} after ${formatDuration(kept)}`;
-  if (typeof retention === "number" && retention <= kept) return ok(message);
-  return (retention === "forever" ? fault : warning)(
-    `${message}, and the job does not know, so it could erase buckets whose rows are gone`,
-    `Set source.retention to "${formatDuration(kept)}".`,
-  );
-}
-
-/** A hand-written job's from_unixtime() follows the server's zone. */
-async function checkEpochTarget({ bound, client, query, now }: DorisPatient): Promise<Verdict[]> {
-  if (bound.source.time?.axis.type !== "epoch") return [];
-  const adopted = bound.levels.filter((level) => !isFenced(level) && level.time?.axis.type === "wall");
-  if (adopted.length === 0) return [];
-  const zone = Zone.named(await new DorisCatalog(client).zone());
-  if ([now, now - 182 * DAY].every((time) => zone.offset(time) === 0)) return [];
-  const verdicts: Verdict[] = [];
-  for (const level of adopted) {
-    if ((await dorisReader(bound, query).probe(level, "last", ALL_TIME)) === undefined) continue;
-    verdicts.push(
-      warning(
-        `an earlier job probably wrote the buckets of ${level.name} in ${zone.name}, and those of an epoch source are written in UTC`,
-        "Unless that job and the table's readers used UTC, name a new target: the two would be mixed in this one.",
-      ),
-    );
-  }
-  return verdicts;
+async function checkExpiry(patient: Patient<DorisTable>): Promise<Verdict[]> {
+  return eventTime(patient.bound) ? judgeExpiry(patient.bound.source.table.ddl, patient.bound.job.source) : [];
 }
 
 const TARGET_CHECKS: Checks<DorisPatient> = {
@@ -120,7 +68,7 @@ const TARGET_CHECKS: Checks<DorisPatient> = {
       `${bound.remote ? "" : "read the source and "}write the targets`,
     ),
   query: async (patient) => (patient.bound.remote ? [] : checkQuery(patient)),
-  "target-zone": checkEpochTarget,
+  "target-zone": ({ client, bound, query }) => checkEpochTargets(client, bound, query),
   "create-job": ({ client, bound }) => checkOldJobs(client, bound),
 };
 

@@ -6,6 +6,8 @@ import { dorisDialect, quote } from "../dialect.js";
 import { DENIED, says } from "../errors.js";
 import { isFenced } from "../replace.js";
 
+export const JOBS_UNSEEN = "this user may not see whether a CREATE JOB still writes to";
+
 const LIST = 'SELECT Name, Status, ExecuteSql FROM jobs("type" = "insert") ORDER BY Name';
 const PART = String.raw`\x60[^\x60]+\x60|[\p{L}\p{N}_$]+`;
 const INSERT = new RegExp(
@@ -30,7 +32,7 @@ export async function checkOldJobs(client: Client, { levels, job }: BoundTables<
   if (!rows) {
     // Doris itself refuses an old job's writes to a table with a sequence column.
     if (adopted.length === 0) return [];
-    const message = `this user may not see whether a CREATE JOB still writes to ${adopted.join(", ")}`;
+    const message = `${JOBS_UNSEEN} ${adopted.join(", ")}`;
     return [warning(message, `As an administrator, run: ${LIST};`)];
   }
   const verdicts = rows.flatMap(({ Name: name, Status: status, ExecuteSql: statement }): Verdict[] => {

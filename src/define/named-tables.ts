@@ -1,5 +1,5 @@
-import type { Job, TableName } from "../../define/job.js";
-import { partsOf, type Sql } from "../../define/sql.js";
+import type { Job, TableName } from "./job.js";
+import { partsOf, type Sql } from "./sql.js";
 
 const PART = String.raw`"(?:[^"]|"")+"|\x60[^\x60]+\x60|[\p{L}_][\p{L}\p{N}_$]*`;
 const PATH = String.raw`(?:${PART})(?:\s*\.\s*(?:${PART}))*`;
@@ -19,7 +19,12 @@ export function tablesNamedIn(text: string): TableName[] {
       const parts = (path.match(new RegExp(PART, "gu")) ?? []).map((part) =>
         /^["`]/.test(part) ? part.slice(1, -1).replaceAll('""', '"') : part,
       );
-      return { schema: parts.at(-2), name: parts.at(-1) ?? "" };
+      const catalog = parts.at(-3);
+      return {
+        ...(catalog !== undefined && catalog !== "internal" && { catalog }),
+        schema: parts.at(-2),
+        name: parts.at(-1) ?? "",
+      };
     });
 }
 
