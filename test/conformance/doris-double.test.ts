@@ -2,6 +2,7 @@ import { inject, onTestFinished } from "vitest";
 import { startDoris } from "../doris/double/index.js";
 import { dorisDouble } from "../support/databases.js";
 import { World } from "../support/world.js";
+import { mainJob } from "./doris-main-job.js";
 import { dorisOnly } from "./doris-only.js";
 import { conformance } from "./suite.js";
 
@@ -15,3 +16,4 @@ async function open() {
 const database = { ...dorisDouble, open };
 conformance(database);
 dorisOnly(database);
+mainJob(database);

@@ -3,6 +3,7 @@ import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vit
 import { connectDoris } from "../doris/double/index.js";
 import { containerOnLoopback, dockerAnswers } from "../servers/docker.js";
 import { World } from "../support/world.js";
+import { mainJob } from "./doris-main-job.js";
 import { dorisOnly } from "./doris-only.js";
 import { dorisOwnership } from "./doris-ownership.js";
 import { conformance } from "./suite.js";
@@ -61,3 +62,4 @@ const database = { name: "a real Doris", dialect: "doris", available, open } as 
 conformance(database);
 dorisOnly(database, { isReal: true });
 describe.skipIf(!available)("ownership on a real Doris", () => dorisOwnership(database));
+mainJob(database);
