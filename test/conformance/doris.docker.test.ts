@@ -58,7 +58,7 @@ describe.skipIf(!available)("a real Doris", () => {
   });
 });
 
-const database = { name: "a real Doris", dialect: "doris", available, open } as const;
+const database = { name: "a real Doris", dialect: "doris", available, open, slowTestMs: 60 * MINUTE } as const;
 conformance(database);
 dorisOnly(database, { isReal: true });
 describe.skipIf(!available)("ownership on a real Doris", () => dorisOwnership(database));

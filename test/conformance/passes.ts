@@ -203,31 +203,43 @@ export function passes(database) {
     expect(await db.rows("e_1y")).toEqual(["01-01 00:00 2 6", "2019-01-01 00:00 1 1"]);
   });
 
-  test("a week of earthquakes, replayed as published, is counted in full", async () => {
-    const db = await database.open();
-    await earthquakes(db);
-    const result = await replay(await db.tidemark(EARTHQUAKE_JOB));
-    expect(result).toMatchObject({ events: 1707, counted: 1707, verify: { levels: [{ compared: 1669, spans: [] }] } });
-    expect(await db.rows("earthquakes_1m", "occurred_at, network, events, strongest, felt_reports")).toEqual(
-      await db.query(
-        `SELECT ${db.trunc("minute", "occurred_at")} AS t, network, count(*), max(magnitude), sum(felt) FROM earthquakes GROUP BY 1, 2`,
-      ),
-    );
-  }, 240_000);
+  test(
+    "a week of earthquakes, replayed as published, is counted in full",
+    async () => {
+      const db = await database.open();
+      await earthquakes(db);
+      const result = await replay(await db.tidemark(EARTHQUAKE_JOB));
+      expect(result).toMatchObject({
+        events: 1707,
+        counted: 1707,
+        verify: { levels: [{ compared: 1669, spans: [] }] },
+      });
+      expect(await db.rows("earthquakes_1m", "occurred_at, network, events, strongest, felt_reports")).toEqual(
+        await db.query(
+          `SELECT ${db.trunc("minute", "occurred_at")} AS t, network, count(*), max(magnitude), sum(felt) FROM earthquakes GROUP BY 1, 2`,
+        ),
+      );
+    },
+    database.slowTestMs ?? 240_000,
+  );
 
-  test("with tracking by arrival, ticks alone count that week in full", async () => {
-    const db = await database.open();
-    await earthquakes(db);
-    const job = defineRollup({
-      ...EARTHQUAKE_JOB.options,
-      sweeps: false,
-      track: { by: "arrival", column: "published_at" },
-    });
-    const result = await replay(await db.tidemark(job), { kinds: ["tick"], stepMs: 3 * 3_600_000 });
-    expect(result).toMatchObject({
-      counted: 1707,
-      byKind: { tick: { events: 1707 } },
-      verify: { levels: [{ spans: [] }] },
-    });
-  }, 240_000);
+  test(
+    "with tracking by arrival, ticks alone count that week in full",
+    async () => {
+      const db = await database.open();
+      await earthquakes(db);
+      const job = defineRollup({
+        ...EARTHQUAKE_JOB.options,
+        sweeps: false,
+        track: { by: "arrival", column: "published_at" },
+      });
+      const result = await replay(await db.tidemark(job), { kinds: ["tick"], stepMs: 3 * 3_600_000 });
+      expect(result).toMatchObject({
+        counted: 1707,
+        byKind: { tick: { events: 1707 } },
+        verify: { levels: [{ spans: [] }] },
+      });
+    },
+    database.slowTestMs ?? 240_000,
+  );
 }

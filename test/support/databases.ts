@@ -12,6 +12,8 @@ export interface Database {
   readonly name: string;
   readonly dialect: "postgres" | "doris";
   readonly available: boolean;
+  /** How long a test of thousands of statements may take. */
+  readonly slowTestMs?: number;
   open(): Promise<World>;
 }
 
