@@ -10,7 +10,7 @@ const urlOf = (parts) => Object.assign(new URL(serverUrl!), parts).href;
 async function send(url, ...statements) {
   const client = await connectDoris(url);
   try {
-    let rows;
+    let rows: any;
     for (const sql of statements) [rows] = await client.query({ sql, rowsAsArray: true });
     return rows;
   } finally {
@@ -19,7 +19,7 @@ async function send(url, ...statements) {
 }
 
 /** A target as a person would have made it, and a user. The test touches only what it names itself. */
-async function open(indexes = "", properties = "") {
+async function open(properties = "") {
   const name = `tidemark_test_${randomBytes(6).toString("hex")}`;
   const [root, stateDatabase] = [urlOf({ pathname: "/" }), `${name}_state`];
   const databases = [name, stateDatabase];
@@ -34,30 +34,27 @@ async function open(indexes = "", properties = "") {
   const connection = { url: urlOf({ pathname: `/${name}` }), stateDatabase, replicas: 1, buckets: 1 };
   const db = await withEvents({ open: () => World.open("doris", connection) });
   await db.sql(`CREATE TABLE e_1m (ts DATETIME NOT NULL, tenant VARCHAR(64) NULL COMMENT "who's it", n BIGINT NULL,
-      s DECIMAL(38, 0) NULL, note VARCHAR(8) NULL DEFAULT "none"${indexes})
+      s DECIMAL(38, 0) NULL, note VARCHAR(8) NULL DEFAULT "none")
     UNIQUE KEY (ts, tenant) COMMENT "it's ours" DISTRIBUTED BY HASH (ts) BUCKETS 2 PROPERTIES ("replication_num" = "1"${properties})`);
   const job = (dimensions) => rollup({ dimensions });
   await run(await db.tidemark(job(["tenant"])), "10:00");
   const userUrl = urlOf({ pathname: `/${name}`, username: name, password: "" });
   const read = (table) =>
     send(userUrl, `SELECT tenant FROM ${table} ORDER BY 1`).then(
-      (rows) => rows.join(" "),
+      (rows: string[][]) => rows.join(" "),
       (error) => error.message,
     );
   return { db, job, name, read, userUrl, stateDatabase };
 }
 
 describe.skipIf(!serverUrl)("a rebuild on a real Doris", { timeout: 300_000 }, () => {
-  test("carries over grants, indexes, comments, properties and other columns", async () => {
-    const { db, job, name, read } = await open(
-      ', INDEX by_tenant (tenant) USING NGRAM_BF PROPERTIES ("gram_size" = "3", "bf_size" = "256") COMMENT "why"',
-      ', "bloom_filter_columns" = "n", "compression" = "zstd"',
-    );
+  test("carries over grants, comments, properties and other columns", async () => {
+    const { db, job, name, read } = await open(', "bloom_filter_columns" = "n", "compression" = "zstd"');
     await db.sql(`GRANT SELECT_PRIV ON ${name}.e_1m TO ${name}`);
     const shown = async () => (await db.sql("SHOW CREATE TABLE e_1m"))[0]["Create Table"].split(/,?\n/);
     const before = await shown();
     const next = await db.tidemark(job(["tenant", "k"]));
-    expect((await next.plan()).jobs[0].notes.join()).toContain("index by_tenant");
+    expect((await next.plan()).jobs[0].notes.join()).toContain("column note");
     await apply(next);
     const after = await shown();
     expect(before.filter((line) => !after.includes(line)).map((line) => line.trim().split(" ")[0])).toEqual([
@@ -93,19 +90,15 @@ describe.skipIf(!serverUrl)("a rebuild on a real Doris", { timeout: 300_000 }, (
 
     await execute(
       db,
-      "CREATE TABLE other LIKE e_1m",
-      "INSERT INTO other SELECT * FROM e_1m",
+      `CREATE TABLE other (tenant VARCHAR(64)) DISTRIBUTED BY HASH (tenant) BUCKETS 1 PROPERTIES ("replication_num" = "1")`,
+      "INSERT INTO other SELECT tenant FROM e_1m",
       'ALTER TABLE e_1m REPLACE WITH TABLE other PROPERTIES ("swap" = "true")',
     );
     expect([await read("e_1m"), await read("other")]).toEqual(["a", "a b"]);
   });
 
-  test("is refused for a rollup, and for a bloom filter on a column that goes", async () => {
-    const { db, job } = await open("", ', "bloom_filter_columns" = "tenant"');
-    await db.sql("ALTER TABLE e_1m ADD ROLLUP reordered (tenant, ts, n)");
-    await expect
-      .poll(async () => (await db.sql("SHOW ALTER TABLE ROLLUP"))[0].State, { timeout: 200_000, interval: 1000 })
-      .toBe("FINISHED");
-    expect(await refusal((await db.tidemark(job(["k"]))).plan())).toMatch(/reordered.*bloom filter/);
+  test("is refused for a bloom filter on a column that goes", async () => {
+    const { db, job } = await open(', "bloom_filter_columns" = "tenant"');
+    expect(await refusal((await db.tidemark(job(["k"]))).plan())).toContain('bloom filter uses the column "tenant"');
   });
 });

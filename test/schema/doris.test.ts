@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { carryOver, readRebuilds } from "../../src/engines/doris/rebuild.js";
 import { ADOPTED, EVENTS, job, mariadbUrl, setUp } from "../doris/harness.js";
 import { apply, refusal } from "./support.js";
 
@@ -36,5 +37,41 @@ describe.skipIf(!mariadbUrl)("a rebuild on the Doris double", () => {
     doris.switches.rowPolicies.push({ name: "own", database: "dw", table: "totals" });
     expect(await refusal((await coarser()).apply())).toContain("row policy own");
     expect(await rows("SHOW TABLES")).toEqual([["events"], ["totals"]]);
+  });
+});
+
+describe("a target with what the double lacks", () => {
+  const INDEX = 'INDEX by_k (`k`) USING NGRAM_BF PROPERTIES("gram_size" = "3", "bf_size" = "256")';
+  const SHOWN = [
+    "CREATE TABLE `t` (\n  `ts` datetime NOT NULL,\n  `k` varchar(16) NULL,",
+    `  ${INDEX} COMMENT 'it's why'`,
+    ') ENGINE=OLAP\nUNIQUE KEY(`ts`, `k`)\nDISTRIBUTED BY HASH(`ts`) BUCKETS 1\nPROPERTIES (\n"compression" = "ZSTD"\n);',
+  ].join("\n");
+
+  async function rebuildWith(keys, rollups: string[] = []) {
+    const replies = {
+      "SHOW CREATE": [{ "Create Table": SHOWN }],
+      DESC: ["t", "", ...rollups].map((IndexName) => ({ IndexName })),
+    };
+    const client: any = {
+      rows: async (sql) => Object.entries(replies).find(([start]) => sql.startsWith(start))?.[1] ?? [],
+    };
+    const catalog: any = { exactly: async ({ name }) => (name === "t" ? {} : undefined) };
+    const [target, table] = ["t", "t__new"].map((name) => ({ schema: "dw", name }));
+    const layout: any = { name: "t", target, table, keys: keys.map((name) => ({ name })), values: [] };
+    return (await readRebuilds(client, catalog, [layout]))[0];
+  }
+
+  test("gives its indexes to the new table", async () => {
+    const create =
+      "CREATE TABLE IF NOT EXISTS `dw`.`t__new` (\n  `k` VARCHAR(16) NULL\n)\nDISTRIBUTED BY RANDOM BUCKETS 4";
+    expect(carryOver(create, await rebuildWith(["ts", "k"]))).toContain(`NULL,\n  ${INDEX} COMMENT 'it\\'s why'\n)`);
+  });
+
+  test("cannot be rebuilt without an indexed column, or with a rollup", async () => {
+    expect((await rebuildWith(["ts"], ["by_day"])).obstacles).toEqual([
+      "it has the rollup or materialized view by_day",
+      'its index by_k uses the column "k", which goes',
+    ]);
   });
 });

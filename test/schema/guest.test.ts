@@ -183,10 +183,11 @@ describe.skipIf(!postgres.available)(
       const { db } = await open();
       await run(await db.tidemark(rollup()), "10:00");
       await db.sql("DROP TABLE tidemark.progress");
-      const error = await refusal((await db.tidemark(rollup())).apply());
+      const other = () => db.tidemark(rollup({ name: "other", target: "other" }));
+      const error = await refusal((await other()).apply());
       expect(error).not.toContain("DROP");
       await db.sql(/CREATE TABLE[^;]*/.exec(error)![0]);
-      await apply(await db.tidemark(rollup({ name: "other", target: "other" })));
+      await apply(await other());
     });
   },
 );

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { postgresBin } from "../servers/postgres.js";
 import { embedded, postgres } from "../support/databases.js";
 import { newestPostgres } from "../support/extra-servers.js";
-import { at, expectClean, rollup, run } from "../support/world.js";
+import { at, expectClean, rollup, run, World } from "../support/world.js";
 import { apply, createRole, execute, readAs, refusal, withEvents } from "./support.js";
 
 const newest = newestPostgres();
@@ -218,3 +218,34 @@ describe.each([postgres, embedded()])("a rebuild on $name", (database) => {
     expect(await db.rows("c", "v")).toEqual(["1", "2", "4"]);
   });
 });
+
+test.skipIf(!postgres.available)(
+  "an owner who is no superuser can rebuild, but not under another role's view",
+  async () => {
+    const db = await withEvents(postgres);
+    const [runner, reader] = [await createRole(db, "LOGIN PASSWORD 'secret'"), await createRole(db)];
+    const url = Object.assign(new URL(db.url), { username: runner, password: "secret" });
+    await execute(
+      db,
+      `GRANT CREATE ON DATABASE ${url.pathname.slice(1)} TO ${runner}`,
+      `GRANT CREATE ON SCHEMA public TO ${runner}`,
+      `GRANT SELECT ON e TO ${runner}`,
+    );
+    const own = await World.open("postgres", { url: url.href });
+    const job = (dimensions) => own.tidemark(rollup({ dimensions, rollingViews: { "5m": "e_5m" } }));
+    await run(await job(["tenant"]), "10:00");
+    await execute(
+      db,
+      `GRANT SELECT ON e_1m TO ${reader}`,
+      "ALTER TABLE e_1m ENABLE ROW LEVEL SECURITY",
+      "CREATE POLICY own ON e_1m USING (tenant = 'a')",
+      "CREATE VIEW theirs AS SELECT n FROM e_1m",
+    );
+    const tables = await db.tables();
+    expect(await refusal((await job(BOTH)).apply())).toContain("owner of view theirs");
+    expect(await db.tables()).toEqual(tables);
+    await db.sql("DROP VIEW theirs");
+    await apply(await job(BOTH));
+    expect(await readAs(db, reader, "SELECT k FROM e_1m")).toBe("x y");
+  },
+);

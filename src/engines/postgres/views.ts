@@ -38,7 +38,10 @@ export async function replaceView(
 ): Promise<void> {
   const query = queryOn(connection, timeoutMs);
   const old = await readRelation(query, view);
-  if (old?.kind !== "v") return void (await query(viewHeader(view) + select));
+  if (old?.kind !== "v") {
+    await query(viewHeader(view) + select);
+    return;
+  }
   const options = old.options.filter((option) => !option.startsWith("security_invoker"));
   const keepOptions = options.length > 0 ? [`ALTER VIEW ${tableId(view)} SET (${options.join(", ")})`] : [];
   const described = await connection.query(`SELECT * FROM (${select}) rolling WHERE FALSE`, timeoutMs);
