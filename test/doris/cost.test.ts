@@ -50,7 +50,7 @@ describe.skipIf(!mariadbUrl)("what a tick of three levels costs on Doris", () =>
     const reads = (await tick("10:03")).filter(({ sql }) => sql.includes("`events`"));
     expect(reads).not.toEqual([]);
     for (const { sql } of reads) {
-      const plan = (await rows(`EXPLAIN ${sql.slice(sql.indexOf("SELECT"))}`)).join("\n");
+      const plan = JSON.stringify(await rows(`EXPLAIN ${sql.slice(sql.indexOf("SELECT"))}`));
       const counts = [...plan.matchAll(/partitions=(\d+)\/10 /g)].map(([, read]) => Number(read));
       expect(counts).not.toEqual([]);
       expect(Math.max(...counts)).toBeLessThanOrEqual(2);

@@ -38,10 +38,10 @@ test.skipIf(!postgres.available)("a purge that commits while arrivals are read e
   await db.insert("e", ["03-05 09:00:30", 4, "10:01:30"]);
   const client: any = pg.Client.prototype;
   const { query } = client;
-  client.query = async function (...args) {
-    const reply = await query.apply(this, args);
-    if (JSON.stringify(args).includes("arrived")) await db.sql(`DELETE FROM e WHERE ts < '${at("03-05 09:00:25")}'`);
-    return reply;
+  client.query = function (...args) {
+    const reply = query.apply(this, args);
+    if (!String(args[0].text ?? args[0]).includes("arrived")) return reply;
+    return reply.finally(() => db.sql(`DELETE FROM e WHERE ts < '${at("03-05 09:00:25")}'`));
   };
   onTestFinished(() => void (client.query = query));
   await run(tidemark, "10:02", "tick");

@@ -1,5 +1,6 @@
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'tidemark_pending_fd2079a3096d5abb' ORDER BY ORDINAL_POSITION;
+DESC `dw`.`c`;
+
+DESC `dw`.`tidemark_pending_fd2079a3096d5abb`;
 
 CREATE TABLE IF NOT EXISTS `dw`.`c` (
   `ts` DATETIME(6) NOT NULL,
@@ -8,11 +9,12 @@ CREATE TABLE IF NOT EXISTS `dw`.`c` (
 )
 DUPLICATE KEY (`ts`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
-DISTRIBUTED BY HASH (`ts`) BUCKETS 4;
+DISTRIBUTED BY HASH (`ts`) BUCKETS 4
+PROPERTIES ("replication_allocation" = "tag.location.default: 3");
 
-SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
-SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0;
 
 SELECT CASE WHEN n_differing > 0 THEN bucket_at END AS found, sum(n_keys) AS n_keys,
   sum(n_missing) AS n_missing, sum(n_extra) AS n_extra, sum(n_differing) AS n_differing
@@ -48,7 +50,7 @@ FROM (
 GROUP BY 1;
 
 INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`)
-SELECT t, v1, v2
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2
 FROM (
   SELECT t, v1, v2, is_expected,
     row_number() OVER (PARTITION BY t, v1, v2, is_expected ORDER BY is_expected) AS copy_number,
@@ -74,7 +76,11 @@ FROM (
     ) stored_rows
   ) both_sides
 ) new_rows
-WHERE is_expected = 1 AND copy_number > n_stored AND (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+WHERE is_expected = 1 AND copy_number > n_stored AND (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('2025-03-10 10:01:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:04:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
+UNION ALL
+SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`e` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_1;
 
 CREATE TABLE `dw`.`tidemark_pending_fd2079a3096d5abb` (
   `ts` DATETIME(6) NOT NULL,
@@ -85,7 +91,7 @@ DUPLICATE KEY (`ts`)
 DISTRIBUTED BY HASH (`ts`) BUCKETS 4;
 
 INSERT INTO `dw`.`tidemark_pending_fd2079a3096d5abb` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`)
-SELECT t, v1, v2
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2
 FROM (
   SELECT CAST(t AS DATETIME(6)) AS t, CAST(v1 AS LARGEINT) AS v1, v2 AS v2
   FROM (
@@ -96,13 +102,17 @@ FROM (
     WHERE `e`.`ts` >= CAST('2025-03-10 10:00:00' AS DATETIME) AND `e`.`ts` < CAST('2025-03-10 10:01:00' AS DATETIME)
   ) computed
 ) new_rows
-WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
 DELETE FROM `dw`.`c` WHERE `ts` >= '2025-03-10 10:00:00' AND `ts` < '2025-03-10 10:01:00';
 
 INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_1_0 (`ts`, `id`, `k`)
-SELECT `ts`, `id`, `k` FROM `dw`.`tidemark_pending_fd2079a3096d5abb`
-WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ `ts`, `id`, `k` FROM `dw`.`tidemark_pending_fd2079a3096d5abb`
+WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+
+SHOW CREATE TABLE `dw`.`c`;
+
+SHOW CREATE TABLE `dw`.`tidemark_pending_fd2079a3096d5abb`;
 
 SELECT count(*) AS n, (milliseconds_diff(min(`ts`), CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS earliest, (milliseconds_diff(max(`ts`), CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS latest FROM `dw`.`tidemark_pending_fd2079a3096d5abb`;
 

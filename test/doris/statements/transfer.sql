@@ -1,5 +1,6 @@
-SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, COLUMN_KEY FROM information_schema.columns
-WHERE TABLE_SCHEMA = 'dw' AND TABLE_NAME = 'tidemark_pending_fd2079a3096d5abb' ORDER BY ORDINAL_POSITION;
+DESC `dw`.`c`;
+
+DESC `dw`.`tidemark_pending_fd2079a3096d5abb`;
 
 CREATE TABLE IF NOT EXISTS `dw`.`c` (
   `ts` DATETIME(6) NOT NULL,
@@ -8,11 +9,12 @@ CREATE TABLE IF NOT EXISTS `dw`.`c` (
 )
 DUPLICATE KEY (`ts`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
-DISTRIBUTED BY HASH (`ts`) BUCKETS 4;
+DISTRIBUTED BY HASH (`ts`) BUCKETS 4
+PROPERTIES ("replication_allocation" = "tag.location.default: 3");
 
-SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
-SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0;
 
 CREATE TABLE IF NOT EXISTS `tidemark`.`scratch_1800000000_t0ken_source` (
   `t` DATETIME(6) NULL,
@@ -25,7 +27,9 @@ PROPERTIES ("enable_duplicate_without_keys_by_default" = "true");
 INSERT INTO `tidemark`.`scratch_1800000000_t0ken_source` WITH LABEL scratch_1800000000_t0ken_source_0 (t, v1, v2)
 VALUES ('2025-03-10 10:00:10.000001', '99999999999999999999999999999999999999', 'a\t\\😀'), ('2025-03-10 10:00:20', '2', NULL), ('2025-03-10 10:00:20', '2', NULL), ('2025-03-10 10:00:30', '3', '');
 
-SHOW TRANSACTION FROM `tidemark` WHERE label = 'scratch_1800000000_t0ken_source_0';
+INSERT INTO `tidemark`.`scratch_1800000000_t0ken_source` WITH LABEL scratch_1800000000_t0ken_source_0
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ no_rows.* FROM numbers("number" = "1") one_row
+LEFT JOIN (SELECT * FROM `tidemark`.`scratch_1800000000_t0ken_source` LIMIT 0) no_rows ON TRUE WHERE one_row.number < 0;
 
 SELECT count(*) AS n FROM `tidemark`.`scratch_1800000000_t0ken_source`;
 
@@ -59,7 +63,7 @@ FROM (
 GROUP BY 1;
 
 INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`)
-SELECT t, v1, v2
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2
 FROM (
   SELECT t, v1, v2, is_expected,
     row_number() OVER (PARTITION BY t, v1, v2, is_expected ORDER BY is_expected) AS copy_number,
@@ -81,6 +85,6 @@ FROM (
     ) stored_rows
   ) both_sides
 ) new_rows
-WHERE is_expected = 1 AND copy_number > n_stored AND (SELECT count(*) FROM `tidemark`.`jobs` WHERE job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+WHERE is_expected = 1 AND copy_number > n_stored AND (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
 DROP TABLE IF EXISTS `tidemark`.`scratch_1800000000_t0ken_source` FORCE;
