@@ -48,6 +48,8 @@ export interface Owners {
   createCopy(table: TableName, copy: TableName): Promise<void>;
   copyRows(table: TableName, copy: TableName, timeout: number): Promise<void>;
   readonly longestName: number;
+  /** Refuses a table whose rows cannot be deleted without changing rows that no saved copy would hold. */
+  checkAdoptable?(table: TableName): Promise<void>;
   /** Refuses a source that would lose rows without the job knowing. */
   checkSource?(job: Job, table: TableName): Promise<void>;
   /** Runs `work` while a read of this table holds its locks on other servers. Does nothing if it reads none. */

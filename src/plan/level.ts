@@ -10,6 +10,8 @@ export interface Level {
   readonly name: string;
   /** The target as the database resolves it, with its schema. */
   readonly target?: TableName;
+  /** The table that is written. It differs from `target` during a rebuild. */
+  readonly table?: TableName;
   readonly calendar: Calendar;
   /** The level it reads, or none when it reads the source. */
   readonly input: Level | undefined;

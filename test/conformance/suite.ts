@@ -2,6 +2,7 @@ import { describe } from "vitest";
 import type { Database } from "../support/databases.js";
 import { adoption } from "./adoption.js";
 import { buckets } from "./buckets.js";
+import { bystanders } from "./bystanders.js";
 import { changes } from "./changes.js";
 import { horizon } from "./horizon.js";
 import { levels } from "./levels.js";
@@ -22,6 +23,7 @@ export function conformance(database: Database) {
       horizon,
       adoption,
       ownership,
+      bystanders,
       repairs,
       measures,
       levels,

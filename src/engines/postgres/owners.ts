@@ -1,5 +1,5 @@
 import { formatTableName, type TableName } from "../../define/job.js";
-import { TidemarkError } from "../../errors.js";
+import { badJob, TidemarkError } from "../../errors.js";
 import { type Progress, parseProgress } from "../../plan/progress.js";
 import type { Row } from "../engine.js";
 import { type Located, type Owners, searchTerms } from "../ownership.js";
@@ -153,6 +153,18 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
     },
     async copyRows(table, copy, timeout) {
       await slowly(`INSERT INTO ${tableId(copy)} SELECT * FROM ${tableId(table)}`, timeout);
+    },
+    async checkAdoptable(table) {
+      const [key] = await query(
+        `SELECT conname, conrelid::regclass AS child FROM pg_constraint
+        WHERE contype = 'f' AND confdeltype IN ('c', 'n', 'd') AND confrelid IN ${closure(oidOf(table), PARTITIONS)}
+        ORDER BY conparentid, oid LIMIT 1`,
+      );
+      if (!key) return;
+      throw badJob(
+        `deleting a row of "${formatTableName(table)}" would change ${key.child} through the foreign key ${key.conname}, and those rows would not be saved`,
+        "Name another table. Or drop that foreign key until the job has been adopted and has run.",
+      );
     },
     async whileReadingForeign(table, work) {
       const servers = await query(

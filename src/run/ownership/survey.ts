@@ -8,6 +8,7 @@ import { hasSameTables, type Holdings, onceOwned, owns, unlessVacant } from "../
 import type { Progress } from "../../plan/progress.js";
 import { claimsOf } from "./claims.js";
 import type { JobOwnership } from "./job-engine.js";
+import { refuseTakenRebuildName, tablesInRebuild } from "./rebuilt.js";
 import {
   isSamePlace,
   queueIsRead,
@@ -67,7 +68,11 @@ function namesOf(tables: readonly TableName[]): string[] {
 
 function holdingsOf(claims: readonly Claim[], stored: Progress | undefined, source: string, reads: string[]): Holdings {
   const tables = Object.fromEntries(claims.map(({ name, table }) => [name, formatTableName(table)]));
-  const known = [...(stored?.formerTables ?? []), ...Object.values(stored?.tables ?? {})];
+  const known = [
+    ...(stored?.formerTables ?? []),
+    ...Object.values(stored?.tables ?? {}),
+    ...tablesInRebuild(stored, claims),
+  ];
   const formerTables = [...new Set(known)].filter((name) => !Object.values(tables).includes(name));
   return { tables, formerTables, source, reads };
 }
@@ -82,6 +87,7 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
   const { job, writer, stored } = subject;
   const key = await ownership.key();
   const all = await claimsOf(owners, job, writer);
+  if (!("deadLetters" in writer)) await refuseTakenRebuildName(ownership, writer, stored, all);
   const read = await readsOf(source, writer.sourceTable);
   const isLocal = await isSamePlace(owners, source.owners, writer.sourceTable);
   const holdings = holdingsOf(all, stored, formatTableName(writer.sourceTable), namesOf(isLocal ? read.all : []));
@@ -131,6 +137,10 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
   const taken = claims.filter(({ role, isInherited }) => role === "target" && !isInherited).map(({ name }) => name);
   const survey = { ...found, holdings, isRecorded: false, contested };
   try {
+    // A queue only adds to its rollups.
+    for (const { claim } of "deadLetters" in writer ? [] : contested) {
+      if (claim.role === "target" && claim.exists) await owners.checkAdoptable?.(claim.table);
+    }
     if (taken.length > 0 || isNewSource) await source.owners?.checkSource?.(job, writer.sourceTable);
     return { ...survey, notes: "adoption" in writer ? ((await writer.adoption?.check?.(taken)) ?? []) : [] };
   } catch (error) {

@@ -2,10 +2,24 @@ import type { TableName } from "../../../define/job.js";
 import { hasCode } from "../../../errors.js";
 import { type BoundTables, isBeside, type Layout } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
-import { id, tableId } from "../dialect.js";
+import { id, literal, tableId } from "../dialect.js";
 import { type Relation, readRelation } from "../relation.js";
 import { cannotRebuild, checkRebuild, planRebuild, type Rebuild } from "./plan.js";
 import { quickStatements, repointViews, slowStatements, withSuffix } from "./statements.js";
+
+/** A name for the old table that nothing has. Two long names may be the same once they are cut to fit the suffix. */
+async function nameKept(
+  query: Query,
+  target: TableName,
+  suffix: string,
+  chosen: readonly TableName[],
+): Promise<TableName> {
+  for (let copy = 1; ; copy++) {
+    const kept = { ...target, name: withSuffix(target.name, copy === 1 ? suffix : `${suffix}_${copy}`) };
+    if (chosen.some((other) => tableId(other) === tableId(kept))) continue;
+    if ((await query(`SELECT WHERE to_regclass(${literal(tableId(kept))}) IS NOT NULL`)).length === 0) return kept;
+  }
+}
 
 /** Puts each rebuilt table in its target's place, with all that is on the target now. Returns the old tables' names. */
 export async function swap(
@@ -28,7 +42,7 @@ export async function swap(
     return rebuild;
   };
 
-  const prepared: { layout: Layout; built: Relation }[] = [];
+  const prepared: { layout: Layout; built: Relation; kept: TableName }[] = [];
   for (const layout of bound.levels.filter(isBeside)) {
     if (!(await readRelation(query, layout.target))) {
       await query(`ALTER TABLE ${tableId(layout.table)} RENAME TO ${id(layout.target.name)}`);
@@ -39,13 +53,13 @@ export async function swap(
     await query(`LOCK TABLE ${tableId(layout.table)}`);
     const built = (await readRelation(query, layout.table)) as Relation;
     await run(layout, slowStatements(rebuild, built));
-    prepared.push({ layout, built });
+    const chosen = prepared.map(({ kept }) => kept);
+    prepared.push({ layout, built, kept: await nameKept(query, layout.target, keptSuffix, chosen) });
   }
 
   // Grants and views may have changed meanwhile. All are read before any rename, since one view may name two targets.
   const locked = [];
-  for (const { layout, built } of prepared) {
-    const kept = { ...layout.target, name: withSuffix(layout.target.name, keptSuffix) };
+  for (const { layout, built, kept } of prepared) {
     locked.push({ rebuild: await read(layout, "ACCESS EXCLUSIVE"), built, kept });
   }
   for (const { rebuild, built, kept } of locked)

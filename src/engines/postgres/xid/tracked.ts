@@ -137,7 +137,8 @@ export async function readParts(query: Query, tracked: Tracked): Promise<Part[]>
           'functionSchema', (SELECT nspname FROM pg_proc f JOIN pg_namespace s ON s.oid = pronamespace
             WHERE f.oid = tgfoid AND proname = '${LOG_FUNCTION}'))
         FROM pg_trigger WHERE tgrelid = c.oid AND tgname ~ '^tidemark_(${EVENTS.join("|")})_[0-9a-f]{6}$'
-          AND tgenabled IN ('O', 'A')),
+          AND tgenabled IN ('O', 'A') AND EXISTS (SELECT FROM pg_proc f WHERE f.oid = tgfoid
+            AND (proname = '${LOG_FUNCTION}' OR proname = 'log_touched' AND pronamespace = to_regnamespace('tidemark')))),
       'indexes', ARRAY(SELECT json_build_object('name', x.relname, 'isValid', i.indisvalid,
           'parent', (SELECT relname FROM pg_class WHERE oid = (SELECT inhparent FROM pg_inherits WHERE inhrelid = x.oid)))
         FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid JOIN pg_am m ON m.oid = x.relam

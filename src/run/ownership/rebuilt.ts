@@ -1,0 +1,35 @@
+import { formatTableName, type TableName } from "../../define/job.js";
+import type { Writer } from "../../engines/engine.js";
+import type { Claim } from "../../engines/ownership.js";
+import { badJob } from "../../errors.js";
+import type { Progress } from "../../plan/progress.js";
+import type { JobOwnership } from "./job-engine.js";
+
+/** The tables that an unfinished rebuild is filling. They stay the job's if it gives that rebuild up. */
+export function tablesInRebuild(progress: Progress | undefined, claims: readonly Claim[]): string[] {
+  const { levels = [], suffix = "" } = progress?.rebuilding ?? {};
+  return claims.filter(({ name }) => levels.includes(name)).map(({ table }) => formatTableName(table) + suffix);
+}
+
+/** A rebuild would overwrite a table that already has its new table's name, and then rename it. */
+export async function refuseTakenRebuildName(
+  ownership: JobOwnership,
+  writer: Writer,
+  stored: Progress | undefined,
+  claims: readonly Claim[],
+): Promise<void> {
+  const isOwn = (progress: Progress | undefined, table: TableName): boolean =>
+    [...tablesInRebuild(progress, claims), ...(progress?.formerTables ?? [])].includes(formatTableName(table));
+  for (const level of writer.levels) {
+    const { name, table, target } = level;
+    if (!table || table.name === target?.name || writer.missing.includes(level) || isOwn(stored, table)) continue;
+    if (!(await ownership.owners.hasRows((await ownership.owners.locate(table)).table))) continue;
+    // Another apply of this job may have started the rebuild since `stored` was read.
+    const key = await ownership.key();
+    if (isOwn(await ownership.under(key).progress(key), table)) continue;
+    throw badJob(
+      `"${name}" must be rebuilt in ${formatTableName(table)}, which has rows that this job is not known to have written`,
+      "Rename that table, or drop it if an earlier rebuild left it. Then apply again.",
+    );
+  }
+}

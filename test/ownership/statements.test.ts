@@ -1,0 +1,53 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+
+const SQL =
+  /\b(DELETE|DROP|TRUNCATE|RENAME|GRANT|REVOKE|KILL|CANCEL|LOCK TABLE|OVERWRITE|REPLACE|UPDATE|ALTER|MERGE)\b/;
+const CALLS =
+  /pg_(terminate|cancel)_backend|advisory_|DORIS_DELETE_SIGN|\bdropTable\(|\b(rm|rmdir|unlink|writeFile|chmod)(Sync)?\(|renameSync/;
+
+/** These only print such a statement as advice, or recognise one. */
+const ONLY_MENTIONING = [
+  "engines/doris/catalog.ts",
+  "engines/doris/doctor/grants.ts",
+  "engines/doris/doctor/old-jobs.ts",
+  "engines/doris/doctor/server.ts",
+  "engines/doris/guards.ts",
+  "engines/doris/names.ts",
+  "engines/mysql/doctor.ts",
+  "engines/postgres/connect/errors.ts",
+  "engines/postgres/doctor/grants.ts",
+  "engines/postgres/queue/parts.ts",
+  "engines/postgres/queue/side-effects.ts",
+  "engines/postgres/relation.ts",
+  "engines/postgres/xid/doctor.ts",
+  "engines/postgres/xid/tracking.ts",
+  "engines/sql/fit.ts",
+  "project/import/cut-over.ts",
+  "project/import/target.ts",
+];
+
+const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
+
+/** The last column of each table names files, and its heading may name their folder. */
+function documentedFiles() {
+  const files = [];
+  let folder = "";
+  for (const line of read("docs/statements.md").split("\n")) {
+    const cell = line.split("|").at(-2)?.trim() ?? "";
+    const names = [...cell.matchAll(/`(.+?)`/g)].map(([, name]) => name);
+    if (/^in\b/.test(cell)) folder = names[0] ?? "";
+    else files.push(...names.map((name) => folder + name));
+  }
+  return files;
+}
+
+test("docs/statements.md names exactly the files that can delete, overwrite, drop, grant or lock", () => {
+  const found = readdirSync(new URL("../../src", import.meta.url), { recursive: true, encoding: "utf8" })
+    .filter((file) => file.endsWith(".ts"))
+    .filter((file) => {
+      const code = read(`src/${file}`).replace(/^\s*(\/\/|\/\*\*|\*).*$/gm, "");
+      return SQL.test(code) || CALLS.test(code);
+    });
+  expect(found.sort()).toEqual([...documentedFiles(), ...ONLY_MENTIONING].sort());
+});
