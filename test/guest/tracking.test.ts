@@ -137,7 +137,9 @@ describe.skipIf(!postgres.available)("a tracked source", () => {
     expect(await finding(tidemark)).toMatchObject({ severity: "warning", message: expect.stringContaining("fail") });
     expect([(await tidemark.apply()).jobs[0].changes, await keepsRows()]).toEqual([[], ["0"]]);
     await db.sql(`ALTER DATABASE ${nameOf(db)} RESET temp_file_limit`);
-    expect([(await tidemark.apply()).jobs[0].changes, await keepsRows()]).toEqual([[], ["2"]]);
+    // A session that was opened under the limit keeps it.
+    const later = await db.tidemark(tracked());
+    expect([(await later.apply()).jobs[0].changes, await keepsRows()]).toEqual([[], ["2"]]);
   });
 
   test.each([
