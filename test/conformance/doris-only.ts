@@ -195,7 +195,7 @@ export function dorisOnly(database: Database, { isReal = false } = {}) {
       ]);
       const plan = (await world.query("EXPLAIN SELECT * FROM e_3d WHERE ts >= '2025-04-01'")).join("\n");
       expect(plan).not.toMatch(/NESTED LOOP/);
-      // One scan takes the filter itself, and the other the times that passed it.
+      // The scans of times take the filter itself, and that of rows the times that passed it.
       if (isReal) expect(plan).toMatch(/runtime filters: RF\d+\[\w+\] -> ts\b/);
     });
 
@@ -216,8 +216,8 @@ export function dorisOnly(database: Database, { isReal = false } = {}) {
       const { connection } = await database.open();
       const options = { sessionVariables: { " Exec_Mem_Limit": 3_000_000_000 }, workloadGroup: "normal" };
       const tidemark = await openWith({ ...connection, ...options });
-      const { rows } = await tidemark.sql("SELECT @@exec_mem_limit AS memory, @@workload_group AS workload");
-      expect(rows).toEqual([{ memory: "3000000000", workload: "normal" }]);
+      const { rows } = await tidemark.sql("SELECT @@exec_mem_limit AS memory, @@workload_group AS group_name");
+      expect(rows).toEqual([{ memory: "3000000000", group_name: "normal" }]);
       for (const [refused, fault] of [
         [{ sessionVariables: { no_such_variable: 1 } }, '"sessionVariables.no_such_variable" was refused'],
         [{ sessionVariables: { ENABLE_STRICT_CONSISTENCY_DML: true } }, "sets enable_strict_consistency_dml"],

@@ -6,7 +6,7 @@ import { DAY, HOUR } from "../../time/duration.js";
 import { type BoundTables, keyOf, type Layout, type Slot } from "../sql/layout.js";
 import { rollingSelect } from "../sql/rolling.js";
 import { id, tableId } from "./dialect.js";
-import { withHint } from "./hints.js";
+import { VIEW_HINT } from "./hints.js";
 import { BITMAP, LONGEST_VARCHAR, widthOf } from "./types.js";
 
 /** The sequence column of the targets that Tidemark creates: of two writes to a key, the later lease's wins. */
@@ -112,8 +112,8 @@ export function viewStatements(
 ): Record<string, string[]> {
   return Object.fromEntries(
     bound.job.rollingViews.map((view) => {
-      // Its readers' sessions do not have the variable that keeps bitmaps exact.
-      const [name, select] = [tableId(view.view), withHint(rollingSelect(bound, view, blankBefore))];
+      const name = tableId(view.view);
+      const select = rollingSelect(bound, view, blankBefore).replace("SELECT", `SELECT ${VIEW_HINT}`);
       // Not every 2.1 release has CREATE OR REPLACE VIEW.
       const statements = [`CREATE VIEW IF NOT EXISTS ${name} AS\n${select}`, `ALTER VIEW ${name} AS\n${select}`];
       return [formatTableName(view.view), statements];

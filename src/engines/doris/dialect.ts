@@ -78,6 +78,25 @@ const bucket: Dialect["bucket"] = (column, { from, label, step }, input, output)
   return output.type === "date" ? `CAST(${start} AS DATE)` : start;
 };
 
+/**
+ * Doris joins on a range by a nested loop. On an equality, the join's right side sends the times that it needs to the
+ * scan on the left, as a runtime filter. The hint keeps the sides in place. Doris 2.1 makes no such filter from a
+ * computed column, but does from a union whose first branch has plain ones.
+ */
+const windowJoin: NonNullable<Dialect["windowJoin"]> = (table, column, stepSeconds, count) => {
+  const [unit, size] = coarsestUnit(stepSeconds * SECOND);
+  return [
+    `${table} finer`,
+    "JOIN [shuffle] (",
+    `  SELECT DISTINCT ${column} AS t, ${column} AS member FROM ${table}`,
+    "  UNION ALL",
+    `  SELECT t, ${unit}s_sub(t, CAST((step + 1) * ${(stepSeconds * SECOND) / size} AS INT)) AS member`,
+    `  FROM (SELECT DISTINCT ${column} AS t FROM ${table}) times`,
+    `  LATERAL VIEW explode_numbers(${count - 1}) steps AS step`,
+    `) ends ON finer.${column} = ends.member`,
+  ].join("\n");
+};
+
 function asDateTime(axis: Axis, expression: string): string {
   return axis.type === "date" ? `CAST(${expression} AS DATETIME)` : expression;
 }
@@ -109,12 +128,7 @@ export const dorisDialect: Dialect = {
     const [unit, size] = coarsestUnit(seconds * SECOND);
     return `${unit}s_sub(${expression}, ${(seconds * SECOND) / size})`;
   },
-  // Doris joins on a range by a nested loop. On an equality it passes the times that it needs to the other scan.
-  stepsBack(times, stepSeconds, count) {
-    const [unit, size] = coarsestUnit(stepSeconds * SECOND);
-    const member = `${unit}s_sub(t, CAST(step * ${(stepSeconds * SECOND) / size} AS INT))`;
-    return `SELECT t, ${member} AS member\n  FROM (${times}) times\n  LATERAL VIEW explode_numbers(${count}) steps AS step`;
-  },
+  windowJoin,
   groupable: (expression, { type }) => (/^IPV[46]$/.test(type) ? `CAST(${expression} AS STRING)` : expression),
   timeColumn: (axis) => ({
     ...columnType(axis.type === "date" ? "DATE" : "DATETIME"),

@@ -111,10 +111,10 @@ export interface Dialect {
   /** A stored time, some whole seconds earlier. */
   earlier(axis: Axis, expression: string, seconds: number): string;
   /**
-   * For a database that can join quickly only on equality. Repeats each row of the SELECT `times`, which has the column
-   * `t`, with a column `member` that is `t` less 0, 1 … `count` - 1 steps.
+   * For a database that joins quickly only on equality. Gives a FROM clause's tables: each distinct time of `table` as
+   * `ends.t`, joined to its rows, as `finer`, that are 0, 1 … `count` - 1 steps earlier.
    */
-  readonly stepsBack?: (times: string, stepSeconds: number, count: number) => string;
+  readonly windowJoin?: (table: string, column: string, stepSeconds: number, count: number) => string;
   /** A column as it is grouped and counted, if that differs from how it is stored. */
   readonly groupable?: (expression: string, type: ColumnType) => string;
   /** The target's time column: like the source's, a date, or whatever holds an epoch source's buckets. */

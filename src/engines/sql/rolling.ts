@@ -54,11 +54,11 @@ export function rollingSelect(
   // Stopping half a day short of a whole number of days takes that many days, whatever the clocks did.
   const slack = layout.calendar.grain.ms >= DAY && time.axis.type !== "date" ? DAY / 2 : 0;
   const reach = view.window - slack;
-  const [ends, step] = [`SELECT DISTINCT ${column} AS t FROM ${table}`, spacing(layout)];
-  const stepped = dialect.stepsBack?.(ends, step / SECOND, Math.ceil(reach / step));
-  const inWindow = stepped
-    ? `finer.${column} = ends.member`
-    : `finer.${column} <= ends.t AND finer.${column} > ${dialect.earlier(time.axis, "ends.t", reach / SECOND)}`;
+  const [start, step] = [dialect.earlier(time.axis, "ends.t", reach / SECOND), spacing(layout)];
+  const joined =
+    dialect.windowJoin?.(table, column, step / SECOND, Math.ceil(reach / step)) ??
+    `(SELECT DISTINCT ${column} AS t FROM ${table}) ends\n` +
+      `JOIN ${table} finer ON finer.${column} <= ends.t AND finer.${column} > ${start}`;
   const keys = layout.keys.map((slot) => merged(dialect, layout, slot));
   const values = mergeable(bound, layout).map((slot) => {
     const value = merged(dialect, layout, slot);
@@ -69,8 +69,7 @@ export function rollingSelect(
   });
   return [
     `SELECT ${[`ends.t AS ${column}`, ...keys, ...values].join(",\n  ")}`,
-    `FROM (${stepped ?? ends}) ends`,
-    `JOIN ${table} finer ON ${inWindow}`,
+    `FROM ${joined}`,
     `GROUP BY ${["ends.t", ...keys].join(", ")}`,
   ].join("\n");
 }

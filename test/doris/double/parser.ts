@@ -147,6 +147,7 @@ function parseSources(t: Tokens): Source[] {
     if (!join) return sources;
     if (join !== "inner") t.accept("outer");
     t.expect("join");
+    t.accept("[", "shuffle", "]");
     const joined = source();
     t.expect("on");
     sources.push({ ...joined, join, on: parseExpression(t) });

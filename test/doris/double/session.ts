@@ -61,6 +61,7 @@ const VARIABLES: Record<string, [string, RegExp]> = {
   disable_streaming_preaggregations: ["false", FLAG],
   delete_without_partition: ["false", FLAG],
   enable_unicode_name_support: ["false", FLAG],
+  enable_runtime_filter_prune: ["true", FLAG],
   exec_mem_limit: ["2147483648", COUNT],
   workload_group: ["", ANY],
   enable_sql_cache: ["false", FLAG],

@@ -21,25 +21,33 @@ ALTER TABLE `dw`.`totals__new_d234cd` RENAME `totals__old_20270115080000`;
 ALTER TABLE `dw`.`totals` REPLACE WITH TABLE `totals__old_20270115080000` PROPERTIES ("swap" = "true");
 
 CREATE VIEW IF NOT EXISTS `recent` AS
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ ends.t AS `ts`,
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true, enable_runtime_filter_prune = false) */ ends.t AS `ts`,
   finer.`k`,
   coalesce(sum(finer.`n`), 0) AS `n`,
   sum(CAST(finer.`s` AS DECIMAL(38, 0))) AS `s`,
   bitmap_union_count(finer.`ids__bitmap`) AS `ids`
-FROM (SELECT t, minutes_sub(t, CAST(step * 1 AS INT)) AS member
+FROM `dw`.`totals` finer
+JOIN [shuffle] (
+  SELECT DISTINCT `ts` AS t, `ts` AS member FROM `dw`.`totals`
+  UNION ALL
+  SELECT t, minutes_sub(t, CAST((step + 1) * 1 AS INT)) AS member
   FROM (SELECT DISTINCT `ts` AS t FROM `dw`.`totals`) times
-  LATERAL VIEW explode_numbers(5) steps AS step) ends
-JOIN `dw`.`totals` finer ON finer.`ts` = ends.member
+  LATERAL VIEW explode_numbers(4) steps AS step
+) ends ON finer.`ts` = ends.member
 GROUP BY ends.t, finer.`k`;
 
 ALTER VIEW `recent` AS
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ ends.t AS `ts`,
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true, enable_runtime_filter_prune = false) */ ends.t AS `ts`,
   finer.`k`,
   coalesce(sum(finer.`n`), 0) AS `n`,
   sum(CAST(finer.`s` AS DECIMAL(38, 0))) AS `s`,
   bitmap_union_count(finer.`ids__bitmap`) AS `ids`
-FROM (SELECT t, minutes_sub(t, CAST(step * 1 AS INT)) AS member
+FROM `dw`.`totals` finer
+JOIN [shuffle] (
+  SELECT DISTINCT `ts` AS t, `ts` AS member FROM `dw`.`totals`
+  UNION ALL
+  SELECT t, minutes_sub(t, CAST((step + 1) * 1 AS INT)) AS member
   FROM (SELECT DISTINCT `ts` AS t FROM `dw`.`totals`) times
-  LATERAL VIEW explode_numbers(5) steps AS step) ends
-JOIN `dw`.`totals` finer ON finer.`ts` = ends.member
+  LATERAL VIEW explode_numbers(4) steps AS step
+) ends ON finer.`ts` = ends.member
 GROUP BY ends.t, finer.`k`;
