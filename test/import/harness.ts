@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { describeError } from "../../src/errors.js";
-import { importJobs } from "../../src/project/import/import-jobs.js";
+import { importJobs } from "../../src/import/import-jobs.js";
 
 export function project(sql) {
   const folder = mkdtempSync(join(tmpdir(), "tidemark-import-"));

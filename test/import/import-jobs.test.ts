@@ -3,7 +3,7 @@ import { basename, dirname, join } from "node:path";
 import fc from "fast-check";
 import { createJiti } from "jiti";
 import { describe, expect, test } from "vitest";
-import { importJobs } from "../../src/project/import/import-jobs.js";
+import { importJobs } from "../../src/import/import-jobs.js";
 import { imported, job, project, refusal } from "./harness.js";
 
 const minuteCounts = readFileSync(new URL("minute-counts.sql", import.meta.url), "utf8");

@@ -23,8 +23,8 @@ const ONLY_MENTIONING = [
   "engines/postgres/xid/doctor.ts",
   "engines/postgres/xid/tracking.ts",
   "engines/sql/fit.ts",
-  "project/import/cut-over.ts",
-  "project/import/target.ts",
+  "import/cut-over.ts",
+  "import/target.ts",
 ];
 
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");

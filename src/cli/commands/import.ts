@@ -9,7 +9,7 @@ export function importCommand(): Command {
     .action(async (file: string, _: unknown, command: Command) => {
       const [{ loadProject, shortPath }, { importJobs }] = await Promise.all([
         import("../../project/load.js"),
-        import("../../project/import/import-jobs.js"),
+        import("../../import/import-jobs.js"),
       ]);
       const { jobsPath } = await loadProject(command.optsWithGlobals<GlobalOptions>());
       show(command, await importJobs(file, shortPath(jobsPath)), ({ jobs, skipped }) => {

@@ -1,4 +1,4 @@
-import { printable } from "../../observe/text.js";
+import { printable } from "../observe/text.js";
 
 /** A construct that has no faithful translation. Thrown to give up on one part of a job. */
 export class Untranslatable extends Error {

@@ -1,4 +1,4 @@
-import { LIMITS } from "../../define/limits.js";
+import { LIMITS } from "../define/limits.js";
 import type { Expression } from "./expression.js";
 import { Untranslatable, USE_QUERY } from "./remarks.js";
 import { type TokenReader, excerpt, isName } from "./tokens.js";

@@ -1,5 +1,5 @@
-import { LIMITS } from "../../define/limits.js";
-import { printable } from "../../observe/text.js";
+import { LIMITS } from "../define/limits.js";
+import { printable } from "../observe/text.js";
 import { contains, isAggregate, sameName } from "./expression.js";
 import { readFilter } from "./filter.js";
 import { type Remarks, Untranslatable, USE_QUERY } from "./remarks.js";

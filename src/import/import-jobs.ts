@@ -1,8 +1,8 @@
 import { mkdir, open, readFile, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { LIMITS } from "../../define/limits.js";
-import { badUsage, describeError } from "../../errors.js";
-import { printable } from "../../observe/text.js";
+import { LIMITS } from "../define/limits.js";
+import { badUsage, describeError } from "../errors.js";
+import { printable } from "../observe/text.js";
 import { cutOverSteps } from "./cut-over.js";
 import { sameName } from "./expression.js";
 import { renderJobFile } from "./job-file.js";

@@ -1,4 +1,4 @@
-import { printable } from "../../observe/text.js";
+import { printable } from "../observe/text.js";
 import { fullName } from "./tables.js";
 import type { Rollup } from "./translate.js";
 
