@@ -86,7 +86,7 @@ export class App implements api.Tidemark {
   async status(options?: api.StatusOptions): Promise<api.StatusResult> {
     const { results, errors } = await this.#each(checkOptions("jobs", options).jobs, (runner) =>
       runner.read(async () =>
-        statusOf(runner.job, await runner.engine.progress(runner.job.name), await runner.engine.now()),
+        statusOf(runner.job, await runner.engine.state.read(runner.job.name), await runner.engine.now()),
       ),
     );
     return { jobs: results, ...withErrors(errors) };

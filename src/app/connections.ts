@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { type ConnectionOptions, DORIS_SESSION_FIELDS } from "../define/config.js";
 import { suggest } from "../define/fields.js";
 import type { Job } from "../define/job.js";
-import type { Engine } from "../engines/engine.js";
+import type { Database, Target } from "../engines/engine.js";
 import { across } from "../engines/transfer/across.js";
 import { badJob, badUsage } from "../errors.js";
 
@@ -13,7 +13,7 @@ const FORMS =
 export class Connections {
   readonly #options: Readonly<Record<string, ConnectionOptions>>;
   readonly #folder: string;
-  readonly #engines = new Map<string, Promise<Engine>>();
+  readonly #engines = new Map<string, Promise<Database>>();
 
   /** An embedded database's path is relative to `folder`. */
   constructor(options: Readonly<Record<string, ConnectionOptions>>, folder: string) {
@@ -21,16 +21,22 @@ export class Connections {
     this.#folder = folder;
   }
 
-  engine(name: string): Promise<Engine> {
+  engine(name: string): Promise<Database> {
     const engine = this.#engines.get(name) ?? this.#open(name);
     this.#engines.set(name, engine);
     return engine;
   }
 
-  /** The engine of a job's targets, which reads the source from its own connection if that is another. */
-  async engineOf({ connection, source }: Job): Promise<Engine> {
-    const [target, origin] = await Promise.all([this.engine(connection), this.engine(source.connection)]);
-    return this.#place(connection) === this.#place(source.connection) ? target : across(origin, target);
+  /** Where a job's targets are. It reads the source from its own connection if that is another. */
+  async targetOf({ connection, source }: Job): Promise<Target> {
+    const [home, origin] = await Promise.all([this.engine(connection), this.engine(source.connection)]);
+    if (!home.target) {
+      throw badJob(
+        "MySQL can only be a source",
+        'Put the target on a Postgres or Doris connection: target: { table: "…", connection: "…" }.',
+      );
+    }
+    return this.#place(connection) === this.#place(source.connection) ? home.target : across(origin, home, home.target);
   }
 
   /** Two names may lead to one database, and a job that held its only connection could not read from it. */
@@ -51,7 +57,7 @@ export class Connections {
     await Promise.all(engines.map(async (engine) => engine.status === "fulfilled" && engine.value.close()));
   }
 
-  async #open(name: string): Promise<Engine> {
+  async #open(name: string): Promise<Database> {
     const options = Object.hasOwn(this.#options, name) ? this.#options[name] : undefined;
     if (!options && name !== "default") {
       throw badJob(`there is no connection "${name}" in the config`, suggest(name, Object.keys(this.#options)));

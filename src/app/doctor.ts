@@ -1,4 +1,4 @@
-import type { Engine } from "../engines/engine.js";
+import type { Database } from "../engines/engine.js";
 import { failure } from "../engines/findings.js";
 import { examineJob, examineServer, type Finding } from "../run/doctor.js";
 import type { Entry } from "./entries.js";
@@ -26,7 +26,7 @@ export async function doctor({ entries, connections, others, deep, shouldStop }:
   const names = new Set([...jobs.map(({ connection }) => connection), ...others]);
   if (entries.length === 0 && names.size === 0) names.add("default");
   for (const connection of names) {
-    let engine: Engine;
+    let engine: Database;
     try {
       engine = await connections.engine(connection);
     } catch (error) {

@@ -5,11 +5,14 @@ import type { Entry } from "./entries.js";
 
 /** The engine of a job's targets, with what it takes to tell who owns them. `entries` is the whole project. */
 export async function engineFor(connections: Connections, entries: readonly Entry[], job: Job): Promise<JobEngine> {
-  const target = await connections.engine(job.connection);
+  const { target } = await connections.engine(job.connection);
   const sideOf = async (reader: Job): Promise<SourceSide> => {
     // Two connections to one embedded folder are one database.
-    const isLocal = (await connections.engineOf({ ...job, source: reader.source })) === target;
-    return { job: reader, owners: (isLocal ? target : await connections.engine(reader.source.connection)).owners };
+    const isLocal = (await connections.targetOf({ ...job, source: reader.source })) === target;
+    return {
+      job: reader,
+      owners: (isLocal ? target : (await connections.engine(reader.source.connection)).target)?.owners,
+    };
   };
   const peers = async (): Promise<SourceSide[]> => {
     const others = entries.flatMap((entry) => ("job" in entry && entry.job !== job ? [entry.job] : []));
@@ -17,5 +20,5 @@ export async function engineFor(connections: Connections, entries: readonly Entr
     const sides = await Promise.allSettled(others.map(sideOf));
     return sides.flatMap((side) => (side.status === "fulfilled" ? [side.value] : []));
   };
-  return jobEngine(await connections.engineOf(job), await sideOf(job), peers);
+  return jobEngine(await connections.targetOf(job), await sideOf(job), peers);
 }

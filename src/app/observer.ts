@@ -68,7 +68,7 @@ export class Observer {
     if (this.#served || this.#pusher) {
       const watched = runners.map(({ job, engine }) => ({
         card: this.#cards.get(job.name) as Card,
-        read: () => engine.progress(job.name),
+        read: () => engine.state.read(job.name),
       }));
       this.#stopRefreshing = keepFresh(watched, (card, progress) => this.#noteProgress(card, progress));
     }

@@ -1,13 +1,12 @@
 import type { Job, TableName } from "../define/job.js";
-import type { QueueJob } from "../define/queue-job.js";
 import type { BoundJob, Level } from "../plan/level.js";
 import type { Partition } from "../plan/open.js";
 import type { Progress } from "../plan/progress.js";
 import type { Span } from "../time/span.js";
 import type { Examinable } from "./findings.js";
 import type { Adoption, Claiming, Owners } from "./ownership.js";
-import type { QueueWriter } from "./queue.js";
-import type { Remote } from "./transfer/remote.js";
+import type { QueueStore } from "./queue.js";
+import type { Source } from "./source.js";
 
 /** Values travel as text, so that no digit or microsecond is lost. */
 export type Row = Record<string, string | null>;
@@ -21,31 +20,43 @@ export interface QueryResult {
  * One database. Every failure is a `TidemarkError`, whose code says whether to retry, split or stop, and whose
  * message never holds a password.
  */
-export interface Engine extends Examinable {
+export interface Database extends Examinable {
   /** The database's clock. */
   now(): Promise<number>;
-  /** Reads without a lock, and creates nothing. */
-  progress(job: string): Promise<Progress | undefined>;
-  /** Changes stored progress, if there is any, under the job's lock. It works when the job's tables do not. */
-  amend(job: string, change: (progress: Progress) => void, waitMs: number): Promise<Progress | undefined>;
-  /** Looks at the job's tables, refuses a source that it cannot read, and writes nothing. */
-  writer(job: Job, options?: WriterOptions): Promise<Writer>;
-  /** The same for a queue rollup. Unset where rows cannot be deleted and merged in one transaction. */
-  queue?(job: QueueJob): Promise<QueueWriter>;
-  /** Unset for a database that is only ever read. */
-  readonly owners?: Owners;
-  /** This database as the source of jobs whose targets are in another. */
-  remote(): Promise<Remote>;
-  /** A turn keeps everything else in this database waiting. */
-  readonly hasOneConnection?: boolean;
   /** Runs one statement of the user's. */
   sql(text: string): Promise<QueryResult>;
+  /** This database as the source of jobs whose targets are in another. */
+  source(): Promise<Source>;
+  /** Unset for a database that is only ever read. */
+  readonly target?: Target;
+  /** A turn keeps everything else in this database waiting. */
+  readonly hasOneConnection?: boolean;
   close(): Promise<void>;
 }
 
-export interface WriterOptions {
+/** A database as the home of jobs' targets, progress and locks. */
+export interface Target {
+  /** The database's clock. */
+  now(): Promise<number>;
+  readonly state: StateStore;
+  readonly owners: Owners;
+  /** Looks at the job's tables, refuses a source that it cannot read, and writes nothing. */
+  bind(job: Job, options?: BindOptions): Promise<Tables>;
+  /** Unset where rows cannot be deleted and merged in one transaction. */
+  readonly queues?: QueueStore;
+}
+
+/** Jobs' progress, outside their turns. */
+export interface StateStore {
+  /** Takes no lock, and creates nothing. */
+  read(job: string): Promise<Progress | undefined>;
+  /** Changes stored progress, if there is any, under the job's lock. It works when the job's tables do not. */
+  amend(job: string, change: (progress: Progress) => void, waitMs: number): Promise<Progress | undefined>;
+}
+
+export interface BindOptions {
   /** Where the source is, when that is another database. */
-  readonly remote?: Remote;
+  readonly remote?: Source;
   /** Measures whose columns `changes` may add to existing targets; `*` stands for the columns of a `query`. */
   readonly adding?: readonly string[];
   /** Write to tables beside the targets, under their names plus this. Levels keep their own names. */
@@ -88,12 +99,13 @@ export interface Difference {
   readonly expected: Row | null;
 }
 
+/** Asks for the first or last time in a target, or among all the source's rows whatever the job's filter. */
 export type Probe = readonly [table: Level | "source", end: "first" | "last", within: Span];
 
 /** What can be asked of a job's tables. All bounds reach the database as constants on the bare column. */
 export interface Reader {
-  /** The first or last time in a target, or among all the source's rows whatever the job's filter. */
-  probe(...probe: Probe): Promise<number | undefined>;
+  /** Answers the probes in order, in one round trip where the tables allow it. Undefined means no row. */
+  bounds(probes: readonly Probe[]): Promise<(number | undefined)[]>;
   /** Replace's comparison without the write: the keys compared, and the buckets that differ, in order. */
   compare(slice: Slice): Promise<{ compared: number; buckets: BucketComparison[] }>;
   differences(slice: Slice, limit: number): Promise<Difference[]>;
@@ -104,9 +116,9 @@ export interface Reader {
 }
 
 /** What a job tracked by xid needs. Its target is its query over the source rows that its cursor sees. */
-export interface Tracking {
+export interface Cursor {
   /** False before the first `changes` has run, and whenever the cursor cannot be trusted. */
-  readonly hasCursor: boolean;
+  readonly isValid: boolean;
   /** The DDL that `install` would run on the source. */
   readonly sourceChanges: readonly string[];
   readonly notes: readonly string[];
@@ -138,23 +150,32 @@ export interface Advanced {
   readonly isBehind: boolean;
 }
 
-export interface Writer extends BoundJob, Reader, Examinable {
-  readonly tracking?: Tracking | undefined;
-  /** As the source's database resolves it. */
-  readonly sourceTable: TableName;
-  readonly adoption?: Adoption;
+/** What it takes to make a job's tables and views match its definition. */
+export interface SchemaPlan {
   /** The levels whose tables do not exist. */
   readonly missing: readonly Level[];
   /** What `plan` should tell, such as why a level reads the source. */
   readonly notes: readonly string[];
-  /** The names of the key columns beside time. */
-  readonly keyColumns: readonly string[];
-  /** How long a chunk should take: long enough to outweigh a turn's fixed cost. */
-  readonly chunkGoalMs: number;
   /** The DDL that makes the targets fit, each statement safe to repeat. Throws for one that cannot be made to. */
   changes(): string[];
   /** The DDL that creates or replaces each rolling view, by name, with measures blank as in a slice. */
   views(blankBefore: (level: Level) => Readonly<Record<string, number>>): Record<string, string[]>;
+}
+
+/** A job matched to its tables. */
+export interface Tables extends BoundJob, Examinable {
+  /** Reads without the job's lock. */
+  readonly read: Reader;
+  readonly schema: SchemaPlan;
+  /** Set for a job that is tracked by xid. */
+  readonly cursor?: Cursor | undefined;
+  readonly adoption?: Adoption;
+  /** As the source's database resolves it. */
+  readonly sourceTable: TableName;
+  /** The names of the key columns beside time. */
+  readonly keyColumns: readonly string[];
+  /** How long a chunk should take: long enough to outweigh a turn's fixed cost. */
+  readonly chunkGoalMs: number;
   /** The statement that `replace` would send. */
   explain(slice: Slice): string;
   /**
@@ -175,8 +196,6 @@ export interface Turn extends Reader, Claiming {
   save(progress: Progress): Promise<void>;
   /** Makes the slice equal to its query, atomically, writing only rows that differ. */
   replace(slice: Slice): Promise<Replaced>;
-  /** Several probes, none of an empty span, in one round trip. */
-  readonly probeAll?: ((probes: readonly Probe[]) => Promise<(number | undefined)[]>) | undefined;
   /** For a job tracked by xid: merges a batch of new rows and moves the cursor, durably with the turn's last save. */
   readonly advance?: (blankBefore: Readonly<Record<string, number>>) => Promise<Advanced>;
   /** Runs statements from `changes` or `views`. */

@@ -1,6 +1,6 @@
 import type { JobDefinition } from "../define/rollup.js";
 import { hasCode, TidemarkError } from "../errors.js";
-import type { Engine } from "./engine.js";
+import type { Target } from "./engine.js";
 
 /** An error stops a job or makes its numbers wrong. A warning may, or makes it slow. */
 export type Verdict =
@@ -15,7 +15,7 @@ export type Checks<Subject> = Readonly<Record<string, (subject: Subject) => Prom
 /** What `doctor --deep` lends an engine. */
 export interface Trial {
   /** Does all that is due for a job, re-runs its last day, and throws unless it then verifies. */
-  rollUp(engine: Engine, job: JobDefinition): Promise<void>;
+  rollUp(engine: Target, job: JobDefinition): Promise<void>;
   shouldStop(): boolean;
 }
 

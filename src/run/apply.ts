@@ -19,8 +19,8 @@ export interface ApplyReport {
 
 export function notesOn({ writer, change }: Inspection): string[] {
   return [
-    ...writer.notes,
-    ...(writer.tracking?.notes ?? []),
+    ...writer.schema.notes,
+    ...(writer.cursor?.notes ?? []),
     ...(change?.rekeyed ?? []).map(
       (name) => `${name} is built anew, back to the horizon, and then swapped in. The old table is kept.`,
     ),
@@ -52,7 +52,7 @@ export async function apply(
   return {
     job: runner.job.name,
     changes: change?.summary ?? [],
-    ddl: [...(writer.tracking?.sourceChanges ?? []), ...statements, ...views],
+    ddl: [...(writer.cursor?.sourceChanges ?? []), ...statements, ...views],
     notes,
     adoptions: adopted?.adoptions ?? [],
     passes: pass ? [pass] : [],

@@ -1,4 +1,5 @@
-import type { Writer } from "../engines/engine.js";
+import type { Tables } from "../engines/engine.js";
+import { probe } from "../engines/probe.js";
 import { cutChunk, Pace } from "../plan/chunk.js";
 import type { Level } from "../plan/level.js";
 import { clip, hull, type Span, totalLength } from "../time/span.js";
@@ -14,7 +15,7 @@ export interface Chunk {
 export class Paces {
   readonly #paces = new Map<string, Pace>();
 
-  of(writer: Writer, { name, calendar }: Level): Pace {
+  of(writer: Tables, { name, calendar }: Level): Pace {
     const pace = this.#paces.get(name) ?? new Pace(calendar, writer.chunkGoalMs, writer.job.timeout);
     this.#paces.set(name, pace);
     return pace;
@@ -37,10 +38,10 @@ export async function nextChunk(
   // The top is looked at first, since finding the last row of a long span may mean reading it all.
   const top = cutChunk(calendar, owed, size);
   const supply = input ?? "source";
-  if ((await reader.probe(supply, "last", hull(top) as Span)) !== undefined) return { spans: top, skipped: [] };
+  if ((await probe(reader, supply, "last", hull(top) as Span)) !== undefined) return { spans: top, skipped: [] };
   const last = Math.max(
-    (await reader.probe(supply, "last", whole)) ?? -Infinity,
-    (await reader.probe(level, "last", whole)) ?? -Infinity,
+    (await probe(reader, supply, "last", whole)) ?? -Infinity,
+    (await probe(reader, level, "last", whole)) ?? -Infinity,
   );
   const edge = last === -Infinity ? whole.from : calendar.next(last);
   return { spans: cutChunk(calendar, clip(owed, { to: edge }), size), skipped: clip(owed, { from: edge }) };

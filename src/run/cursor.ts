@@ -1,5 +1,5 @@
 import { cannotTrack } from "../define/compile.js";
-import type { Turn, Writer } from "../engines/engine.js";
+import type { Turn, Tables } from "../engines/engine.js";
 import { horizonOf } from "../plan/horizon.js";
 import { isTimeless, readersOf } from "../plan/level.js";
 import { oweChanges } from "../plan/open.js";
@@ -11,9 +11,9 @@ import type { PassState } from "./pass.js";
 import { followWrite, type Scene } from "./survey.js";
 
 /** Whether a job tracked by xid must start a new cursor, and so be rebuilt. Throws where it cannot be tracked. */
-export function lacksCursor({ job, tracking }: Writer): boolean {
+export function lacksCursor({ job, cursor }: Tables): boolean {
   if (job.track?.by !== "xid") return false;
-  if (tracking) return !tracking.hasCursor;
+  if (cursor) return !cursor.isValid;
   throw cannotTrack("only Postgres has transaction ids");
 }
 

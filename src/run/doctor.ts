@@ -3,7 +3,7 @@ import { compileJob } from "../define/compile.js";
 import type { Job } from "../define/job.js";
 import { isQueueJob } from "../define/queue-job.js";
 import type { JobDefinition } from "../define/rollup.js";
-import type { Engine, Writer } from "../engines/engine.js";
+import type { Database, Tables, Target } from "../engines/engine.js";
 import { type Checked, type Checks, failure, ok, runChecks, type Verdict, warning } from "../engines/findings.js";
 import { hasCode, TidemarkError } from "../errors.js";
 import type { Progress } from "../plan/progress.js";
@@ -30,12 +30,12 @@ export type Finding = Checked & {
 
 interface Subject {
   readonly engine: JobEngine;
-  readonly writer: Writer;
+  readonly writer: Tables;
   readonly stored: Progress | undefined;
 }
 
 const JOB_CHECKS: Checks<Subject> = {
-  async target({ engine, writer: { job, levels, missing } }) {
+  async target({ engine, writer: { job, levels, schema } }) {
     const inspection = await inspect(engine, job, false);
     const subject = { job, ...inspection, isChanged: false };
     const survey = await (engine.ownership && surveyTables(engine.ownership, subject))?.catch((error: unknown) => {
@@ -43,7 +43,7 @@ const JOB_CHECKS: Checks<Subject> = {
       if (!hasCode(error, "FAILED")) throw error;
     });
     refuseContested(job.name, survey?.contested ?? []);
-    const told = levels.map((level) => `${level.name} ${missing.includes(level) ? "will be created" : "fits"}`);
+    const told = levels.map((level) => `${level.name} ${schema.missing.includes(level) ? "will be created" : "fits"}`);
     return ok(told.join(", "));
   },
   async retention({ writer: { job } }) {
@@ -64,7 +64,7 @@ const JOB_CHECKS: Checks<Subject> = {
   },
 };
 
-async function checkClock(engine: Engine): Promise<Verdict> {
+async function checkClock(engine: Database): Promise<Verdict> {
   const before = Date.now();
   const clock = await engine.now();
   // It was read at some moment in between, so a slow reply is no skew.
@@ -76,7 +76,7 @@ async function checkClock(engine: Engine): Promise<Verdict> {
   );
 }
 
-async function rollUp(engine: Engine, definition: JobDefinition): Promise<void> {
+async function rollUp(engine: Target, definition: JobDefinition): Promise<void> {
   const runner = new Runner(compileJob(definition), engine, new EventEmitter(), new Gate(1));
   const span = { from: parseMoment("-1d"), to: parseMoment("-1s") };
   const passes = [
@@ -91,7 +91,7 @@ async function rollUp(engine: Engine, definition: JobDefinition): Promise<void> 
 }
 
 /** A server that does not answer gives the one finding "connection". `deep` also tries things on scratch tables. */
-export async function examineServer(engine: Engine, deep: boolean, shouldStop: () => boolean): Promise<Checked[]> {
+export async function examineServer(engine: Database, deep: boolean, shouldStop: () => boolean): Promise<Checked[]> {
   try {
     const clock = await checkClock(engine);
     return [
@@ -107,8 +107,8 @@ export async function examineJob(engine: JobEngine, job: Job): Promise<Checked[]
   if (isQueueJob(job)) return examineQueue(engine, job);
   try {
     // The target check reads it again, and reports the failure.
-    const stored = await engine.progress(job.name).catch(() => undefined);
-    const writer = await engine.writer(job, stored?.rebuilding);
+    const stored = await engine.state.read(job.name).catch(() => undefined);
+    const writer = await engine.bind(job, stored?.rebuilding);
     return [...(await runChecks(JOB_CHECKS, { engine, writer, stored })), ...((await writer.examine?.()) ?? [])];
   } catch (error) {
     return [{ check: "source", ...failure(error) }];

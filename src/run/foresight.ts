@@ -1,4 +1,5 @@
 import type { Probe, Turn } from "../engines/engine.js";
+import { probe } from "../engines/probe.js";
 import { hasHorizon } from "../plan/horizon.js";
 import { stateOf } from "../plan/owed.js";
 import { purgeProbe } from "./infer.js";
@@ -12,13 +13,12 @@ import { anchorProbe, type Scene } from "./survey.js";
 export async function foresee(scene: Scene, turn: Turn, withPurge: boolean): Promise<Scene> {
   const { reader } = scene;
   const probes = usualProbes(scene, withPurge).filter(([, , { from, to }]) => from < to);
-  const answers = probes.length > 1 ? await turn.probeAll?.(probes) : undefined;
-  if (!answers) return scene;
-  const probe = async (...asked: Probe): Promise<number | undefined> => {
+  const answers = await turn.bounds(probes);
+  const answer = async (asked: Probe): Promise<number | undefined> => {
     const index = probes.findIndex((each) => isSame(each, asked));
-    return index < 0 ? reader.probe(...asked) : answers[index];
+    return index < 0 ? probe(reader, ...asked) : answers[index];
   };
-  return { ...scene, reader: { ...reader, probe } };
+  return { ...scene, reader: { ...reader, bounds: (asked) => Promise.all(asked.map(answer)) } };
 }
 
 function usualProbes(scene: Scene, withPurge: boolean): Probe[] {

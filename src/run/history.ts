@@ -1,3 +1,4 @@
+import { probe } from "../engines/probe.js";
 import { hasHorizon } from "../plan/horizon.js";
 import { type BoundJob, isByXid, isTimeless, type Level, readersOf } from "../plan/level.js";
 import { bucketsOf, owe, stateOf, widenAll } from "../plan/owed.js";
@@ -5,7 +6,7 @@ import { ALL_TIME, type Span, subtract, union } from "../time/span.js";
 import { past, raiseHorizon, readAnchor, type Scene } from "./survey.js";
 
 export function firstOf({ bound, reader, now }: Scene, table: Level | undefined): Promise<number | undefined> {
-  return reader.probe(table ?? "source", "first", past(table ?? bound.levels[0], now));
+  return probe(reader, table ?? "source", "first", past(table ?? bound.levels[0], now));
 }
 
 function earliest(...times: (number | undefined)[]): number {
@@ -24,8 +25,8 @@ export async function oweHistory(scene: Scene, level: Level): Promise<Span[]> {
   const from = level.input ? earliest(supplied) : earliest(supplied, await firstOf(scene, level));
   const lasts = isByXid(bound)
     ? [
-        await scene.reader.probe(level.input ?? "source", "last", ALL_TIME),
-        await scene.reader.probe(level, "last", ALL_TIME),
+        await probe(scene.reader, level.input ?? "source", "last", ALL_TIME),
+        await probe(scene.reader, level, "last", ALL_TIME),
       ]
     : [];
   const to = Math.max(now, ...lasts.map((last) => last ?? now)) + 1;

@@ -1,4 +1,5 @@
 import type { Probe } from "../engines/engine.js";
+import { probe } from "../engines/probe.js";
 import { hasHorizon } from "../plan/horizon.js";
 import { isTimeless } from "../plan/level.js";
 import { guardUpperLevels } from "./history.js";
@@ -27,18 +28,18 @@ export async function inferHorizon(scene: Scene): Promise<void> {
   const all = past(base, now);
   const firstEnd = progress.firstEnd ?? (await readFirstEnd(scene));
   if (firstEnd === Infinity) return;
-  const probe = purgeProbe(scene, firstEnd);
-  const early = await reader.probe(...probe);
+  const asked = purgeProbe(scene, firstEnd);
+  const early = await probe(reader, ...asked);
   if (early !== undefined) {
     if (progress.firstRow !== undefined) progress.firstRow = early;
     return;
   }
   delete progress.firstRow;
-  const [, , seen] = probe;
-  const firstRow = (await reader.probe("source", "first", { from: seen.to, to: all.to })) ?? all.to;
+  const [, , seen] = asked;
+  const firstRow = (await probe(reader, "source", "first", { from: seen.to, to: all.to })) ?? all.to;
   if ((await readFirstEnd(scene)) > firstRow) return;
   if (firstRow < all.to) progress.firstRow = firstRow;
-  const damaged = await reader.probe(base, "last", { from: all.from, to: Math.min(calendar.next(firstRow), all.to) });
+  const damaged = await probe(reader, base, "last", { from: all.from, to: Math.min(calendar.next(firstRow), all.to) });
   if (damaged !== undefined) raiseHorizon(progress, calendar.next(damaged));
   // The finest level may have been purged along with the source.
   if (bound.levels.length > 1) await guardUpperLevels(scene);
@@ -47,7 +48,7 @@ export async function inferHorizon(scene: Scene): Promise<void> {
 async function readFirstEnd({ bound, reader, progress, now }: Scene): Promise<number> {
   let end = Infinity;
   for (const level of bound.levels.filter((each) => !isTimeless(each))) {
-    const first = await reader.probe(level, "first", past(level, now));
+    const first = await probe(reader, level, "first", past(level, now));
     if (first !== undefined) end = Math.min(end, level.calendar.next(first));
   }
   if (end < Infinity) progress.firstEnd = end;

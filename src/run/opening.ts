@@ -1,3 +1,4 @@
+import { probe } from "../engines/probe.js";
 import { openSweep, openTick, watermarkOf } from "../plan/open.js";
 import { bucketsOf, owe, stateOf } from "../plan/owed.js";
 import type { Kind } from "../plan/progress.js";
@@ -24,7 +25,7 @@ export async function openPass(scene: Scene, kind: Kind): Promise<void> {
 
 /** History may be loaded between `apply` and the first run. */
 async function oweEarlierRows({ bound, reader, progress, now }: Scene): Promise<void> {
-  const from = await reader.probe("source", "first", past(bound.levels[0], now));
+  const from = await probe(reader, "source", "first", past(bound.levels[0], now));
   if (from === undefined) return;
   for (const level of bound.levels.filter(({ input }) => !input)) {
     const to = stateOf(progress, level).owed.backfill?.[0]?.from ?? progress.createdAt;

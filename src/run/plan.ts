@@ -37,7 +37,7 @@ export function plan(runner: Runner, moment: Moment | undefined): Promise<PlanRe
     const { writer, statements, change } = inspection;
     const { progress, clock } = scene;
     const adopted = candidate && ownership && (await previewAdoption(ownership, candidate));
-    const merge = writer.tracking?.explain(scene.now);
+    const merge = writer.cursor?.explain(scene.now);
     const writes: PlannedWrite[] = merge
       ? [{ kind: "tick", target: writer.levels[0].name, spans: [], spared: [], sql: merge }]
       : [];
@@ -68,7 +68,7 @@ export function plan(runner: Runner, moment: Moment | undefined): Promise<PlanRe
       }
     }
     const ddl = [
-      ...(writer.tracking?.sourceChanges ?? []),
+      ...(writer.cursor?.sourceChanges ?? []),
       ...statements,
       ...staleViews(writer, progress, false).flatMap(([, view]) => view),
     ];

@@ -1,5 +1,5 @@
 import type { Job } from "../define/job.js";
-import type { Engine, Writer } from "../engines/engine.js";
+import type { Target, Tables } from "../engines/engine.js";
 import { badJob, badUsage, TidemarkError } from "../errors.js";
 import { hash } from "../hash.js";
 import { type DefinitionChange, definitionChange, unappliedMeasures } from "../plan/definition.js";
@@ -20,7 +20,7 @@ const LOST_CURSOR = "its cursor no longer matches the source";
 
 /** A job matched to its tables and its stored progress. Nothing has been written. */
 export interface Inspection {
-  readonly writer: Writer;
+  readonly writer: Tables;
   readonly stored: Progress | undefined;
   readonly statements: readonly string[];
   /** Set when the job's file has changed since it was last applied. */
@@ -45,8 +45,8 @@ export function unapplied(job: string, why: string): TidemarkError {
 }
 
 /** With `mayChange` false, a changed definition is refused. */
-export async function inspect(engine: Engine, job: Job, mayChange: boolean): Promise<Inspection> {
-  const stored = await engine.progress(job.name);
+export async function inspect(engine: Target, job: Job, mayChange: boolean): Promise<Inspection> {
+  const stored = await engine.state.read(job.name);
   if (stored?.queue) {
     throw badJob(
       "its progress is that of a queue rollup, whose history would be erased by recomputing it",
@@ -55,22 +55,17 @@ export async function inspect(engine: Engine, job: Job, mayChange: boolean): Pro
   }
   // Without the state that `apply` is about to add, a level or a view that merges it would be refused.
   const awaited = stored ? unappliedMeasures(job, stored) : [];
-  const current = await engine.writer(job, { ...stored?.rebuilding, ...(awaited.length > 0 && { adding: awaited }) });
+  const current = await engine.bind(job, { ...stored?.rebuilding, ...(awaited.length > 0 && { adding: awaited }) });
   const edits = stored ? definitionChange(current, stored).summary : [];
   const isCursorLost = lacksCursor(current) && stored !== undefined;
-  if (
-    !mayChange &&
-    edits.length === 0 &&
-    current.tracking &&
-    (isCursorLost || !(await current.tracking.isInstalled()))
-  ) {
+  if (!mayChange && edits.length === 0 && current.cursor && (isCursorLost || !(await current.cursor.isInstalled()))) {
     throw badJob(
       isCursorLost ? `${LOST_CURSOR}, as after a dump and restore` : "its source is not set up for tracking by xid",
       `Run "tidemark apply ${job.name}", which alters the source${isCursorLost ? " if need be and rebuilds the job" : ""}.`,
     );
   }
   const summary = isCursorLost && edits.length === 0 ? [LOST_CURSOR] : edits;
-  if (!stored || summary.length === 0) return { writer: current, stored, statements: current.changes() };
+  if (!stored || summary.length === 0) return { writer: current, stored, statements: current.schema.changes() };
   if (!mayChange) throw unapplied(job.name, `its definition has changed: ${summary.join(", ")}`);
   const found = definitionChange(current, { ...stored, levels: stored.rebuilding?.previous ?? stored.levels });
   // The targets stood still during a rebuild that is now given up, so they must catch up.
@@ -78,13 +73,18 @@ export async function inspect(engine: Engine, job: Job, mayChange: boolean): Pro
   const decisive = current.levels.map(({ signature: { key, rows, measures } }) => ({ key, rows, measures }));
   const suffix = `__new_${hash(decisive).slice(0, 6)}`;
   const adding = [...found.addedMeasures, ...(newRows ? ["*"] : [])];
-  const writer = await engine.writer(job, { suffix, levels: found.rekeyed, adding });
+  const writer = await engine.bind(job, { suffix, levels: found.rekeyed, adding });
   checkRetyped(writer, found.retyped);
-  return { writer, stored, statements: writer.changes(), change: { ...found, summary, newRows, suffix, isCursorLost } };
+  return {
+    writer,
+    stored,
+    statements: writer.schema.changes(),
+    change: { ...found, summary, newRows, suffix, isCursorLost },
+  };
 }
 
 /** A column was made for the measure as it was. */
-function checkRetyped({ levels }: Writer, retyped: readonly string[]): void {
+function checkRetyped({ levels }: Tables, retyped: readonly string[]): void {
   for (const { name, narrow } of levels) {
     const misfit = narrow?.find(({ measure }) => retyped.includes(measure));
     if (!misfit) continue;
@@ -138,8 +138,8 @@ export interface Prepared extends Inspection {
   readonly notes: readonly string[];
 }
 
-export function refuseTrust(writer: Writer): void {
-  if (!writer.tracking) return;
+export function refuseTrust(writer: Tables): void {
+  if (!writer.cursor) return;
   throw badUsage(
     "--trust-history does not go with tracking by xid",
     "Leave it out: nothing tells which rows an old target has counted.",
@@ -155,7 +155,7 @@ export async function prepare(engine: JobEngine, job: Job, { now, apply, waitMs 
   if (trustHistory) refuseTrust(writer);
   const survey = ownership && (await surveyTables(ownership, { job, writer, stored, isChanged: change !== undefined }));
   if (survey) refuseSetUp(job.name, survey, adopt);
-  if (apply) await writer.tracking?.install();
+  if (apply) await writer.cursor?.install();
   if (stored && !change && statements.length === 0 && survey?.isRecorded !== false) {
     return { ...inspection, progress: stored, notes: [] };
   }

@@ -1,4 +1,4 @@
-import type { Reader, Writer } from "../engines/engine.js";
+import type { Reader, Tables } from "../engines/engine.js";
 import type { Job } from "../define/job.js";
 import type { Moment } from "../time/moment.js";
 import { readAnchors } from "./history.js";
@@ -57,13 +57,13 @@ export async function adoptTables(
 }
 
 /** A target that does not exist yet reads as empty. */
-function beforeCreation(writer: Writer): Reader {
+function beforeCreation({ read, schema }: Tables): Reader {
   return {
-    probe: async (table, end, within) =>
-      table !== "source" && writer.missing.includes(table) ? undefined : writer.probe(table, end, within),
-    compare: (slice) => writer.compare(slice),
-    differences: (slice, limit) => writer.differences(slice, limit),
-    arrivals: (since) => writer.arrivals(since),
-    partitions: () => writer.partitions(),
+    ...read,
+    async bounds(probes) {
+      const asked = probes.filter(([table]) => table === "source" || !schema.missing.includes(table));
+      const found = await read.bounds(asked);
+      return probes.map((each) => found[asked.indexOf(each)]);
+    },
   };
 }

@@ -1,4 +1,5 @@
 import type { Probe } from "../engines/engine.js";
+import { probe } from "../engines/probe.js";
 import { type Level, readersOf } from "../plan/level.js";
 import { stateOf, widenAll } from "../plan/owed.js";
 import { union } from "../time/span.js";
@@ -8,7 +9,7 @@ import { past, type Scene } from "./survey.js";
 export async function rememberFirsts({ bound, reader, progress, now }: Scene): Promise<void> {
   for (const level of bound.levels.filter((each) => readersOf(bound, each).length > 0)) {
     const state = stateOf(progress, level);
-    const first = state.first ?? (await reader.probe(level, "first", past(level, now)));
+    const first = state.first ?? (await probe(reader, level, "first", past(level, now)));
     if (first !== undefined) Object.assign(state, { first, firstEnd: level.calendar.next(first) });
   }
 }
@@ -27,9 +28,9 @@ export async function noticePruning(scene: Scene): Promise<void> {
     const state = stateOf(progress, level);
     const known = state.first;
     if (known === undefined) continue;
-    if ((await reader.probe(...pruningProbe(level, known))) !== undefined) continue;
+    if ((await probe(reader, ...pruningProbe(level, known))) !== undefined) continue;
     delete state.first;
-    const next = await reader.probe(level, "first", { from: level.calendar.next(known), to: past(level, now).to });
+    const next = await probe(reader, level, "first", { from: level.calendar.next(known), to: past(level, now).to });
     // A level with nothing left is a lost target, which its anchor shows.
     if (next === undefined) continue;
     state.lost = union([...(state.lost ?? []), ...widenAll(level, [{ from: known, to: next }])]);

@@ -1,5 +1,5 @@
 import type { QueueJob } from "../define/queue-job.js";
-import type { Engine } from "../engines/engine.js";
+import type { Target } from "../engines/engine.js";
 import type { QueueLevel, QueueTurn, QueueWriter } from "../engines/queue.js";
 import { badJob } from "../errors.js";
 import { definitionChange } from "../plan/definition.js";
@@ -12,8 +12,8 @@ import { type Survey, surveyTables } from "./ownership/survey.js";
 import { recordTables, takeTables } from "./ownership/take.js";
 import { unapplied } from "./prepare.js";
 
-export function bindQueue(engine: Engine, job: QueueJob): Promise<QueueWriter> {
-  if (engine.queue) return engine.queue(job);
+export function bindQueue(engine: Target, job: QueueJob): Promise<QueueWriter> {
+  if (engine.queues) return engine.queues.bind(job);
   throw badJob(
     "a queue rollup must delete rows and merge them in one transaction, which this database cannot do",
     "Keep the queue on PostgreSQL or the embedded database. On Doris, use defineRollup and let partitions expire.",
@@ -119,7 +119,7 @@ export interface QueueInspection {
 
 export async function inspectQueue(engine: JobEngine, job: QueueJob): Promise<QueueInspection> {
   // Progress comes first: if another runner then sets the job up, the tables are newer than it, and never older.
-  const stored = await engine.progress(job.name);
+  const stored = await engine.state.read(job.name);
   const writer = await bindQueue(engine, job);
   const plan = planQueue(job, writer, stored);
   const ownership = engine.ownership as JobOwnership;

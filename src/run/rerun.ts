@@ -1,6 +1,6 @@
 import { findNamed, suggest } from "../define/fields.js";
 import { LIMITS, overLimit } from "../define/limits.js";
-import type { Row, Writer } from "../engines/engine.js";
+import type { Row, Tables } from "../engines/engine.js";
 import { badUsage } from "../errors.js";
 import { bucketsOf } from "../plan/owed.js";
 import { DAY } from "../time/duration.js";
@@ -22,7 +22,7 @@ export interface Selection {
 }
 
 /** Resolves a selection's times, either of which may be left open, and checks it against the job. */
-export function resolveSelection(writer: Writer, { from, to, keys = {} }: Selection, now: number): Partial<Span> {
+export function resolveSelection(writer: Tables, { from, to, keys = {} }: Selection, now: number): Partial<Span> {
   const [start, end] = [from, to].map((moment) => moment && resolveMoment(moment, writer.zone, now));
   if (start !== undefined && end !== undefined && start >= end) {
     throw badUsage(
@@ -44,7 +44,7 @@ export function resolveSelection(writer: Writer, { from, to, keys = {} }: Select
 }
 
 /** Other jobs pass over time that has no rows. A query may read any table, so it must be run for every bucket. */
-function checkQuerySpan(writer: Writer, span: Span, now: number): void {
+function checkQuerySpan(writer: Tables, span: Span, now: number): void {
   if (writer.job.shape.type !== "query") return;
   const [finest] = writer.levels;
   const buckets = Math.ceil(totalLength(bucketsOf(writer, finest, [span], now)) / finest.calendar.grain.ms);

@@ -1,7 +1,7 @@
 import pLimit from "p-limit";
 import pRetry from "p-retry";
 import type { Job } from "../define/job.js";
-import type { Turn, Writer } from "../engines/engine.js";
+import type { Turn, Tables } from "../engines/engine.js";
 import { ChunkSplit, describeError, describeErrorPrivately, hasCode } from "../errors.js";
 import { definitionChange } from "../plan/definition.js";
 import { dueAt } from "../plan/open.js";
@@ -45,7 +45,7 @@ export class Runner {
   #prepared: Prepared | undefined;
   #trustedUntil = trustedUntil();
   /** As of the last turn. */
-  #seen: { writer: Writer; progress: Progress; now: number; clock: ClockReading; due: Map<Kind, number> } | undefined;
+  #seen: { writer: Tables; progress: Progress; now: number; clock: ClockReading; due: Map<Kind, number> } | undefined;
 
   constructor(job: Job, engine: JobEngine, events: RunEvents, gate: Gate) {
     this.job = job;
@@ -177,7 +177,7 @@ export class Runner {
     }: Pick<PassRequest, "now" | "waitMs" | "lockPatienceMs" | "isCalledOff">,
     isLong: boolean,
     notes: string[],
-    work: (turn: Turn, writer: Writer, progress: Progress, now: number) => Promise<T>,
+    work: (turn: Turn, writer: Tables, progress: Progress, now: number) => Promise<T>,
   ): Promise<{ result: T; progress: Progress }> {
     const attempt = async (): Promise<{ result: T; progress: Progress }> => {
       if (isCalledOff?.()) throw new CalledOff();
@@ -253,7 +253,7 @@ export class Runner {
         durationMs: durationOf(pass),
         error: describeError(error),
       } as const;
-      return this.engine.amend(this.job.name, (progress) => recordPass(progress, failure), PATIENCE_MS);
+      return this.engine.state.amend(this.job.name, (progress) => recordPass(progress, failure), PATIENCE_MS);
     };
     // The pass's own error is the one to report.
     const progress = await this.#door.enter(false, this.#queue, record).catch(() => undefined);

@@ -1,4 +1,5 @@
 import type { Probe, Reader } from "../engines/engine.js";
+import { probe } from "../engines/probe.js";
 import type { BoundJob, Level } from "../plan/level.js";
 import { stateOf } from "../plan/owed.js";
 import type { Progress } from "../plan/progress.js";
@@ -30,10 +31,10 @@ export function anchorProbe({ progress, now }: Scene, level: Level): Probe {
 export async function readAnchor(scene: Scene, level: Level): Promise<boolean> {
   const { reader, progress, now } = scene;
   const state = stateOf(progress, level);
-  const newest = await reader.probe(...anchorProbe(scene, level));
+  const newest = await probe(reader, ...anchorProbe(scene, level));
   if (newest !== undefined) state.anchor = Math.max(newest, state.anchor ?? newest);
   if (newest !== undefined || state.anchor === undefined) return false;
-  if ((await reader.probe(level, "first", { ...past(level, now), to: ALL_TIME.to })) !== undefined) return false;
+  if ((await probe(reader, level, "first", { ...past(level, now), to: ALL_TIME.to })) !== undefined) return false;
   delete state.anchor;
   return true;
 }

@@ -1,4 +1,4 @@
-import type { Turn, Writer } from "../engines/engine.js";
+import type { Turn, Tables } from "../engines/engine.js";
 import { ChunkSplit, hasCode } from "../errors.js";
 import { keepBefore, protectedSpans } from "../plan/horizon.js";
 import { isTimeless, type Level, readersOf } from "../plan/level.js";
@@ -24,7 +24,7 @@ const SPANS_REPORTED = 20;
 /** One turn of a pass: a chunk of what each level owes, and the same time at every level above it. */
 export class PassTurn {
   readonly #turn: Turn;
-  readonly #writer: Writer;
+  readonly #writer: Tables;
   readonly #paces: Paces;
   readonly #request: PassRequest;
   readonly #pass: PassState;
@@ -32,7 +32,7 @@ export class PassTurn {
   readonly #progress: Progress;
 
   /** It changes `pass` and the scene's progress, so both must be copies that a failed turn can throw away. */
-  constructor(turn: Turn, scene: Scene & { bound: Writer }, paces: Paces, request: PassRequest, pass: PassState) {
+  constructor(turn: Turn, scene: Scene & { bound: Tables }, paces: Paces, request: PassRequest, pass: PassState) {
     this.#turn = turn;
     this.#writer = scene.bound;
     this.#paces = paces;

@@ -1,5 +1,5 @@
 import { formatTableName } from "../define/job.js";
-import type { Turn, Writer } from "../engines/engine.js";
+import type { Turn, Tables } from "../engines/engine.js";
 import { hash } from "../hash.js";
 import { blankIn, owedBy } from "../plan/owed.js";
 import type { Progress } from "../plan/progress.js";
@@ -12,7 +12,7 @@ export function isReadyToSwap(progress: Progress): boolean {
 }
 
 /** Swaps rebuilt tables in, and returns what to tell the user. */
-export async function swapIn(turn: Turn, scene: Scene & { bound: Writer }): Promise<string[]> {
+export async function swapIn(turn: Turn, scene: Scene & { bound: Tables }): Promise<string[]> {
   const { progress } = scene;
   // A swap that was cut short leaves new tables that are empty again, and those must be filled first.
   const losses = await readAnchors(scene);
@@ -30,21 +30,21 @@ export async function swapIn(turn: Turn, scene: Scene & { bound: Writer }): Prom
 }
 
 /** The rolling views whose SQL is not what was last created, or all of them. */
-export function staleViews(writer: Writer, progress: Progress, all: boolean): [name: string, statements: string[]][] {
+export function staleViews(writer: Tables, progress: Progress, all: boolean): [name: string, statements: string[]][] {
   if (progress.rebuilding) return [];
-  const views = Object.entries(writer.views((level) => blankIn(progress, level)));
+  const views = Object.entries(writer.schema.views((level) => blankIn(progress, level)));
   return views.filter(([name, statements]) => all || progress.views?.[name] !== hash(statements));
 }
 
 /** Those to create now. A changed one waits for the upper levels' history, since it may move to one that is empty. */
-export function dueViews(writer: Writer, progress: Progress, all: boolean): ReturnType<typeof staleViews> {
+export function dueViews(writer: Tables, progress: Progress, all: boolean): ReturnType<typeof staleViews> {
   const isFilling = writer.levels.slice(1).some(({ name }) => progress.levels[name]?.owed.backfill);
   return staleViews(writer, progress, all).filter(
     ([name, statements]) => !isFilling || [undefined, hash(statements)].includes(progress.views?.[name]),
   );
 }
 
-export async function createViews(turn: Turn, writer: Writer, progress: Progress, all: boolean): Promise<void> {
+export async function createViews(turn: Turn, writer: Tables, progress: Progress, all: boolean): Promise<void> {
   for (const [name, statements] of dueViews(writer, progress, all)) {
     await turn.alter(statements);
     progress.views = { ...progress.views, [name]: hash(statements) };

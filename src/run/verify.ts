@@ -1,4 +1,5 @@
-import type { Difference, Writer } from "../engines/engine.js";
+import type { Difference, Tables } from "../engines/engine.js";
+import { probe } from "../engines/probe.js";
 import { badJob, hasCode } from "../errors.js";
 import { horizonOf, protectedSpans, supersededSpans } from "../plan/horizon.js";
 import { isTimeless, type Level, spansOf } from "../plan/level.js";
@@ -80,14 +81,14 @@ export async function verify(
 
 async function compareLevels(runner: Runner, selection: VerifySelection): Promise<Comparison[]> {
   const { engine, job } = runner;
-  const scene = await runner.read(async (): Promise<Scene & { bound: Writer }> => {
+  const scene = await runner.read(async (): Promise<Scene & { bound: Tables }> => {
     const { writer, stored } = await inspect(engine, job, false);
-    const [missing] = writer.tracking?.hasCursor === false ? writer.levels : writer.missing;
+    const [missing] = writer.cursor?.isValid === false ? writer.levels : writer.schema.missing;
     if (missing)
       throw badJob(`the target "${missing.name}" has not been built yet`, `Run "tidemark run ${job.name}" first.`);
     const clock = await engine.now();
     const now = planningTime(selection.now, writer.zone, clock);
-    const found = { bound: writer, reader: writer, progress: stored ?? newProgress(now), now, clock };
+    const found = { bound: writer, reader: writer.read, progress: stored ?? newProgress(now), now, clock };
     await noticePruning(found);
     await inferHorizon(found);
     return found;
@@ -112,8 +113,8 @@ async function rangeOf(scene: Scene, level: Level, asked: Partial<Span>): Promis
       spans: subtract([all], protectedSpans(bound, progress, level, clock).length > 0 && input ? [all] : []),
       spared: [],
     };
-  const supplied = await reader.probe(input ?? "source", "first", all);
-  const first = Math.min(supplied ?? Infinity, (await reader.probe(level, "first", all)) ?? Infinity);
+  const supplied = await probe(reader, input ?? "source", "first", all);
+  const first = Math.min(supplied ?? Infinity, (await probe(reader, level, "first", all)) ?? Infinity);
   const refreshed = waitsForSweeps(bound, level) ? sweepsOf(job).map(([kind]) => kind) : (["tick"] as const);
   const settled = Math.max(...refreshed.map((kind) => watermarkOf(progress, kind, now))) - job.rhythms.tick.lookback;
   // A level that reads another is written with it, so even its open bucket can be compared.
@@ -137,7 +138,7 @@ async function rangeOf(scene: Scene, level: Level, asked: Partial<Span>): Promis
 
 async function compareLevel(
   runner: Runner,
-  scene: Scene & { bound: Writer },
+  scene: Scene & { bound: Tables },
   level: Level,
   spans: Span[],
   spared: Span[],
@@ -154,7 +155,7 @@ async function compareLevel(
     if (slice.spans.length > 0) {
       const startedAt = performance.now();
       const found = await runner
-        .read(() => writer.compare(slice))
+        .read(() => writer.read.compare(slice))
         .catch((error: unknown) => {
           if (!hasCode(error, "TOO_BIG") || !pace.split(totalLength(slice.spans))) throw error;
         });
@@ -165,7 +166,7 @@ async function compareLevel(
         for (const what of ["missing", "extra", "different"] as const) totals[what] += bucket[what];
       differing = coarsen([...differing, ...spansOf(level, found.buckets)], SPANS_REPORTED);
       if (found.buckets.length > 0 && rows.length < show)
-        rows.push(...(await runner.read(() => writer.differences(slice, show - rows.length))));
+        rows.push(...(await runner.read(() => writer.read.differences(slice, show - rows.length))));
     }
     left = subtract(left, [...chunk.spans, ...chunk.skipped]);
     doneMs += totalLength(chunk.spans);

@@ -1,4 +1,5 @@
 import type { BucketComparison, Replaced, Slice, Turn } from "../engines/engine.js";
+import { probe } from "../engines/probe.js";
 import { MOST_SPANS_IN_A_SLICE } from "../plan/chunk.js";
 import { spansOf } from "../plan/level.js";
 import { HOUR } from "../time/duration.js";
@@ -28,7 +29,7 @@ export interface Written extends Replaced {
 export async function writeSlice(turn: Turn, slice: Slice, options: WriteOptions): Promise<Written> {
   const { level } = slice;
   const whole = hull(slice.spans) as Span;
-  const isVacant = options.mayBeVacant && (await turn.probe(level, "last", whole)) === undefined;
+  const isVacant = options.mayBeVacant && (await probe(turn, level, "last", whole)) === undefined;
   if (!options.compareFirst && (isVacant || whole.from >= options.keepBefore)) {
     return { ...(await turn.replace({ ...slice, isVacant })), spared: [], differing: [] };
   }
@@ -56,7 +57,7 @@ async function withoutRows(turn: Turn, slice: Slice, buckets: BucketComparison[]
   const vacant: BucketComparison[] = [];
   let nextRow = -Infinity;
   for (const each of buckets) {
-    if (nextRow < each.bucket) nextRow = (await turn.probe("source", "first", { from: each.bucket, to })) ?? Infinity;
+    if (nextRow < each.bucket) nextRow = (await probe(turn, "source", "first", { from: each.bucket, to })) ?? Infinity;
     if (nextRow >= slice.level.calendar.next(each.bucket)) vacant.push(each);
   }
   return vacant;

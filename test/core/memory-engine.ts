@@ -35,19 +35,22 @@ export class MemoryEngine {
     return this.document && JSON.parse(this.document);
   }
 
-  async amend(_job, change) {
-    const progress = await this.progress();
-    if (!progress) return undefined;
-    change(progress);
-    this.store(progress);
-    return progress;
-  }
+  state = {
+    read: () => this.progress(),
+    amend: async (_job, change) => {
+      const progress = await this.progress();
+      if (!progress) return undefined;
+      change(progress);
+      this.store(progress);
+      return progress;
+    },
+  };
 
   store(progress) {
     this.document = JSON.stringify(progress);
   }
 
-  async writer(job, { suffix = "", levels: rebuilt } = {}) {
+  async bind(job, { suffix = "", levels: rebuilt } = {}) {
     const zone = job.timeZone ?? UTC;
     const levels = [];
     for (const target of job.targets) {
@@ -63,10 +66,9 @@ export class MemoryEngine {
     const missing = levels.filter(({ table }) => !this.tables.has(table));
     const reader = this.#reader(job);
     return {
-      ...{ job, zone, levels, missing, since: undefined, notes: [], chunkGoalMs: 1e9, ...reader },
+      ...{ job, zone, levels, since: undefined, chunkGoalMs: 1e9, read: reader },
       keyColumns: job.shape.dimensions.map(({ column }) => column),
-      changes: () => missing.map(({ table }) => table),
-      views: () => ({}),
+      schema: { missing, notes: [], changes: () => missing.map(({ table }) => table), views: () => ({}) },
       turn: async (work) =>
         work({ ...reader, ...this.writes(job, levels), clock: this.clock, progress: await this.progress() }),
     };
@@ -100,11 +102,12 @@ export class MemoryEngine {
 
   #reader(job) {
     return {
-      probe: async (table, end, span) => {
-        const rows = table === "source" ? this.source : this.tables.get(table.table);
-        const times = rows.map(({ t }) => t).filter((t) => isIn([span], t));
-        return times.length > 0 ? Math[end === "first" ? "min" : "max"](...times) : undefined;
-      },
+      bounds: async (probes) =>
+        probes.map(([table, end, span]) => {
+          const rows = table === "source" ? this.source : this.tables.get(table.table);
+          const times = rows.map(({ t }) => t).filter((t) => isIn([span], t));
+          return times.length > 0 ? Math[end === "first" ? "min" : "max"](...times) : undefined;
+        }),
       compare: async (slice) => {
         const pairs = this.#pairs(job, slice);
         const times = new Set(pairs.filter(({ differs }) => differs).map(({ t }) => t));

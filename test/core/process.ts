@@ -26,7 +26,7 @@ export function startProcess(engine, definition) {
   };
 }
 
-const TURN_CALLS = ["probe", "compare", "arrivals", "partitions", "begin", "replace", "alter", "swap", "save"];
+const TURN_CALLS = ["bounds", "compare", "arrivals", "partitions", "begin", "replace", "alter", "swap", "save"];
 
 /** A view of the engine that calls `reach` at two points of every call: before it takes effect, and after. */
 export function watched(engine, reach) {
@@ -44,9 +44,10 @@ export function watched(engine, reach) {
         };
       },
     });
-  return watch(engine, ["now", "progress", "amend", "writer"], {
-    async writer(...args) {
-      const writer = await engine.writer(...args);
+  return watch(engine, ["now", "bind"], {
+    state: watch(engine.state, ["read", "amend"]),
+    async bind(...args) {
+      const writer = await engine.bind(...args);
       const turn = (work, ...rest) => writer.turn((held) => work(watch(held, TURN_CALLS)), ...rest);
       return watch(writer, ["turn"], { turn });
     },

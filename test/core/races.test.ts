@@ -11,10 +11,9 @@ function pausing(engine, pause) {
     replace: (slice) => turn.replace(slice).then((rows) => pause().then(() => rows)),
   });
   return {
-    now: () => engine.now(),
-    progress: (job) => engine.progress(job),
-    async writer(...args) {
-      const writer = await engine.writer(...args);
+    ...engine,
+    async bind(...args) {
+      const writer = await engine.bind(...args);
       return { ...writer, turn: (work, waitMs) => writer.turn((turn) => work(pausedTurn(turn)), waitMs) };
     },
   };
@@ -30,7 +29,7 @@ for (const database of [postgres, dorisDouble]) {
       onTestFinished(() => connections.close());
       const other = await db.tidemark(rollup());
       const reruns = [];
-      const engine = pausing(await connections.engine("default"), async () => {
+      const engine = pausing((await connections.engine("default")).target, async () => {
         await db.insert("e", "10:00:30=4");
         reruns.push(succeeds(other.rerun("e", { from: at("10:00"), to: at("10:01") })));
         await other.status();

@@ -86,7 +86,7 @@ describe.skipIf(!mariadbUrl)("a lost reply", () => {
     async (switches) => {
       const { doris, engine, open } = await setUp(switches);
       expectSuccess(await (await open()).run({ now: at("10:01") }));
-      const writer = await engine().writer(compileJob(job()));
+      const writer = await engine().target.bind(compileJob(job()));
       const lost = doris.once(DATA_LOAD, { cut: "reply" });
       const slice = { level: writer.levels[0], spans: [{ from: 0, to: 60_000 }], isVacant: true };
       const replace = () => writer.turn((turn) => turn.replace(slice), 0);

@@ -80,7 +80,7 @@ export async function running({ definition = job(), connection = {}, ...options 
   expectSuccess(await tidemark.run({ now: at("10:01") }));
   await scene.insert(["10:00:30", "a", 4], ["10:01:10", "b", 8]);
   const tick = async (time = "10:02") => (await tidemark.run({ kind: "tick", now: at(time) })).passes[0];
-  const writerOn = (engine) => engine.writer(compileJob(definition));
+  const writerOn = (engine) => engine.target.bind(compileJob(definition));
   return { ...scene, tidemark, tick, writerOn };
 }
 

@@ -57,7 +57,7 @@ describe.skipIf(!mariadbUrl)("the lease", () => {
     };
     await Promise.all(writers.map((writer) => writer.turn(addOne, 20_000)));
     expect(starts).toBeGreaterThan(3);
-    expect((await engine().progress("totals")).horizon).toBe(3);
+    expect((await engine().target.state.read("totals")).horizon).toBe(3);
   });
 
   test("a claim that arrives after its label was forgotten does not undo later progress", async () => {
@@ -66,11 +66,11 @@ describe.skipIf(!mariadbUrl)("the lease", () => {
     void doris.once(STATE_LOAD, { hold: { start: delayed } });
     const late = replaceDay(a);
     await delayed.reached;
-    await engines[1].amend("totals", (progress) => Object.assign(progress, { horizon: 7 }), 0);
+    await engines[1].target.state.amend("totals", (progress) => Object.assign(progress, { horizon: 7 }), 0);
     doris.evictLabels();
     delayed.release();
     await late;
-    expect((await engines[1].progress("totals")).horizon).toBe(7);
+    expect((await engines[1].target.state.read("totals")).horizon).toBe(7);
   });
 
   test("of a crashed holder blocks the job until it expires, which is long before the timeout", async () => {

@@ -74,7 +74,7 @@ describe.skipIf(!mariadbUrl)("the statements sent to Doris", () => {
       await insert(["10:02:10", "a", 1]);
       const slow = gate();
       void doris.once(DATA_LOAD, { hold: { running: slow } });
-      void slow.reached.then(() => engine().amend("totals", () => {}, 200)).catch(slow.release);
+      void slow.reached.then(() => engine().target.state.amend("totals", () => {}, 200)).catch(slow.release);
       await tick("10:03");
       await rows("DROP TABLE tidemark.jobs");
       await (await writerOn(engine())).turn((turn) => turn.alter(["SYNC"]), 0);
@@ -209,10 +209,10 @@ FROM events WHERE ${inSpan("ts")}`;
     ],
   ])("%s", async ([name, definition, ...others]) => {
     const { doris, engine } = await setUp({ tables: [wide, ...others] });
-    const writer = await engine().writer(compileJob(definition));
+    const writer = await engine().target.bind(compileJob(definition));
     const span = { from: Date.parse("2025-03-08T12:00Z"), to: Date.parse("2025-03-10T12:00Z") };
     const write = async (turn) => {
-      await turn.alter(writer.changes());
+      await turn.alter(writer.schema.changes());
       for (const level of writer.levels) {
         await turn.replace({ level, spans: [level.calendar.widen(span)], isHistory: true });
       }

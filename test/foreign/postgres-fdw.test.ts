@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { compileJob } from "../../src/define/compile.js";
 import { createPostgresEngine } from "../../src/engines/postgres/engine.js";
 import { PoolDriver } from "../../src/engines/postgres/pool.js";
+import { probe } from "../../src/engines/probe.js";
 import { brief, job, troubles } from "../doctor/harness.js";
 import { createDatabase, startPostgres } from "../servers/postgres.js";
 import { blocksOf, exampleJob } from "../cli/pages.js";
@@ -138,7 +139,7 @@ describe.skipIf(!postgres.available)("a source behind postgres_fdw", () => {
     // The wrapper cannot send this filter, and so cannot send an aggregate of the rows that pass it.
     await local.sql("CREATE VIEW kept AS SELECT * FROM e WHERE v > random() - 1");
     const engine = createPostgresEngine(new PoolDriver(local.url));
-    const writer = await engine.writer(compileJob(job({ source: { table: "kept", timeUnit }, grain: "1d" })));
+    const writer = await engine.target.bind(compileJob(job({ source: { table: "kept", timeUnit }, grain: "1d" })));
     for (const [from, to] of [
       ["1000-01-01", "2030-01-01"],
       ["2025-01-09", "2025-01-20"],
@@ -152,7 +153,9 @@ describe.skipIf(!postgres.available)("a source behind postgres_fdw", () => {
       );
       for (const end of ["first", "last"] as const) {
         const before = received().length;
-        expect(await writer.probe("source", end, span)).toBe(truth[end] === null ? undefined : Number(truth[end]));
+        expect(await probe(writer.read, "source", end, span)).toBe(
+          truth[end] === null ? undefined : Number(truth[end]),
+        );
         // The whole table would take 120.
         expect(
           received()
@@ -170,8 +173,8 @@ describe.skipIf(!postgres.available)("a source behind postgres_fdw", () => {
     await remote.sql("CREATE TABLE e AS SELECT to_timestamp(n) AS ts, 1 AS v FROM generate_series(1, 5000) n");
     await share();
     const engine = createPostgresEngine(new PoolDriver(local.url));
-    const writer = await engine.writer(compileJob(job()));
-    expect(await writer.probe("source", "last", { from: 0, to: 1e12 })).toBe(5_000_000);
+    const writer = await engine.target.bind(compileJob(job()));
+    expect(await probe(writer.read, "source", "last", { from: 0, to: 1e12 })).toBe(5_000_000);
     await engine.close();
     expect(received().filter((entry) => entry.includes("FETCH"))).toHaveLength(1);
   });

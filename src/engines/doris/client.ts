@@ -5,7 +5,7 @@ import { type Address, formatHost, type Host } from "../mysql-wire/address.js";
 import { type Connection, LostReply, Refusal, type Reply } from "../mysql-wire/connection.js";
 import { Pool } from "../mysql-wire/pool.js";
 import type { Value } from "../transfer/portable.js";
-import type { Sink } from "../transfer/remote.js";
+import type { Sink } from "../source.js";
 import { DENIED, dorisError, NO_DATABASE, NO_MASTER } from "./errors.js";
 import { withHint } from "./hints.js";
 import { unicodeSupportFor } from "./names.js";

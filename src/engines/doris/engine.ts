@@ -1,6 +1,6 @@
 import type { ConnectionOptions } from "../../define/config.js";
 import { parseProgress } from "../../plan/progress.js";
-import type { Engine } from "../engine.js";
+import type { Database, Target } from "../engine.js";
 import { parseAddress } from "../mysql-wire/address.js";
 import { contain } from "../sql/render.js";
 import { Client } from "./client.js";
@@ -15,30 +15,38 @@ import { dorisWriter } from "./writer.js";
 export const QUERY_PORT = 9030;
 
 /** Apache Doris 2.1.7 or later. It connects when it is first used. */
-export function createDorisEngine(options: ConnectionOptions & { url: string }): Engine {
+export function createDorisEngine(
+  options: ConnectionOptions & { url: string },
+): Database & { readonly target: Target } {
   const address = parseAddress(options.url, options.hosts ?? [], QUERY_PORT);
   const client = new Client(address, options);
   const streamLoader =
     options.streamLoad === undefined ? undefined : new StreamLoader(options.streamLoad, address, options.computeGroup);
   const state = new StateTable(client, options.stateDatabase ?? STATE_DATABASE, options.replicas);
   const turns = new Turns(state);
-  return {
+  const target: Target = {
     now: () => state.now(),
-    async progress(job) {
-      const { progress } = (await state.read(job)).holder;
-      return progress === null ? undefined : parseProgress(progress);
+    state: {
+      async read(job) {
+        const { progress } = (await state.read(job)).holder;
+        return progress === null ? undefined : parseProgress(progress);
+      },
+      amend: (job, change, waitMs) =>
+        turns.take({ job, levels: [] }, waitMs, async (lease) => {
+          if (!lease.progress) return undefined;
+          change(lease.progress);
+          await lease.save(lease.progress);
+          return lease.progress;
+        }),
     },
-    amend: (job, change, waitMs) =>
-      turns.take({ job, levels: [] }, waitMs, async (lease) => {
-        if (!lease.progress) return undefined;
-        change(lease.progress);
-        await lease.save(lease.progress);
-        return lease.progress;
-      }),
-    writer: (job, writerOptions) =>
+    bind: (job, writerOptions) =>
       dorisWriter({ client, state, turns, placement: options, streamLoader }, job, writerOptions),
     owners: dorisOwners({ client, state, turns, placement: options }),
-    remote: async () => dorisRemote(client, () => state.now()),
+  };
+  return {
+    target,
+    now: () => target.now(),
+    source: async () => dorisRemote(client, () => state.now()),
     async sql(text) {
       // Doris runs every statement in a batch, whatever the client's flags say.
       const { fields, rows } = await client.sendAlone(contain(dorisDialect, text));

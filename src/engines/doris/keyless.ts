@@ -5,7 +5,8 @@ import { spansOf } from "../../plan/level.js";
 import { bucketsOf, owe } from "../../plan/owed.js";
 import { type Axis, formatPosition, fromPosition, toPosition } from "../../time/axis.js";
 import { ALL_TIME, coarsen, intersect, type Span, subtract } from "../../time/span.js";
-import type { Reader, Slice } from "../engine.js";
+import type { Slice } from "../engine.js";
+import type { ProbeReader } from "../probe.js";
 import { type BoundTables, type Layout, slotsOf } from "../sql/layout.js";
 import type { Query } from "../sql/reader.js";
 import { expectedRows, indent } from "../sql/select.js";
@@ -60,7 +61,7 @@ interface Access {
   readonly catalog: DorisCatalog;
   readonly placement: Placement;
   readonly settings: Settings;
-  readonly reader: Reader;
+  readonly reader: ProbeReader;
 }
 
 /**

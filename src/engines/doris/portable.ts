@@ -1,6 +1,6 @@
 import type { ColumnType } from "../sql/dialect.js";
 import { figuresOf, type Portable } from "../transfer/portable.js";
-import type { Importer } from "../transfer/remote.js";
+import type { Importer } from "../source.js";
 import { columnType, INTEGER_BITS, LONGEST_VARCHAR, scaleOf, widthOf } from "./types.js";
 
 const MOST_DIGITS = 38;

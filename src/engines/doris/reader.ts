@@ -3,7 +3,8 @@ import type { Partition } from "../../plan/open.js";
 import { type Axis, fromPosition } from "../../time/axis.js";
 import { DAY } from "../../time/duration.js";
 import { ALL_TIME } from "../../time/span.js";
-import type { Probe, Reader } from "../engine.js";
+import type { Probe } from "../engine.js";
+import type { ProbeReader } from "../probe.js";
 import { type BoundTables, layoutOf } from "../sql/layout.js";
 import { type Query, sqlReader } from "../sql/reader.js";
 import { within } from "../sql/select.js";
@@ -50,10 +51,10 @@ export async function probeAll(
   return edges.map(({ axis }, index) => (found.has(index) ? fromPosition(axis, Number(found.get(index))) : undefined));
 }
 
-export function dorisReader(bound: BoundTables<DorisTable>, query: Query): Reader {
+export function dorisReader(bound: BoundTables<DorisTable>, query: Query): ProbeReader {
   const shared = sqlReader(bound, query);
 
-  const probe: Reader["probe"] = async (table, end, span) => {
+  const probe: ProbeReader["probe"] = async (table, end, span) => {
     const { table: name, time } = probed(bound, table);
     if (!time || span.from >= span.to) return shared.probe(table, end, span);
     if (table === "source" && bound.source.table.model === "DUPLICATE" && span.to - span.from > DAY) {

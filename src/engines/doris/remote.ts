@@ -1,5 +1,5 @@
 import type { BoundTables } from "../sql/layout.js";
-import type { Reading, Remote } from "../transfer/remote.js";
+import type { Reading, Source } from "../source.js";
 import { DorisCatalog, type DorisTable } from "./catalog.js";
 import type { Client, Settings } from "./client.js";
 import { dorisDialect } from "./dialect.js";
@@ -10,9 +10,10 @@ function settingsOf({ zone, timeout }: Reading): Settings {
   return { zone: zone.name, timeout };
 }
 
-export function dorisRemote(client: Client, now: () => Promise<number>): Remote {
+export function dorisRemote(client: Client, now: () => Promise<number>): Source {
   return {
     dialect: dorisDialect,
+    typeSystem: "doris",
     catalog: new DorisCatalog(client),
     portable,
     // Some releases print a FLOAT with too few digits to tell it from its neighbours.

@@ -2,7 +2,7 @@ import { TidemarkError } from "../../errors.js";
 import { type BoundTables, type Layout, layoutOf, slotsOf } from "../sql/layout.js";
 import type { Staging } from "../sql/scratch.js";
 import { holds, type Value } from "../transfer/portable.js";
-import type { Sink } from "../transfer/remote.js";
+import type { Sink } from "../source.js";
 import { misfit, pump, readingOf, sourceSelect, transferStaging } from "../transfer/stream.js";
 import { quote, tableId } from "./dialect.js";
 import type { Label } from "./label.js";

@@ -2,7 +2,8 @@ import type { Job, TableName } from "../../define/job.js";
 import { TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
 import { ALL_TIME } from "../../time/span.js";
-import type { Probe, Turn, Writer, WriterOptions } from "../engine.js";
+import type { Probe, Turn, Tables, BindOptions } from "../engine.js";
+import { withBounds } from "../probe.js";
 import { bindTables } from "../sql/bind.js";
 import { SINGLETON } from "../sql/fields.js";
 import { isBeside, layoutOf } from "../sql/layout.js";
@@ -44,7 +45,7 @@ export interface Cluster {
   readonly streamLoader?: StreamLoader | undefined;
 }
 
-export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOptions): Promise<Writer> {
+export async function dorisWriter(cluster: Cluster, job: Job, options?: BindOptions): Promise<Tables> {
   const { client, state, turns, placement } = cluster;
   const catalog = new DorisCatalog(client);
   const bound = await bindTables(job, dorisDialect, catalog, { ...options, importer: dorisImporter });
@@ -117,9 +118,11 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
     return probes.map(([table], index) => probedBucket(bound, table, found[index]));
   }
 
+  const batched = withBounds(reader, canProbeAll(bound) ? probeTogether : undefined);
+
   function turnOf(lease: Lease): Turn {
     const stage = scratch.stager(() => lease.hold());
-    const staged = stagedReader(reader, stage);
+    const staged = stagedReader(batched, stage);
     let expectsChanges = false;
     // A load costs a label and a version even if it writes nothing, so look first unless changes are likely.
     const write = async (slice: StagedSlice): Promise<number> => {
@@ -134,7 +137,6 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
       ...staged,
       clock: lease.clock,
       progress: lease.progress,
-      probeAll: canProbeAll(bound) ? probeTogether : undefined,
       async compare(slice) {
         // A sweep's comparison is long, and would be wasted if another runner claimed the job meanwhile.
         await lease.hold();
@@ -156,27 +158,29 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: WriterOp
 
   const unfenced = levels.filter((level) => !keyless && !isFenced(level));
   return {
-    ...stagedReader(reader, scratch.stager()),
     ...{ job, zone, levels, since: bound.since },
+    read: stagedReader(batched, scratch.stager()),
     sourceTable: bound.source.table.name,
     adoption: dorisAdoption(client, bound, settings, scratch.stager()),
-    missing: levels.filter(({ existing }) => !existing),
-    notes: [
-      ...bound.notes,
-      ...rebuilds.map(rebuildNote),
-      ...unfenced.map(({ name }) => `${name} has no sequence column, so it is written unfenced.`),
-    ],
     keyColumns: levels[0].keys.filter(({ field }) => field !== SINGLETON).map(({ name }) => name),
     chunkGoalMs: CHUNK_GOAL_MS,
-    changes() {
-      for (const rebuild of rebuilds) checkRebuild(rebuild);
-      const tables = levels.flatMap((level) => changesTo(bound, level, placement));
-      return [
-        ...[...catalog.absentDatabases].map(createDatabase),
-        ...tables.map((sql) => rebuilds.reduce(carryOver, sql)),
-      ];
+    schema: {
+      missing: levels.filter(({ existing }) => !existing),
+      notes: [
+        ...bound.notes,
+        ...rebuilds.map(rebuildNote),
+        ...unfenced.map(({ name }) => `${name} has no sequence column, so it is written unfenced.`),
+      ],
+      changes() {
+        for (const rebuild of rebuilds) checkRebuild(rebuild);
+        const tables = levels.flatMap((level) => changesTo(bound, level, placement));
+        return [
+          ...[...catalog.absentDatabases].map(createDatabase),
+          ...tables.map((sql) => rebuilds.reduce(carryOver, sql)),
+        ];
+      },
+      views: (blankBefore) => viewStatements(bound, blankBefore),
     },
-    views: (blankBefore) => viewStatements(bound, blankBefore),
     examine: async () => (await import("./doctor/job.js")).examineJob(cluster, bound),
     explain: (slice) =>
       scratch.explain(slice, (staged) =>

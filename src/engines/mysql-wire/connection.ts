@@ -7,7 +7,7 @@ import type { Row } from "../engine.js";
 import { ResultSize, resultTooLarge } from "../result-size.js";
 import { diagnoseTls } from "../tls.js";
 import type { Value } from "../transfer/portable.js";
-import { inBatches, type Sink } from "../transfer/remote.js";
+import { inBatches, type Sink } from "../source.js";
 import { type Address, formatHost, type Host } from "./address.js";
 import { offersTls, sslOptions, tlsRemedy } from "./tls.js";
 

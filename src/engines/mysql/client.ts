@@ -4,7 +4,7 @@ import type { Address } from "../mysql-wire/address.js";
 import { type Connection, LostReply, Refusal, type Reply } from "../mysql-wire/connection.js";
 import { Pool } from "../mysql-wire/pool.js";
 import type { Value } from "../transfer/portable.js";
-import type { Sink } from "../transfer/remote.js";
+import type { Sink } from "../source.js";
 import { withoutRowValues } from "./row-values.js";
 
 /** For statements that read the catalog. */

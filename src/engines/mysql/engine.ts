@@ -1,11 +1,11 @@
 import type { ConnectionOptions } from "../../define/config.js";
 import { throwInFull, TidemarkError } from "../../errors.js";
-import type { Engine } from "../engine.js";
+import type { Database } from "../engine.js";
 import { parseAddress } from "../mysql-wire/address.js";
-import type { Remote } from "../transfer/remote.js";
+import type { Source } from "../source.js";
 import { MysqlCatalog } from "./catalog.js";
 import { Client } from "./client.js";
-import { id, mysqlDialect, onlySource } from "./dialect.js";
+import { id, mysqlDialect } from "./dialect.js";
 import { mysqlReader, withRealTimes } from "./reader.js";
 import { portable, spell } from "./types.js";
 
@@ -14,15 +14,11 @@ const PORT = 3306;
 const EXACT_COLLATIONS = "'utf8mb4_nopad_bin', 'utf8mb4_0900_bin'";
 
 /** MySQL 8.0.17 or MariaDB 10.2, or later. It is only ever read from, so it holds no progress. */
-export function createMysqlEngine(options: ConnectionOptions & { url: string }): Engine {
+export function createMysqlEngine(options: ConnectionOptions & { url: string }): Database {
   const client = new Client(parseAddress(options.url, options.hosts ?? [], PORT));
-  const refuse = async (): Promise<never> => onlySource();
   return {
     now: () => clockOf(client),
-    progress: refuse,
-    amend: refuse,
-    writer: refuse,
-    remote: () => mysqlRemote(client),
+    source: () => mysqlRemote(client),
     async sql(text) {
       const { fields, rows } = await client.sendAlone(text).catch(throwInFull);
       return { columns: fields.map(({ name }) => name), rows };
@@ -35,7 +31,7 @@ async function clockOf(client: Client): Promise<number> {
   return Number((await client.read("SELECT floor(unix_timestamp(now(3)) * 1000) AS clock")).rows[0]?.clock);
 }
 
-async function mysqlRemote(client: Client): Promise<Remote> {
+async function mysqlRemote(client: Client): Promise<Source> {
   const { rows } = await client.read(`SHOW COLLATION WHERE Collation IN (${EXACT_COLLATIONS})`);
   const collation = rows[0]?.Collation;
   if (!collation) {
@@ -46,6 +42,7 @@ async function mysqlRemote(client: Client): Promise<Remote> {
   const dialect = mysqlDialect(collation);
   return {
     dialect,
+    typeSystem: "mysql",
     catalog: new MysqlCatalog(client),
     portable,
     spell,

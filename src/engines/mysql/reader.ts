@@ -1,5 +1,5 @@
 import { fromPosition } from "../../time/axis.js";
-import type { Reader } from "../engine.js";
+import type { ProbeReader } from "../probe.js";
 import { quoteTable } from "../sql/dialect.js";
 import type { BoundTables } from "../sql/layout.js";
 import { type Query, sqlReader } from "../sql/reader.js";
@@ -15,7 +15,7 @@ export function withRealTimes(bound: BoundTables): BoundTables {
 }
 
 /** Its probes step over such dates. As a span's min() or max(), one would make the whole span look empty. */
-export function mysqlReader(bound: BoundTables, query: Query): Reader {
+export function mysqlReader(bound: BoundTables, query: Query): ProbeReader {
   const { dialect, table: source, time } = bound.source;
   const reader = sqlReader(bound, query);
   return {

@@ -1,5 +1,5 @@
 import { throwInFull } from "../../errors.js";
-import type { Engine } from "../engine.js";
+import type { Database, Target } from "../engine.js";
 import { contain } from "../sql/render.js";
 import { QUOTING } from "./dialect.js";
 import { ask, type Driver, rowsOf } from "./driver.js";
@@ -10,26 +10,32 @@ import { CLOCK } from "./session.js";
 import { readProgress } from "./state.js";
 import { createWriter } from "./writer.js";
 
-export function createPostgresEngine(plain: Driver): Engine {
+export function createPostgresEngine(plain: Driver): Database & { readonly target: Target } {
   const driver = givingWay(plain);
   const locks = new JobLocks(driver);
-  return {
+  const target: Target = {
     now: async () => Number((await ask(driver, `SELECT ${CLOCK} AS clock`))[0]?.clock),
-    progress: (job) => readProgress(driver, job),
-    async amend(job, change, waitMs) {
-      // Taking the lock would create the state tables, and a job that never ran must leave nothing behind.
-      if (!(await readProgress(driver, job))) return undefined;
-      return locks.hold(job, waitMs, { settings: "" }, async (hold) => {
-        if (!hold.progress) return undefined;
-        change(hold.progress);
-        hold.save(hold.progress);
-        return hold.progress;
-      });
+    state: {
+      read: (job) => readProgress(driver, job),
+      async amend(job, change, waitMs) {
+        // Taking the lock would create the state tables, and a job that never ran must leave nothing behind.
+        if (!(await readProgress(driver, job))) return undefined;
+        return locks.hold(job, waitMs, { settings: "" }, async (hold) => {
+          if (!hold.progress) return undefined;
+          change(hold.progress);
+          hold.save(hold.progress);
+          return hold.progress;
+        });
+      },
     },
-    writer: (job, options) => createWriter(driver, locks, job, options),
-    queue: async (job) => (await import("./queue/writer.js")).createQueueWriter(driver, locks, job),
+    bind: (job, options) => createWriter(driver, locks, job, options),
+    queues: { bind: async (job) => (await import("./queue/writer.js")).createQueueWriter(driver, locks, job) },
     owners: postgresOwners(driver, locks),
-    remote: async () => (await import("./remote.js")).postgresRemote(driver),
+  };
+  return {
+    target,
+    now: () => target.now(),
+    source: async () => (await import("./remote.js")).postgresRemote(driver),
     hasOneConnection: driver.lanes === 1,
     sql: (text) =>
       plain.connect(async (connection) => {

@@ -4,7 +4,7 @@ import { type BoundTables, type Layout, layoutOf, slotsOf } from "../sql/layout.
 import type { Staging } from "../sql/scratch.js";
 import { movesRows } from "../sql/sync-compare.js";
 import { isCalendarTime, type Value } from "../transfer/portable.js";
-import type { Remote, Sink } from "../transfer/remote.js";
+import type { Source, Sink } from "../source.js";
 import { misfit, pump, readingOf, sourceSelect, transferStaging } from "../transfer/stream.js";
 import { literal } from "./dialect.js";
 import { type Connection, QUICK_MS } from "./driver.js";
@@ -24,7 +24,7 @@ export function transferTo(bound: BoundTables): Staging<Connection> | undefined 
   const { remote } = bound;
   return (
     remote &&
-    transferStaging(bound, remote, remote.isPostgres === true, (slice, table, columns, connection) =>
+    transferStaging(bound, remote, remote.typeSystem === "postgres", (slice, table, columns, connection) =>
       load(bound, remote, slice, `${table} (${columns.join(", ")})`, connection),
     )
   );
@@ -57,10 +57,10 @@ export async function loadVacant(
 }
 
 /** `into` is a table and its columns, one for each slot. */
-function load(bound: BoundTables, remote: Remote, slice: Slice, into: string, turn: Connection): Promise<number> {
+function load(bound: BoundTables, remote: Source, slice: Slice, into: string, turn: Connection): Promise<number> {
   const reading = readingOf(bound);
-  const select = sourceSelect(bound, remote, slice, remote.isPostgres === true);
-  const adapt = remote.isPostgres ? undefined : adapter(layoutOf(bound, slice.level));
+  const select = sourceSelect(bound, remote, slice, remote.typeSystem === "postgres");
+  const adapt = remote.typeSystem === "postgres" ? undefined : adapter(layoutOf(bound, slice.level));
   return keptAlive(turn, async ({ query, copyIn }) => {
     let count = 0;
     const send = async (lines: Buffer): Promise<void> => {

@@ -1,6 +1,6 @@
 import type { ColumnType, Family } from "../sql/dialect.js";
 import { CHARACTER_BYTES, figuresOf, type Portable } from "../transfer/portable.js";
-import type { Importer } from "../transfer/remote.js";
+import type { Importer } from "../source.js";
 import { ask, type Driver } from "./driver.js";
 
 const MICROSECONDS = 6;

@@ -3,7 +3,7 @@ import { TidemarkError } from "../../errors.js";
 import type { BoundTables } from "../sql/layout.js";
 import { type Query, sqlReader } from "../sql/reader.js";
 import type { Value } from "../transfer/portable.js";
-import { BATCH_CHARACTERS, type Reading, type Remote, type Sink, sizeOf } from "../transfer/remote.js";
+import { BATCH_CHARACTERS, type Reading, type Source, type Sink, sizeOf } from "../source.js";
 import { PostgresCatalog, type PostgresTable, readServer } from "./catalog.js";
 import { gatherForTopK, sharing } from "./citus.js";
 import { id, postgresDialect, verbatim } from "./dialect.js";
@@ -42,7 +42,7 @@ function impatient(driver: Driver): Driver {
   return { lanes: 1, connect, close: () => driver.close() };
 }
 
-export async function postgresRemote(own: Driver): Promise<Remote> {
+export async function postgresRemote(own: Driver): Promise<Source> {
   const driver = impatient(own);
   const server = await readServer(driver);
   const portable = await portableTypes(driver);
@@ -61,14 +61,14 @@ export async function postgresRemote(own: Driver): Promise<Remote> {
       await work(connection);
       await connection.query("COMMIT", QUICK_MS);
     });
-  const copy: Remote["copy"] = (select, reading, sink) =>
+  const copy: Source["copy"] = (select, reading, sink) =>
     inTransaction(reading, ({ copyOut }) =>
       (copyOut as NonNullable<typeof copyOut>)(`COPY (${select}) TO STDOUT`, sink, reading.timeout),
     );
   return {
     dialect,
     catalog: new PostgresCatalog(driver, server),
-    isPostgres: true,
+    typeSystem: "postgres",
     adapt: has("citus") ? gatherForTopK : undefined,
     portable,
     spell(expression, type) {

@@ -1,6 +1,6 @@
 import { formatTableName, type TableName } from "../../define/job.js";
 import { badJob } from "../../errors.js";
-import type { Turn, Writer } from "../engine.js";
+import type { Turn, SchemaPlan } from "../engine.js";
 import type { Catalog } from "../sql/dialect.js";
 import { type BoundTables, isBeside } from "../sql/layout.js";
 import type { Query } from "../sql/reader.js";
@@ -16,7 +16,7 @@ import { missingIdentities } from "./replication.js";
 import { locateView, replaceView, viewHeader } from "./views.js";
 
 /** All that a job does to the definitions of its tables and views. */
-export interface Schema extends Pick<Writer, "changes" | "views" | "notes"> {
+export interface Schema extends Pick<SchemaPlan, "changes" | "views" | "notes"> {
   /** Throws while the targets hold their state in a form that no comparison can read. */
   checkComparable(): void;
   on(connection: Connection): Pick<Turn, "alter" | "rehearse" | "swap">;
@@ -41,7 +41,7 @@ export async function readSchema(
   const identities = await missingIdentities(query, written);
   let hasRawSets = rawSets.length > 0;
 
-  const viewStatements: Writer["views"] = (blankBefore) =>
+  const viewStatements: SchemaPlan["views"] = (blankBefore) =>
     Object.fromEntries(
       job.rollingViews.map((rolling, index) => [
         formatTableName(rolling.view),

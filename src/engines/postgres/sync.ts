@@ -1,5 +1,6 @@
 import { hasCode, TidemarkError } from "../../errors.js";
-import type { Reader, Slice } from "../engine.js";
+import type { Slice } from "../engine.js";
+import type { ProbeReader } from "../probe.js";
 import { quoteTable } from "../sql/dialect.js";
 import { mayRound } from "../sql/fit.js";
 import { type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "../sql/layout.js";
@@ -110,7 +111,7 @@ export async function checkFit(bound: BoundTables, slice: Slice, query: Query): 
 }
 
 /** The same reader for a sync, or for a job whose source is in another database. Others are left as they are. */
-export function copyingReader(bound: BoundTables, query: Query, reader: Reader): Reader {
+export function copyingReader(bound: BoundTables, query: Query, reader: ProbeReader): ProbeReader {
   return splitReader(bound, {
     ...reader,
     probe: probingBuckets(bound, reader),

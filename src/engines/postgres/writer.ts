@@ -1,7 +1,8 @@
 import type { Job } from "../../define/job.js";
 import { TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
-import type { Reader, Replaced, Slice, Turn, Writer, WriterOptions } from "../engine.js";
+import type { Reader, Replaced, Slice, Turn, Tables, BindOptions } from "../engine.js";
+import { withBounds } from "../probe.js";
 import { bindTables } from "../sql/bind.js";
 import type { Dialect } from "../sql/dialect.js";
 import type { BoundTables } from "../sql/layout.js";
@@ -65,10 +66,10 @@ function roundingNotes(bound: BoundTables): string[] {
   );
 }
 
-export async function createWriter(plain: Driver, locks: JobLocks, job: Job, options?: WriterOptions): Promise<Writer> {
+export async function createWriter(plain: Driver, locks: JobLocks, job: Job, options?: BindOptions): Promise<Tables> {
   const { server, dialect } = await openServer(plain);
   const catalog = withHashedSets(new PostgresCatalog(plain, server), job);
-  const importer = options?.remote && (await postgresImporter(plain, options.remote.isPostgres === true));
+  const importer = options?.remote && (await postgresImporter(plain, options.remote.typeSystem === "postgres"));
   const binding = { ...options, importer };
   const sketched = await bindTables(job, dialect, catalog, binding);
   const tables = predatesHll(sketched)
@@ -84,7 +85,7 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
   const unstaged = reader(bound, (sql) => ask(driver, `${configure} ${sql}`, job.timeout));
   const outside = scratch.outsideTurn(unstaged, (query) => reader(bound, query));
   const schema = await readSchema((sql) => ask(plain, sql), catalog, server, bound);
-  const takeTurn: Writer["turn"] = (work, waitMs) =>
+  const takeTurn: Tables["turn"] = (work, waitMs) =>
     locks.hold(job.name, waitMs, { settings: configure, read: xid.cursor }, async (hold) => {
       await citus?.share(hold.connection);
       if (bound.remote) {
@@ -97,20 +98,24 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
     });
   return {
     ...bound,
-    ...outside,
-    async compare(slice) {
-      schema.checkComparable();
-      return outside.compare(slice);
+    read: {
+      ...outside,
+      async compare(slice) {
+        schema.checkComparable();
+        return outside.compare(slice);
+      },
     },
+    schema: {
+      missing: bound.levels.filter(({ existing }) => !existing),
+      notes: [...bound.notes, ...roundingNotes(bound), ...schema.notes],
+      changes: () => [...schema.changes(), ...xid.changes],
+      views: schema.views,
+    },
+    cursor: xid.tracking,
     sourceTable: bound.source.table.name,
     adoption: postgresAdoption(driver, xid.tracking ? tables : bound, scratch),
-    missing: bound.levels.filter(({ existing }) => !existing),
-    notes: [...bound.notes, ...roundingNotes(bound), ...schema.notes],
     keyColumns: bound.levels[0].keys.map(({ name }) => name),
     chunkGoalMs: citus?.chunkGoalMs ?? 2 * SECOND,
-    tracking: xid.tracking,
-    changes: () => [...schema.changes(), ...xid.changes],
-    views: schema.views,
     examine: async () => (await import("./doctor/checks.js")).examineJob(driver, bound),
     explain: (slice) => scratch.explain(slice, (staged) => replaceStatement(bound, staged)),
     turn: (work, waitMs) =>
@@ -125,7 +130,10 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
 
 function reader(bound: BoundTables<PostgresTable>, query: Query): Reader {
   const plain = { ...sqlReader(bound, query), partitions: async () => [] };
-  return copyingReader(bound, query, bound.remote ? plain : foreignReader(bound, query, plain));
+  return withBounds(
+    copyingReader(bound, query, bound.remote ? plain : foreignReader(bound, query, plain)),
+    probesPlainly(bound) ? (probes) => probeAll(bound, query, probes) : undefined,
+  );
 }
 
 /** Whether `reader` leaves probes as they are. */
@@ -183,7 +191,6 @@ function createTurn(
       // Lanes come after the newest part of a history has been written, so they seldom move an anchor.
       return parts.length === 1 ? (parts[0] as Replaced) : { rows: parts.reduce((sum, { rows }) => sum + rows, 0) };
     },
-    probeAll: probesPlainly(bound) ? (probes) => probeAll(bound, query, probes) : undefined,
     ...schema.on(hold.connection),
   };
 }

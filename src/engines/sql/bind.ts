@@ -7,9 +7,9 @@ import { Calendar, ZonelessCalendar } from "../../time/calendar.js";
 import { DAY } from "../../time/duration.js";
 import { nests } from "../../time/grain.js";
 import { resolveMoment } from "../../time/moment.js";
-import type { WriterOptions } from "../engine.js";
+import type { BindOptions } from "../engine.js";
 import { checkQueryKeys, importFields } from "../transfer/fields.js";
-import type { Importer, Remote } from "../transfer/remote.js";
+import type { Importer, Source } from "../source.js";
 import { type Catalog, type ColumnInfo, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
 import { type Field, type Fields, measuredFields, queriedFields, SINGLETON } from "./fields.js";
 import { type BoundTables, type Layout, merges, type Slot, slotsOf } from "./layout.js";
@@ -20,7 +20,7 @@ import { type BoundSource, bindSource } from "./source.js";
 import { type BoundStage, describeQueries } from "./stages.js";
 import { placeSynced, syncedFields } from "./sync.js";
 
-interface Binding<Table extends TableInfo> extends WriterOptions {
+interface Binding<Table extends TableInfo> extends BindOptions {
   readonly job: Job;
   readonly source: BoundSource<Table>;
   readonly catalog: Catalog<Table>;
@@ -34,7 +34,7 @@ export async function bindTables<Table extends TableInfo>(
   job: Job,
   dialect: Dialect,
   catalog: Catalog<Table>,
-  options: WriterOptions & { readonly importer?: Importer | undefined } = {},
+  options: BindOptions & { readonly importer?: Importer | undefined } = {},
 ): Promise<BoundTables<Table>> {
   const { remote, importer } = options;
   const home = remote ?? { dialect, catalog };
@@ -75,7 +75,7 @@ async function fieldsOf(
   job: Job,
   source: BoundSource,
   catalog: Catalog<TableInfo>,
-  remote: Remote | undefined,
+  remote: Source | undefined,
 ): Promise<Fields & { time?: ColumnInfo | undefined; stages?: BoundStage[] }> {
   if (job.shape.type === "measures") return measuredFields(job, job.shape, source, catalog);
   if (job.shape.type === "sync") return syncedFields(job, job.shape, source, catalog);

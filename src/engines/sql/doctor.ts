@@ -2,8 +2,8 @@ import { toPosition } from "../../time/axis.js";
 import { DAY, HOUR, MINUTE, roughDuration, SECOND } from "../../time/duration.js";
 import { formatTime } from "../../time/moment.js";
 import { ALL_TIME, type Span } from "../../time/span.js";
-import type { Reader } from "../engine.js";
 import { ok, type Verdict, warning } from "../findings.js";
+import type { ProbeReader } from "../probe.js";
 import { quoteTable, type TableInfo } from "./dialect.js";
 import type { BoundTables } from "./layout.js";
 import { type Query, sqlReader } from "./reader.js";
@@ -90,7 +90,7 @@ export async function checkTimes({ bound, query }: Patient, sample?: number): Pr
 export async function checkZone(
   { bound, query, now }: Patient,
   mayRead: boolean = true,
-  reader: Pick<Reader, "probe"> = sqlReader(bound, query),
+  reader: Pick<ProbeReader, "probe"> = sqlReader(bound, query),
 ): Promise<Verdict[]> {
   const time = eventTime(bound);
   if (!time) return [];

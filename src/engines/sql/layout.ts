@@ -1,7 +1,7 @@
 import type { TableName } from "../../define/job.js";
 import type { BoundJob, Level } from "../../plan/level.js";
 import type { Axis } from "../../time/axis.js";
-import type { Remote } from "../transfer/remote.js";
+import type { Source } from "../source.js";
 import type { ColumnInfo, Dialect, PairedColumn, TableInfo } from "./dialect.js";
 import type { Field } from "./fields.js";
 import type { BoundSource } from "./source.js";
@@ -32,7 +32,7 @@ export interface BoundTables<Table extends TableInfo = TableInfo> extends BoundJ
   readonly dialect: Dialect;
   /** Its table is of this engine's kind unless `remote` is set. */
   readonly source: BoundSource<Table>;
-  readonly remote?: Remote | undefined;
+  readonly remote?: Source | undefined;
   readonly levels: readonly [Layout<Table>, ...Layout<Table>[]];
   /** Every value column, including state that an adopted target may lack. */
   readonly fields: readonly Field[];

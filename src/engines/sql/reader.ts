@@ -4,7 +4,8 @@ import { DAY } from "../../time/duration.js";
 import { parseGrain } from "../../time/grain.js";
 import { formatTime } from "../../time/moment.js";
 import { ALL_TIME, type Span } from "../../time/span.js";
-import type { BucketComparison, Difference, Probe, Reader, Row, Slice } from "../engine.js";
+import type { BucketComparison, Difference, Probe, Row, Slice } from "../engine.js";
+import type { ProbeReader } from "../probe.js";
 import { quoteTable } from "./dialect.js";
 import { type BoundTables, layoutOf, type Slot } from "./layout.js";
 import { indent, pairedRows, within } from "./select.js";
@@ -14,8 +15,8 @@ export type Query = (sql: string) => Promise<Row[]>;
 
 const MOST_ARRIVAL_SPANS = 500;
 
-/** The part of `Reader` that is the same in every SQL database. */
-export function sqlReader(bound: BoundTables, query: Query): Omit<Reader, "partitions"> {
+/** The part of `ProbeReader` that is the same in every SQL database. */
+export function sqlReader(bound: BoundTables, query: Query): Omit<ProbeReader, "partitions"> {
   return {
     probe: (...asked) => probe(bound, query, asked),
     compare: (slice) => compare(bound, query, slice),
@@ -73,7 +74,7 @@ function keyCounts(bound: BoundTables, slice: Slice): string {
   ].join("\n");
 }
 
-async function compare(bound: BoundTables, query: Query, slice: Slice): ReturnType<Reader["compare"]> {
+async function compare(bound: BoundTables, query: Query, slice: Slice): ReturnType<ProbeReader["compare"]> {
   const { time } = layoutOf(bound, slice.level);
   const rows = await query(
     [

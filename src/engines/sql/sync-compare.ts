@@ -1,6 +1,7 @@
 import { fromPosition } from "../../time/axis.js";
 import { formatTime } from "../../time/moment.js";
-import type { Difference, Probe, Reader, Row, Slice } from "../engine.js";
+import type { Difference, Probe, Row, Slice } from "../engine.js";
+import type { ProbeReader } from "../probe.js";
 import { verbatim } from "./dialect.js";
 import { type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "./layout.js";
 import type { Query } from "./reader.js";
@@ -107,7 +108,7 @@ export async function syncDifferences(
 }
 
 /** A sync's target holds each row's own time, where the runner expects a bucket's. */
-export function probingBuckets(bound: BoundTables, reader: Reader): Reader["probe"] {
+export function probingBuckets(bound: BoundTables, reader: ProbeReader): ProbeReader["probe"] {
   return async (table, end, span) => probedBucket(bound, table, await reader.probe(table, end, span));
 }
 

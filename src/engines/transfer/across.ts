@@ -1,24 +1,24 @@
 import pLimit from "p-limit";
-import type { Engine, Writer } from "../engine.js";
-import type { Remote } from "./remote.js";
+import type { Database, Tables, Target } from "../engine.js";
+import type { Source } from "../source.js";
 import { fromSource } from "./stream.js";
 
 /** Two jobs that each held one such database and waited for the other's would wait for ever. */
 const betweenSingles = pLimit(1);
 
-/** The target's engine, for jobs whose source is in another database. Progress and the lock stay with the target. */
-export function across(source: Pick<Engine, "remote" | "hasOneConnection">, target: Engine): Engine {
+/** `target`, for jobs whose source is in another database. Progress and the lock stay with the target. */
+export function across(origin: Database, home: Database, target: Target): Target {
   return {
     ...target,
-    async writer(job, options) {
-      const writer = await target.writer(job, { ...options, remote: attributed(await fromSource(source.remote())) });
-      return source.hasOneConnection && target.hasOneConnection ? oneAtATime(writer) : writer;
+    async bind(job, options) {
+      const tables = await target.bind(job, { ...options, remote: attributed(await fromSource(origin.source())) });
+      return origin.hasOneConnection && home.hasOneConnection ? oneAtATime(tables) : tables;
     },
   };
 }
 
 /** The target's engine asks these while it binds a job, and their failures must not pass for its own. */
-function attributed(remote: Remote): Remote {
+function attributed(remote: Source): Source {
   const { catalog } = remote;
   return {
     ...remote,
@@ -34,11 +34,15 @@ function attributed(remote: Remote): Remote {
   };
 }
 
-function oneAtATime(writer: Writer): Writer {
+function oneAtATime(tables: Tables): Tables {
+  const { read } = tables;
   return {
-    ...writer,
-    compare: (slice) => betweenSingles(() => writer.compare(slice)),
-    differences: (slice, limit) => betweenSingles(() => writer.differences(slice, limit)),
-    turn: (work, waitMs) => betweenSingles(() => writer.turn(work, waitMs)),
+    ...tables,
+    read: {
+      ...read,
+      compare: (slice) => betweenSingles(() => read.compare(slice)),
+      differences: (slice, limit) => betweenSingles(() => read.differences(slice, limit)),
+    },
+    turn: (work, waitMs) => betweenSingles(() => tables.turn(work, waitMs)),
   };
 }

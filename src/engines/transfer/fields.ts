@@ -4,7 +4,7 @@ import { type Aggregate, type ColumnType, type Dialect, verbatim } from "../sql/
 import type { Field, Fields } from "../sql/fields.js";
 import type { BoundSource } from "../sql/source.js";
 import type { Portable } from "./portable.js";
-import type { Importer, Remote } from "./remote.js";
+import type { Importer, Source } from "../source.js";
 
 /** Measures whose state is plain numbers and times, which any engine can merge. */
 const PLAIN: readonly NamedMeasure["type"][] = ["count", "sum", "min", "max", "avg", "last"];
@@ -12,7 +12,7 @@ const PLAIN: readonly NamedMeasure["type"][] = ["count", "sum", "min", "max", "a
 export interface Crossing {
   readonly job: Job;
   readonly source: BoundSource;
-  readonly remote: Remote;
+  readonly remote: Source;
   /** The target's. */
   readonly dialect: Dialect;
   readonly importer: Importer;

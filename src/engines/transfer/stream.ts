@@ -1,9 +1,10 @@
 import { TidemarkError } from "../../errors.js";
-import type { Reader, Slice } from "../engine.js";
+import type { Slice } from "../engine.js";
+import type { ProbeReader } from "../probe.js";
 import { type BoundTables, type Layout, layoutOf, type Slot, slotsOf } from "../sql/layout.js";
 import type { LoadStep, Staging } from "../sql/scratch.js";
 import { computedRows, indent, within } from "../sql/select.js";
-import type { Reading, Remote, Sink } from "./remote.js";
+import type { Reading, Source, Sink } from "../source.js";
 
 export function readingOf({ zone, job }: BoundTables): Reading {
   return { zone, timeout: job.timeout };
@@ -15,7 +16,7 @@ function atSource(bound: BoundTables): BoundTables {
 }
 
 /** What the source is asked for a slice: a column for each slot, in order. */
-export function sourceSelect(bound: BoundTables, remote: Remote, { level, spans }: Slice, isNative: boolean): string {
+export function sourceSelect(bound: BoundTables, remote: Source, { level, spans }: Slice, isNative: boolean): string {
   const columns = slotsOf(layoutOf(bound, level)).map(({ alias, field: { origin } }) =>
     origin && !isNative ? `${remote.spell(alias, origin)} AS ${alias}` : alias,
   );
@@ -23,7 +24,7 @@ export function sourceSelect(bound: BoundTables, remote: Remote, { level, spans 
 }
 
 /** Asks the source's own database about the source. */
-export function splitReader(bound: BoundTables, target: Reader): Reader {
+export function splitReader(bound: BoundTables, target: ProbeReader): ProbeReader {
   const source = bound.remote?.reader(atSource(bound), readingOf(bound));
   if (!source) return target;
   return {
@@ -76,7 +77,7 @@ export function misfit(layout: Layout, slot: Slot, value: string, hint: string):
  */
 export function transferStaging<Via>(
   bound: BoundTables,
-  remote: Remote,
+  remote: Source,
   isNative: boolean,
   load: (slice: Slice, table: string, columns: readonly string[], via: Via) => Promise<unknown>,
 ): Staging<Via> {

@@ -1,5 +1,5 @@
 import { formatTableName, type Job, type TableName } from "../../define/job.js";
-import type { Slice, Writer } from "../../engines/engine.js";
+import type { Slice, Tables } from "../../engines/engine.js";
 import type { Claim, Owners } from "../../engines/ownership.js";
 import type { QueueWriter } from "../../engines/queue.js";
 import { release } from "../../plan/ownership.js";
@@ -30,7 +30,7 @@ export type AtRisk = (claim: Claim) => ((work: (slice: Slice) => Promise<void>) 
 /** A job as it stands before it adopts anything. */
 export interface Candidate {
   readonly job: Job;
-  readonly writer: Writer | QueueWriter;
+  readonly writer: Tables | QueueWriter;
   readonly survey: Survey;
   /** The key of the progress that it takes over. */
   readonly predecessor: string | undefined;
@@ -138,7 +138,7 @@ export async function adopt(
   }
   for (const { claim, owner } of survey.contested) {
     if (owner === undefined) continue;
-    await ownership.under(owner).amend(owner, (progress) => release(progress, [claim.table]), waitMs);
+    await ownership.under(owner).state.amend(owner, (progress) => release(progress, [claim.table]), waitMs);
     notes.push(`${claim.name} is taken from the job "${owner}", which is refused from now on if it still names it.`);
   }
   if (predecessor !== undefined) {

@@ -1,4 +1,5 @@
-import type { Slice, Writer } from "../../engines/engine.js";
+import type { Slice, Tables } from "../../engines/engine.js";
+import { probe } from "../../engines/probe.js";
 import { hasCode } from "../../errors.js";
 import { cutChunk } from "../../plan/chunk.js";
 import { protectedSpans } from "../../plan/horizon.js";
@@ -14,24 +15,24 @@ import type { AtRisk } from "./adopt.js";
 async function spansAtRisk(scene: Scene, level: Level, isTrusted: boolean): Promise<Span[]> {
   const { bound, reader, progress, now, clock } = scene;
   if (isTimeless(level)) return widenAll(level, [{ from: now, to: now + 1 }]);
-  const first = await reader.probe(level, "first", ALL_TIME);
+  const first = await probe(reader, level, "first", ALL_TIME);
   if (first === undefined) return [];
   const swept = Math.min(stateOf(progress, level).anchor ?? now, now) - longestLookback(bound.job);
   const from = Math.max(first, bound.since ?? -Infinity, isTrusted ? swept : -Infinity);
-  const last = (await reader.probe(level, "last", ALL_TIME)) ?? first;
+  const last = (await probe(reader, level, "last", ALL_TIME)) ?? first;
   return subtract(widenAll(level, [{ from, to: last + 1 }]), protectedSpans(bound, progress, level, clock));
 }
 
 /** Works through the stored rows in some spans a chunk at a time, so that no statement reads a whole history. */
 async function eachChunk(
-  writer: Writer,
+  writer: Tables,
   level: Level,
   spans: readonly Span[],
   work: (slice: Slice) => Promise<void>,
 ): Promise<void> {
   const pace = new Paces().of(writer, level);
   for (let left = spans; left.length > 0; ) {
-    const last = await writer.probe(level, "last", hull(left) as Span);
+    const last = await probe(writer.read, level, "last", hull(left) as Span);
     if (last === undefined) return;
     if (!isTimeless(level)) left = clip(left, { to: level.calendar.next(last) });
     const chunk = isTimeless(level) ? left : cutChunk(level.calendar, left, pace.size);
@@ -48,7 +49,7 @@ async function eachChunk(
 }
 
 /** A level that reads another cannot be compared before that one is filled. A rebuilt table is kept whole. */
-export function atRiskIn(writer: Writer, scene: Scene, isTrusted: boolean): AtRisk {
+export function atRiskIn(writer: Tables, scene: Scene, isTrusted: boolean): AtRisk {
   return ({ name }) => {
     const level = writer.levels.find((each) => each.name === name);
     if (!level || level.input) return undefined;

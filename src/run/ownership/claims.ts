@@ -1,16 +1,16 @@
 import { formatTableName, type Job, type TableName } from "../../define/job.js";
-import type { Writer } from "../../engines/engine.js";
+import type { Tables } from "../../engines/engine.js";
 import type { Claim, Owners } from "../../engines/ownership.js";
 import type { QueueWriter } from "../../engines/queue.js";
 import { badJob } from "../../errors.js";
 
-export async function claimsOf(owners: Owners, job: Job, writer: Writer | QueueWriter): Promise<Claim[]> {
+export async function claimsOf(owners: Owners, job: Job, writer: Tables | QueueWriter): Promise<Claim[]> {
   if ("deadLetters" in writer) return [...writer.claims];
   const claims: Claim[] = [];
   for (const level of writer.levels) {
     const table = level.target as TableName;
     // During a rebuild, what is missing is the table beside the target.
-    const exists = !writer.missing.includes(level) || (await owners.locate(table)).kind !== undefined;
+    const exists = !writer.schema.missing.includes(level) || (await owners.locate(table)).kind !== undefined;
     claims.push({ role: "target", name: level.name, table, exists });
   }
   for (const { view } of job.rollingViews) {

@@ -1,5 +1,5 @@
 import { formatTableName, type Job } from "../../define/job.js";
-import type { Engine } from "../../engines/engine.js";
+import type { Target } from "../../engines/engine.js";
 import type { Owners } from "../../engines/ownership.js";
 import { unlessVacant } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
@@ -23,7 +23,7 @@ export interface JobOwnership {
 }
 
 /** An engine as one job sees it. Without `ownership`, as in the doctor's scratch database, every table is the job's. */
-export interface JobEngine extends Engine {
+export interface JobEngine extends Target {
   readonly ownership?: JobOwnership;
 }
 
@@ -64,8 +64,8 @@ async function isElsewhere(owners: Owners, progress: Progress, job: Job, schema:
 }
 
 /** The key is the job's name. If a job in another schema has that, it is the name, `@`, and this job's schema. */
-async function findProgress(engine: Engine, owners: Owners, job: Job): Promise<Found> {
-  const read = async (key: string): Promise<Found> => ({ key, progress: unlessVacant(await engine.progress(key)) });
+async function findProgress(engine: Target, owners: Owners, job: Job): Promise<Found> {
+  const read = async (key: string): Promise<Found> => ({ key, progress: unlessVacant(await engine.state.read(key)) });
   const schema = await owners.schemaOf(job.targets[0].table);
   const plain = await read(job.name);
   if (plain.progress && isOfTables(plain.progress, job, schema)) return plain;
@@ -76,16 +76,15 @@ async function findProgress(engine: Engine, owners: Owners, job: Job): Promise<F
 
 /** Makes progress belong to a job's tables: the engine gets the job's key wherever it would get its name. */
 export function jobEngine(
-  engine: Engine,
+  engine: Target,
   source: SourceSide,
   peers: JobOwnership["peers"],
   fixedKey?: string,
 ): JobEngine {
-  const { owners } = engine;
-  if (!owners) return engine;
+  const { owners, queues } = engine;
   let known = fixedKey;
   const progress = async (): Promise<Progress | undefined> => {
-    if (fixedKey !== undefined) return engine.progress(fixedKey);
+    if (fixedKey !== undefined) return engine.state.read(fixedKey);
     const found = await findProgress(engine, owners, source.job);
     known = found.key;
     return found.progress;
@@ -94,13 +93,14 @@ export function jobEngine(
     if (known === undefined) await progress();
     return known as string;
   };
-  const queue = engine.queue?.bind(engine);
   return {
     ...engine,
-    progress,
-    amend: async (_, change, waitMs) => unlessVacant(await engine.amend(await key(), change, waitMs)),
-    writer: async (job, options) => ({ ...(await engine.writer({ ...job, name: await key() }, options)), job }),
-    ...(queue && { queue: async (job) => queue({ ...job, name: await key() }) }),
+    state: {
+      read: progress,
+      amend: async (_, change, waitMs) => unlessVacant(await engine.state.amend(await key(), change, waitMs)),
+    },
+    bind: async (job, options) => ({ ...(await engine.bind({ ...job, name: await key() }, options)), job }),
+    ...(queues && { queues: { bind: async (job) => queues.bind({ ...job, name: await key() }) } }),
     ownership: { owners, source, peers, key, under: (other) => jobEngine(engine, source, peers, other) },
   };
 }

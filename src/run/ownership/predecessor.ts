@@ -1,6 +1,6 @@
 import { formatTableName, type Job } from "../../define/job.js";
 import { isQueueJob } from "../../define/queue-job.js";
-import type { Writer } from "../../engines/engine.js";
+import type { Tables } from "../../engines/engine.js";
 import type { QueueWriter } from "../../engines/queue.js";
 import { owns, unlessVacant } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
@@ -11,7 +11,7 @@ import type { JobEngine, JobOwnership } from "./job-engine.js";
 async function findPredecessor(
   ownership: JobOwnership,
   job: Job,
-  writer: Writer | QueueWriter,
+  writer: Tables | QueueWriter,
 ): Promise<string | undefined> {
   const key = await ownership.key();
   const claims = await claimsOf(ownership.owners, job, writer);
@@ -43,8 +43,8 @@ export async function withPredecessor(
   job: Job,
 ): Promise<{ engine: JobEngine; predecessor: string | undefined }> {
   const { ownership } = engine;
-  if (!ownership || (await engine.progress(job.name))) return { engine, predecessor: undefined };
-  const writer = isQueueJob(job) ? await engine.queue?.(job) : await engine.writer(job);
+  if (!ownership || (await engine.state.read(job.name))) return { engine, predecessor: undefined };
+  const writer = isQueueJob(job) ? await engine.queues?.bind(job) : await engine.bind(job);
   const predecessor = writer && (await findPredecessor(ownership, job, writer));
   return { engine: predecessor === undefined ? engine : ownership.under(predecessor), predecessor };
 }

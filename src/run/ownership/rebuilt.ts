@@ -1,5 +1,5 @@
 import { formatTableName, type TableName } from "../../define/job.js";
-import type { Writer } from "../../engines/engine.js";
+import type { Tables } from "../../engines/engine.js";
 import type { Claim } from "../../engines/ownership.js";
 import { badJob } from "../../errors.js";
 import type { Progress } from "../../plan/progress.js";
@@ -14,7 +14,7 @@ export function tablesInRebuild(progress: Progress | undefined, claims: readonly
 /** A rebuild would overwrite a table that already has its new table's name, and then rename it. */
 export async function refuseTakenRebuildName(
   ownership: JobOwnership,
-  writer: Writer,
+  writer: Tables,
   stored: Progress | undefined,
   claims: readonly Claim[],
 ): Promise<void> {
@@ -22,11 +22,12 @@ export async function refuseTakenRebuildName(
     [...tablesInRebuild(progress, claims), ...(progress?.formerTables ?? [])].includes(formatTableName(table));
   for (const level of writer.levels) {
     const { name, table, target } = level;
-    if (!table || table.name === target?.name || writer.missing.includes(level) || isOwn(stored, table)) continue;
+    if (!table || table.name === target?.name || writer.schema.missing.includes(level) || isOwn(stored, table))
+      continue;
     if (!(await ownership.owners.hasRows((await ownership.owners.locate(table)).table))) continue;
     // Another apply of this job may have started the rebuild since `stored` was read.
     const key = await ownership.key();
-    if (isOwn(await ownership.under(key).progress(key), table)) continue;
+    if (isOwn(await ownership.under(key).state.read(key), table)) continue;
     throw badJob(
       `"${name}" must be rebuilt in ${formatTableName(table)}, which has rows that this job is not known to have written`,
       "Rename that table, or drop it if an earlier rebuild left it. Then apply again.",

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { formatTableName, type Job, type TableName } from "../../define/job.js";
-import type { Writer } from "../../engines/engine.js";
+import type { Tables } from "../../engines/engine.js";
 import type { Claim } from "../../engines/ownership.js";
 import type { QueueWriter } from "../../engines/queue.js";
 import { badJob, describeError, hasCode, TidemarkError } from "../../errors.js";
@@ -56,7 +56,7 @@ export interface Survey {
 
 export interface Subject {
   readonly job: Job;
-  readonly writer: Writer | QueueWriter;
+  readonly writer: Tables | QueueWriter;
   readonly stored: Progress | undefined;
   /** Its definition has changed, so a new source is no surprise. */
   readonly isChanged: boolean;
@@ -129,7 +129,7 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
   // Another runner of this job may have set it up, and written rows, since `stored` was read.
   if (
     contested.length > 0 &&
-    !hasSameTables(unlessVacant(await ownership.under(key).progress(key)) ?? {}, unlessVacant(stored) ?? {})
+    !hasSameTables(unlessVacant(await ownership.under(key).state.read(key)) ?? {}, unlessVacant(stored) ?? {})
   ) {
     throw new TidemarkError("TRANSIENT", "its progress was changed by another command");
   }

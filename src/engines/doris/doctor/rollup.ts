@@ -47,7 +47,7 @@ export async function tryRollup(scratch: Scratch, trial: Trial): Promise<void> {
       return scratch.load(source.path, `(id, ts, k, v, seq) VALUES ${values.join(", ")}`);
     };
     const check = async (known: string): Promise<void> => {
-      await trial.rollUp(engine, job);
+      await trial.rollUp(engine.target, job);
       for (const unit of ["minute", "hour"]) {
         const table = scratch.path(`${unit}s`);
         const plain = `SELECT date_trunc(ts, '${unit}') AS t, k, count(*) AS n, sum(v) AS total FROM ${source.path} GROUP BY 1, 2`;

@@ -1,7 +1,7 @@
 import { type Axis, fromPosition, toPosition } from "../../../time/axis.js";
 import { DAY } from "../../../time/duration.js";
 import type { Span } from "../../../time/span.js";
-import type { Reader } from "../../engine.js";
+import type { ProbeReader } from "../../probe.js";
 import { quoteTable } from "../../sql/dialect.js";
 import type { BoundTables } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
@@ -15,7 +15,7 @@ type Bound = BoundTables<PostgresTable>;
 const SAMPLE = 500;
 
 /** The same reader, whose probes of a foreign source bring over few rows even if min() and max() are not pushed down. */
-export function foreignReader<Base extends Pick<Reader, "probe">>(bound: Bound, query: Query, reader: Base): Base {
+export function foreignReader<Base extends Pick<ProbeReader, "probe">>(bound: Bound, query: Query, reader: Base): Base {
   const { time, table: source } = bound.source;
   if (!time || source.wrappers.length === 0) return reader;
 
@@ -28,7 +28,7 @@ export function foreignReader<Base extends Pick<Reader, "probe">>(bound: Bound, 
 
   return {
     ...reader,
-    probe: async (...[table, end, span]: Parameters<Reader["probe"]>) =>
+    probe: async (...[table, end, span]: Parameters<ProbeReader["probe"]>) =>
       table === "source" && span.from < span.to && (await mustSearch(end === "first" ? "min" : "max", span))
         ? search(bound, time, query, end, span)
         : reader.probe(table, end, span),

@@ -5,6 +5,7 @@ import { type Axis, fromPosition } from "../../../time/axis.js";
 import { DAY, MINUTE } from "../../../time/duration.js";
 import { ALL_TIME, clip, type Span } from "../../../time/span.js";
 import type { Advanced, Reader } from "../../engine.js";
+import { probe } from "../../probe.js";
 import { quoteTable } from "../../sql/dialect.js";
 import { type BoundTables, merges } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
@@ -228,7 +229,7 @@ export class Advancer {
     const times: number[] = [];
     for (const table of ["source", this.#bound.levels[0]] as const) {
       for (const end of ["first", "last"] as const)
-        times.push(...[await reader.probe(table, end, ALL_TIME)].filter((found) => found !== undefined));
+        times.push(...[await probe(reader, table, end, ALL_TIME)].filter((found) => found !== undefined));
     }
     return [...spans, { from: Math.min(...times), to: Math.max(...times) + 1 }];
   }

@@ -2,7 +2,7 @@ import { cannotTrack } from "../../../define/compile.js";
 import { formatTableName } from "../../../define/job.js";
 import { TidemarkError } from "../../../errors.js";
 import { DAY } from "../../../time/duration.js";
-import type { Tracking, Turn } from "../../engine.js";
+import type { Cursor, Turn } from "../../engine.js";
 import type { BoundTables } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import type { PostgresTable, Server } from "../catalog.js";
@@ -24,7 +24,7 @@ type Bound = BoundTables<PostgresTable>;
 export interface XidTracking {
   /** The job with its source cut down to the rows that its cursor sees. */
   readonly bound: Bound;
-  readonly tracking?: Tracking;
+  readonly tracking?: Cursor;
   /** To run with the targets' DDL. */
   readonly changes: readonly string[];
   /** For a turn to read once it has the lock. */
@@ -111,7 +111,7 @@ export async function xidTracking(
     bound: { ...bound, source: { ...source, where } },
     changes: cursor ? [] : startCursor(tracked),
     tracking: {
-      hasCursor: cursor !== undefined,
+      isValid: cursor !== undefined,
       sourceChanges: sourceChanges(tracked, parts, logging),
       notes: [
         ...effects(tracked, root, logging),

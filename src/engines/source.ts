@@ -1,9 +1,9 @@
-import type { Zone } from "../../time/zone.js";
-import type { Reader } from "../engine.js";
-import type { Checked } from "../findings.js";
-import type { Catalog, ColumnType, Dialect, TableInfo } from "../sql/dialect.js";
-import type { BoundTables } from "../sql/layout.js";
-import type { Portable, Value } from "./portable.js";
+import type { Zone } from "../time/zone.js";
+import type { Checked } from "./findings.js";
+import type { ProbeReader } from "./probe.js";
+import type { Catalog, ColumnType, Dialect, TableInfo } from "./sql/dialect.js";
+import type { BoundTables } from "./sql/layout.js";
+import type { Portable, Value } from "./transfer/portable.js";
 
 /** How a job's statements are run at its source. */
 export interface Reading {
@@ -15,11 +15,11 @@ export interface Reading {
 export type Sink<Batch> = (batch: Batch) => Promise<void>;
 
 /** A database as the source of a job whose targets are in another. Nothing is ever written to it. */
-export interface Remote {
+export interface Source {
   readonly dialect: Dialect;
   readonly catalog: Catalog<TableInfo>;
-  /** Its values need no translating for a Postgres target. */
-  readonly isPostgres?: boolean;
+  /** A target with the same type system takes its values untranslated. */
+  readonly typeSystem: string;
   /** A job's tables, as this database can read them. */
   readonly adapt?: ((bound: BoundTables) => BoundTables) | undefined;
   portable(type: ColumnType): Portable;
@@ -32,7 +32,7 @@ export interface Remote {
     reading: Reading,
   ): Promise<string | undefined>;
   /** Only its answers about the source count. */
-  reader(bound: BoundTables, reading: Reading): Reader;
+  reader(bound: BoundTables, reading: Reading): ProbeReader;
   /** The doctor's checks of a job's source. */
   examine(bound: BoundTables): Promise<Checked[]>;
   /** Streams a SELECT's rows, and throws unless the last has arrived. */
