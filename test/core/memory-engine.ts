@@ -60,7 +60,11 @@ export class MemoryEngine {
         table: (rebuilt?.includes(name) ?? true) ? name + suffix : name,
         calendar: new Calendar(target.grain, zone),
         input: levels.findLast(({ calendar }) => nests(calendar.grain, target.grain)),
-        signature: signatureOf(job, target, { zone, time: { axis: { type: "instant" } } }),
+        signature: signatureOf(job, target, {
+          zone,
+          table: { name: job.source.table },
+          time: { axis: { type: "instant" } },
+        }),
       });
     }
     const missing = levels.filter(({ table }) => !this.tables.has(table));
