@@ -25,6 +25,15 @@ export interface Place {
   readonly instance?: string | undefined;
 }
 
+/** Whether a table is the one that was recorded under its name. Format 1 recorded none. */
+export type Identity = "same" | "other" | "unrecorded";
+
+export interface NewIdentity {
+  readonly table: TableName;
+  /** It did not exist before this set-up. If it still does not, nothing is recorded. */
+  readonly isCreated: boolean;
+}
+
 /** What a database can tell about tables and their owners. It is asked at set-up, never by a steady tick. */
 export interface Owners {
   locate(table: TableName): Promise<Located>;
@@ -33,6 +42,11 @@ export interface Owners {
   /** Every schema that has a table of exactly this name. */
   schemasWith(name: string): Promise<string[]>;
   hasRows(table: TableName): Promise<boolean>;
+  /**
+   * By `schema.table`, for those that exist. An engine that has this also gives `recordIdentities`, keeps the record
+   * right through a swap, and fails a turn with `BAD_JOB` rather than write to an "other" table.
+   */
+  identify?(tables: readonly TableName[], stored: Progress | undefined): Promise<Map<string, Identity>>;
   /** The tables that share rows with this one, as its parents or its partitions. */
   relativesOf(table: TableName): Promise<TableName[]>;
   /** Those of these names that exist, and all that the views among them read. */
@@ -68,8 +82,10 @@ export interface Adoption {
   check?(levels: readonly string[]): Promise<string[]>;
 }
 
-/** What a turn offers so that two jobs cannot take one table. An engine gives one of the two. */
+/** What a turn offers so that two jobs cannot take one table. An engine gives `reserve` or `lockTables`. */
 export interface Claiming {
+  /** Called after a set-up's DDL, with the progress that the turn is about to save. */
+  readonly recordIdentities?: ((tables: readonly NewIdentity[], progress: Progress) => Promise<void>) | undefined;
   /** Saves progress at once, where other jobs can read it, and keeps the job's lock. */
   readonly reserve?: ((progress: Progress) => Promise<void>) | undefined;
   /** Like `Owners.naming`. Until the turn ends, no other job starts to read what is written, or to write either. */

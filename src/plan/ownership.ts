@@ -51,3 +51,12 @@ export function release(progress: Progress, tables: readonly TableName[]): void 
   if (!progress.tables) return;
   progress.tables = Object.fromEntries(Object.entries(progress.tables).filter(([, name]) => !names.includes(name)));
 }
+
+/** The levels that a job has or once had, as it spelt them. Empty once the job has been set up under format 2. */
+export function levelsOfFormat1(progress: Progress | undefined): TableName[] {
+  if (!progress || progress.tables) return [];
+  return [...Object.keys(progress.levels), ...(progress.formerLevels ?? [])].map((level) => {
+    const path = level.split(".");
+    return { schema: path.at(-2), name: path.at(-1) as string };
+  });
+}

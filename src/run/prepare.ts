@@ -170,7 +170,7 @@ export async function prepare(engine: JobEngine, job: Job, { now, apply, waitMs 
     // What progress says of a table that others have written no longer holds.
     const retaken = writer.levels.filter(({ name }) => survey?.contested.some(({ claim }) => claim.name === name));
     for (const level of stored ? retaken : []) await oweHistory({ ...scene, progress }, level);
-    if (survey) recordTables(progress, survey);
+    if (survey) await recordTables(turn, progress, survey);
     await turn.save(progress);
     return { progress, notes: [...notes, ...(survey?.notes ?? [])] };
   }, waitMs);

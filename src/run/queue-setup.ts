@@ -144,7 +144,10 @@ export async function setUp(
   const { writer, plan, survey, ownership } = inspection;
   await takeTables(ownership.owners, turn, inspection, survey, isAdopting);
   const stored = turn.progress;
-  for (const level of writer.levels) if (level.exists && !stored?.levels[level.name]) await turn.checkAdopted(level);
+  for (const level of writer.levels) {
+    const isAdopted = !stored?.levels[level.name] || survey.contested.some(({ claim }) => claim.name === level.name);
+    if (level.exists && isAdopted) await turn.checkAdopted(level);
+  }
   await turn.alter(plan.ddl);
   const progress = stored ?? newProgress(now);
   const names = writer.levels.map(({ name }) => name);
@@ -163,6 +166,6 @@ export async function setUp(
     ]),
   );
   progress.pending = ["tick"];
-  recordTables(progress, survey);
+  await recordTables(turn, progress, survey);
   turn.save(progress);
 }

@@ -13,7 +13,7 @@ import { settings } from "./session.js";
 /** It is on the default search path of a role that has the same name. */
 export const STATE_SCHEMA = "tidemark";
 /** The tables there that a job's unqualified name never means. */
-const STATE_TABLES = ["migrations", "progress", "cursors", "touched"];
+const STATE_TABLES = ["migrations", "progress", "cursors", "touched", "owned_tables"];
 
 export interface PostgresColumn extends ColumnInfo {
   /** An INSERT may leave it out. */

@@ -10,6 +10,7 @@ const PIECES_PER_LANE = 4;
 export interface LaneWork<T> {
   readonly job: string;
   readonly settings: string;
+  readonly beforeCommit: string;
   readonly calendar: Calendar;
   readonly spans: readonly Span[];
   take(connection: Connection, piece: readonly Span[]): Promise<T>;
@@ -48,7 +49,7 @@ export async function runInLanes<T>(driver: Driver, turn: Connection, work: Lane
         started.add(index);
         await drain(connection);
       }
-      await connection.query("COMMIT", QUICK_MS);
+      await connection.query(`${work.beforeCommit}COMMIT`, QUICK_MS);
     }),
   );
   for (const lane of lanes) lane.catch(() => {});

@@ -36,6 +36,8 @@ export interface Opening {
   readonly settings: string;
   /** An expression to read along with progress. */
   readonly read?: string | undefined;
+  /** Statements that may still fail the transaction, sent in one message with COMMIT. */
+  readonly beforeCommit?: string;
 }
 
 export class JobLocks {
@@ -64,7 +66,7 @@ export class JobLocks {
           saving = `${saveDocument(job, progress)}; `;
         },
       });
-      await query(`${saving}COMMIT`, QUICK_MS);
+      await query(`${opening.beforeCommit ?? ""}${saving}COMMIT`, QUICK_MS);
       return result;
     });
   }

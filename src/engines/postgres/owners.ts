@@ -8,6 +8,7 @@ import { PostgresCatalog, readServer } from "./catalog.js";
 import { LONGEST_NAME, literal, tableId } from "./dialect.js";
 import { ask, type Driver, QUICK_MS, queryOn } from "./driver.js";
 import { hasState } from "./errors.js";
+import { identify } from "./identity.js";
 import type { JobLocks } from "./lock.js";
 import { revokeFromOthers } from "./privileges.js";
 import { isStateMissing, lockKey } from "./state.js";
@@ -79,6 +80,7 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
   return {
     longestName: LONGEST_NAME,
     locate,
+    identify: (tables) => identify(query, tables),
     schemaOf: async (table) => table.schema ?? (await locate(table)).table.schema ?? "",
     schemasWith: async (name) =>
       (await query(`${NAMES} WHERE c.relname = ${literal(name)} AND c.relkind IN ('r', 'p')`)).map(

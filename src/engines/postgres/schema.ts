@@ -81,7 +81,7 @@ export async function readSchema(
         swap: (keptSuffix) => swap(send, bound, views, keptSuffix),
         async rehearse() {
           await send("SAVEPOINT rehearsal");
-          await swap(send, bound, views, "__old_rehearsal");
+          await swap(send, bound, views, "__old_rehearsal", true);
           await alter(Object.values(viewStatements(() => ({}))).flat());
           await send("ROLLBACK TO rehearsal; RELEASE rehearsal");
         },

@@ -13,6 +13,15 @@ const MIGRATIONS: readonly string[] = [
   CREATE TABLE tidemark.touched (stream text NOT NULL, xid xid8 NOT NULL, minutes int8multirange);
   CREATE INDEX ON tidemark.touched (stream, xid);
   ALTER TABLE tidemark.touched REPLICA IDENTITY FULL`,
+  // Roles that share the state get the rights that they have on progress.
+  `CREATE TABLE tidemark.owned_tables (schema_name name, table_name name, relation regclass NOT NULL,
+    is_created boolean NOT NULL, PRIMARY KEY (schema_name, table_name));
+  DO $$ DECLARE held record; BEGIN
+    FOR held IN SELECT grantee, privilege_type FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
+      WHERE oid = 'tidemark.progress'::regclass
+    LOOP EXECUTE format('GRANT %s ON tidemark.owned_tables TO %s', held.privilege_type,
+      CASE held.grantee WHEN 0 THEN 'PUBLIC' ELSE held.grantee::regrole::text END); END LOOP;
+  END $$`,
 ];
 
 /** The key of an advisory lock. */

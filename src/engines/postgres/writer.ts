@@ -5,7 +5,7 @@ import type { Reader, Replaced, Slice, Turn, Tables, BindOptions } from "../engi
 import { withBounds } from "../probe.js";
 import { bindTables } from "../sql/bind.js";
 import type { Dialect } from "../sql/dialect.js";
-import type { BoundTables } from "../sql/layout.js";
+import { type BoundTables, isBeside } from "../sql/layout.js";
 import { probeAll, type Query, sqlReader } from "../sql/reader.js";
 import { stagedReader } from "../sql/scratch.js";
 import { stagingOf } from "../sql/stages.js";
@@ -15,6 +15,7 @@ import { Citus } from "./citus.js";
 import { postgresDialect } from "./dialect.js";
 import { ask, type Connection, type Driver, queryOn } from "./driver.js";
 import { foreignReader } from "./foreign/reader.js";
+import { checkIdentities, recordIdentities } from "./identity.js";
 import { keptAlive } from "./keep-alive.js";
 import { runInLanes } from "./lanes.js";
 import { checkComparisonLimits } from "./limits.js";
@@ -85,8 +86,9 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
   const unstaged = reader(bound, (sql) => ask(driver, `${configure} ${sql}`, job.timeout));
   const outside = scratch.outsideTurn(unstaged, (query) => reader(bound, query));
   const schema = await readSchema((sql) => ask(plain, sql), catalog, server, bound);
+  const beforeCommit = checkTables(bound);
   const takeTurn: Tables["turn"] = (work, waitMs) =>
-    locks.hold(job.name, waitMs, { settings: configure, read: xid.cursor }, async (hold) => {
+    locks.hold(job.name, waitMs, { settings: configure, read: xid.cursor, beforeCommit }, async (hold) => {
       await citus?.share(hold.connection);
       if (bound.remote) {
         return keptAlive(hold.connection, (connection) =>
@@ -128,6 +130,10 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
   };
 }
 
+function checkTables({ levels }: BoundTables): string {
+  return checkIdentities([...levels.map(({ target }) => target), ...levels.filter(isBeside).map(({ table }) => table)]);
+}
+
 function reader(bound: BoundTables<PostgresTable>, query: Query): Reader {
   const plain = { ...sqlReader(bound, query), partitions: async () => [] };
   return withBounds(
@@ -166,6 +172,7 @@ function createTurn(
       ? runInLanes(driver, hold.connection, {
           job: job.name,
           settings: jobSettings(bound),
+          beforeCommit: checkTables(bound),
           calendar: slice.level.calendar,
           spans: slice.spans,
           take: (connection, spans) => take(connection, { ...slice, spans }),
@@ -185,6 +192,7 @@ function createTurn(
     // The writes and the last save commit together, so nothing needs saving before them.
     begin: async () => {},
     save: async (progress) => hold.save(progress),
+    recordIdentities: (tables) => recordIdentities(query, tables),
     lockTables: (written, read) => lockTables(query, written, read),
     async replace(slice) {
       const parts = await inLanes(slice, write);

@@ -3,6 +3,7 @@ import type { Tables } from "../../engines/engine.js";
 import type { Claim } from "../../engines/ownership.js";
 import { badJob } from "../../errors.js";
 import type { Progress } from "../../plan/progress.js";
+import type { Identities } from "./identity.js";
 import type { JobOwnership } from "./job-engine.js";
 
 /** The tables that an unfinished rebuild is filling. They stay the job's if it gives that rebuild up. */
@@ -17,8 +18,10 @@ export async function refuseTakenRebuildName(
   writer: Tables,
   stored: Progress | undefined,
   claims: readonly Claim[],
+  identities: Identities,
 ): Promise<void> {
   const isOwn = (progress: Progress | undefined, table: TableName): boolean =>
+    identities.of(table) !== "other" &&
     [...tablesInRebuild(progress, claims), ...(progress?.formerTables ?? [])].includes(formatTableName(table));
   for (const level of writer.levels) {
     const { name, table, target } = level;

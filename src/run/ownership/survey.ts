@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { formatTableName, type Job, type TableName } from "../../define/job.js";
 import type { Tables } from "../../engines/engine.js";
-import type { Claim } from "../../engines/ownership.js";
+import type { Claim, NewIdentity } from "../../engines/ownership.js";
 import type { QueueWriter } from "../../engines/queue.js";
 import { badJob, describeError, hasCode, TidemarkError } from "../../errors.js";
 import { hasSameTables, type Holdings, onceOwned, owns, unlessVacant } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
 import { claimsOf } from "./claims.js";
+import { readIdentities } from "./identity.js";
 import type { JobOwnership } from "./job-engine.js";
 import { refuseTakenRebuildName, tablesInRebuild } from "./rebuilt.js";
 import {
@@ -46,6 +47,7 @@ export interface Survey {
   /** Progress already has these holdings, so there is nothing to check or to save. */
   readonly isRecorded: boolean;
   readonly claims: readonly NewClaim[];
+  readonly identities: readonly NewIdentity[];
   /** What it reads in its targets' database, with those tables' parents and partitions. */
   readonly reads: readonly TableName[];
   readonly contested: readonly Contested[];
@@ -87,12 +89,22 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
   const { job, writer, stored } = subject;
   const key = await ownership.key();
   const all = await claimsOf(owners, job, writer);
-  if (!("deadLetters" in writer)) await refuseTakenRebuildName(ownership, writer, stored, all);
+  const identities = await readIdentities(owners, writer, stored, all);
+  if (!("deadLetters" in writer)) await refuseTakenRebuildName(ownership, writer, stored, all, identities);
   const read = await readsOf(source, writer.sourceTable);
   const isLocal = await isSamePlace(owners, source.owners, writer.sourceTable);
   const holdings = holdingsOf(all, stored, formatTableName(writer.sourceTable), namesOf(isLocal ? read.all : []));
-  if (isRecordedIn(stored, holdings)) {
-    return { key, holdings, isRecorded: true, claims: [], reads: [], contested: [], notes: [] };
+  if (isRecordedIn(stored, holdings) && identities.areRecorded) {
+    return {
+      key,
+      holdings,
+      isRecorded: true,
+      claims: [],
+      identities: identities.toRecord,
+      reads: [],
+      contested: [],
+      notes: [],
+    };
   }
 
   const claims: NewClaim[] = [];
@@ -103,7 +115,7 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
     if (claim.role === "queue") await refuseReadByPeers(ownership, claim, family);
     else if (claim.exists) await refuseOwnSource(ownership, read, claim, relatives);
     if (claim.exists && claim.role === "target") await refuseForeignLoop(ownership, read, claim);
-    const isOwn = stored !== undefined && owns(stored, claim.table);
+    const isOwn = stored !== undefined && owns(stored, claim.table) && identities.of(claim.table) !== "other";
     if (!isOwn || !stored.tables || claim.role === "queue") claims.push({ ...claim, family, isInherited: isOwn });
   }
   const reads = [...read.all];
@@ -114,7 +126,8 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
   const named = [...claims.flatMap(({ family }) => family), ...found.reads];
   const contested = named.length > 0 ? findRivals(found, await owners.naming(named)) : [];
   for (const claim of claims.filter((each) => !contested.some((rival) => rival.claim === each))) {
-    if (!claim.exists || claim.isInherited || (stored && onceOwned(stored, claim.table))) continue;
+    const isTakenBack = stored && onceOwned(stored, claim.table) && identities.of(claim.table) !== "other";
+    if (!claim.exists || claim.isInherited || isTakenBack) continue;
     if (claim.role === "view") contested.push({ claim, why: "was not created by this job" });
     if (claim.role === "target" && (await owners.hasRows(claim.table))) {
       contested.push({ claim, why: "has rows that this job did not write" });
@@ -135,7 +148,7 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
   }
 
   const taken = claims.filter(({ role, isInherited }) => role === "target" && !isInherited).map(({ name }) => name);
-  const survey = { ...found, holdings, isRecorded: false, contested };
+  const survey = { ...found, holdings, identities: identities.toRecord, isRecorded: false, contested };
   try {
     // A queue only adds to its rollups.
     for (const { claim } of "deadLetters" in writer ? [] : contested) {

@@ -46,7 +46,12 @@ function isUnrecorded(progress: Progress | undefined): boolean {
 }
 
 /** Records in the progress that a set-up turn saves which tables are the job's. */
-export function recordTables(progress: Progress, { holdings }: Survey): void {
+export async function recordTables(
+  turn: Claiming,
+  progress: Progress,
+  { holdings, identities }: Survey,
+): Promise<void> {
   Object.assign(progress, holdings);
   delete progress.claiming;
+  if (identities.length > 0) await turn.recordIdentities?.(identities, progress);
 }

@@ -74,7 +74,9 @@ export async function checkStateGrants(query: Query): Promise<Verdict> {
   };
   const needs = [
     ...(row?.schemas === "0" ? [create] : row?.tables === "0" ? [onSchema("tidemark", "CREATE")] : []),
-    ...onTable({ schema: "tidemark", name: "progress" }, ["SELECT", "INSERT", "UPDATE"]),
+    ...["progress", "owned_tables"].flatMap((name) =>
+      onTable({ schema: "tidemark", name }, ["SELECT", "INSERT", "UPDATE"]),
+    ),
     ...onTable({ schema: "tidemark", name: "migrations" }, ["SELECT"]),
   ];
   return judge(query, needs, "keep progress in the schema tidemark");

@@ -9,6 +9,7 @@ import { type Query, sqlReader } from "../../sql/reader.js";
 import { PostgresCatalog } from "../catalog.js";
 import { id, tableId } from "../dialect.js";
 import { ask, type Driver, queryOn } from "../driver.js";
+import { checkIdentities, recordIdentities } from "../identity.js";
 import type { Hold, JobLocks } from "../lock.js";
 import { lockTables } from "../owners.js";
 import { missingIdentities } from "../replication.js";
@@ -40,6 +41,7 @@ export async function createQueueWriter(driver: Driver, locks: JobLocks, job: Qu
   const sideEffect = selectSideEffect(table.name);
   refuseSideEffect(table.name, (await query(`SELECT ${sideEffect} AS effect`))[0]?.effect);
   const configure = [settings(zone, job.timeout), MEMORY, ...SCANS.map((setting) => `SET LOCAL ${setting};`)].join(" ");
+  const beforeCommit = checkIdentities([...targets, queue.deadLetters.table]);
   return {
     zone,
     levels: queue.rollups.map(levelOf),
@@ -59,7 +61,7 @@ export async function createQueueWriter(driver: Driver, locks: JobLocks, job: Qu
         hasUnusableTimes: false,
       }),
     turn: (work, waitMs) =>
-      locks.hold(job.name, waitMs, { settings: configure, read: sideEffect }, (hold) => {
+      locks.hold(job.name, waitMs, { settings: configure, read: sideEffect, beforeCommit }, (hold) => {
         // A foreign key or a trigger may be added while a runner is draining.
         refuseSideEffect(table.name, hold.read);
         return work(createTurn(queue, hold));
@@ -100,6 +102,7 @@ function createTurn(queue: BoundQueue, hold: Hold): QueueTurn {
   return {
     clock: hold.clock,
     progress: hold.progress,
+    recordIdentities: (tables) => recordIdentities(query, tables),
     lockTables: (written, read) => lockTables(query, written, read),
     async alter(statements) {
       for (const statement of statements) await query(statement);

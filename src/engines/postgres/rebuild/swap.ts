@@ -3,6 +3,7 @@ import { hasCode } from "../../../errors.js";
 import { type BoundTables, isBeside, type Layout } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { id, literal, tableId } from "../dialect.js";
+import { checkIdentities, recordSwap } from "../identity.js";
 import { type Relation, readRelation } from "../relation.js";
 import { cannotRebuild, checkRebuild, planRebuild, type Rebuild } from "./plan.js";
 import { quickStatements, repointViews, slowStatements, withSuffix } from "./statements.js";
@@ -27,7 +28,10 @@ export async function swap(
   bound: BoundTables,
   rollingViews: readonly TableName[],
   keptSuffix: string,
+  isRehearsal = false,
 ): Promise<TableName[]> {
+  // A rehearsal comes before the set-up has recorded its tables.
+  const check = (...tables: TableName[]): string => (isRehearsal ? "" : checkIdentities(tables));
   const run = async (layout: Layout, statements: readonly string[]): Promise<void> => {
     for (const statement of statements) {
       await query(statement).catch((error: unknown) => {
@@ -45,12 +49,13 @@ export async function swap(
   const prepared: { layout: Layout; built: Relation; kept: TableName }[] = [];
   for (const layout of bound.levels.filter(isBeside)) {
     if (!(await readRelation(query, layout.target))) {
-      await query(`ALTER TABLE ${tableId(layout.table)} RENAME TO ${id(layout.target.name)}`);
+      await query(`LOCK TABLE ${tableId(layout.table)}; ${check(layout.table)}
+        ALTER TABLE ${tableId(layout.table)} RENAME TO ${id(layout.target.name)}; ${recordSwap(layout.target)}`);
       continue;
     }
     // This lock lets readers in, but no change to the target's indexes, columns or constraints.
     const rebuild = await read(layout, "SHARE UPDATE EXCLUSIVE");
-    await query(`LOCK TABLE ${tableId(layout.table)}`);
+    await query(`LOCK TABLE ${tableId(layout.table)}; ${check(layout.target, layout.table)}`);
     const built = (await readRelation(query, layout.table)) as Relation;
     await run(layout, slowStatements(rebuild, built));
     const chosen = prepared.map(({ kept }) => kept);
@@ -63,7 +68,9 @@ export async function swap(
     locked.push({ rebuild: await read(layout, "ACCESS EXCLUSIVE"), built, kept });
   }
   for (const { rebuild, built, kept } of locked)
-    await run(rebuild.layout, [quickStatements(rebuild, built, kept).join(";\n")]);
+    await run(rebuild.layout, [
+      [...quickStatements(rebuild, built, kept), recordSwap(rebuild.layout.target)].join(";\n"),
+    ]);
   for (const { rebuild } of locked) await run(rebuild.layout, repointViews(rebuild));
   return locked.map(({ kept }) => kept);
 }
