@@ -1,11 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TableName } from "../../define/job.js";
 import { hash } from "../../hash.js";
+import { definitionChange } from "../../plan/definition.js";
 import { spansOf } from "../../plan/level.js";
 import { bucketsOf, owe } from "../../plan/owed.js";
+import { owns, unlessVacant } from "../../plan/ownership.js";
+import type { Progress } from "../../plan/progress.js";
 import { type Axis, formatPosition, fromPosition, toPosition } from "../../time/axis.js";
 import { ALL_TIME, coarsen, intersect, type Span, subtract } from "../../time/span.js";
-import type { Slice } from "../engine.js";
+import type { Slice, Turn } from "../engine.js";
 import type { ProbeReader } from "../probe.js";
 import { type BoundTables, type Layout, slotsOf } from "../sql/layout.js";
 import type { Query } from "../sql/reader.js";
@@ -107,8 +110,26 @@ export class KeylessTarget {
     return buckets.reduce((sum, { missing, extra }) => sum + missing + extra, 0);
   }
 
-  /** Finishes a rewrite that was cut short. It comes first in a turn, before anything is concluded from the target. */
-  async recover(lease: Lease): Promise<void> {
+  /**
+   * Finishes a rewrite that was cut short, before anything is concluded from the target. The pending table may be in use
+   * by a job that has adopted the target, so this happens at once only if the stored progress is this job's as it is now.
+   * Any other turn is refused by its runner, or is a set-up, which calls `alter` once it has taken the target.
+   */
+  async withRecovery(lease: Lease, turn: Turn): Promise<Turn> {
+    const progress = this.#progressAsOwner(lease);
+    if (progress && definitionChange(this.#bound, progress).summary.length === 0) {
+      await this.#recover(lease);
+      return turn;
+    }
+    return { ...turn, alter: (statements) => this.#recover(lease).then(() => turn.alter(statements)) };
+  }
+
+  #progressAsOwner(lease: Lease): Progress | undefined {
+    const progress = unlessVacant(lease.progress);
+    return progress && owns(progress, this.#layout.target) ? progress : undefined;
+  }
+
+  async #recover(lease: Lease): Promise<void> {
     const { catalog } = this.#access;
     if (!(await catalog.exactly(this.#pending))) return;
     // Claiming waits for the loads of the last holder.
@@ -136,7 +157,7 @@ export class KeylessTarget {
   /** The runner rebuilds a target that it finds empty, and the pending rows would hide that from it for good. */
   async #oweHistoryIfEmpty(lease: Lease): Promise<void> {
     const { reader } = this.#access;
-    const { progress } = lease;
+    const progress = this.#progressAsOwner(lease);
     if (!progress || (await reader.probe(this.#layout, "first", ALL_TIME)) !== undefined) return;
     const reached = Math.max(...Object.values(progress.watermarks));
     const past = { from: ALL_TIME.from, to: this.#layout.calendar.next(reached) };

@@ -194,8 +194,8 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: BindOpti
       ),
     turn: (work, waitMs) =>
       turns.take(scope, waitMs, async (lease) => {
-        await keyless?.recover(lease);
-        return work(turnOf(lease));
+        const turn = turnOf(lease);
+        return work(keyless ? await keyless.withRecovery(lease, turn) : turn);
       }),
   };
 }
