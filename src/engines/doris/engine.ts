@@ -5,6 +5,7 @@ import { parseAddress } from "../mysql-wire/address.js";
 import { contain } from "../sql/render.js";
 import { Client } from "./client.js";
 import { dorisDialect } from "./dialect.js";
+import { awaitLoadsInto, targetsOf } from "./handover.js";
 import { dorisOwners } from "./owners.js";
 import { dorisRemote } from "./remote.js";
 import { STATE_DATABASE, StateTable } from "./state.js";
@@ -34,7 +35,12 @@ export function createDorisEngine(
       amend: (job, change, waitMs) =>
         turns.take({ job, levels: [] }, waitMs, async (lease) => {
           if (!lease.progress) return undefined;
+          const before = targetsOf(lease.progress);
           change(lease.progress);
+          // Progress of format 1 does not show which of its targets is being adopted.
+          const kept = lease.progress.tables ? targetsOf(lease.progress) : [];
+          const released = before.filter((target) => !kept.includes(target));
+          await awaitLoadsInto(client, lease, released);
           await lease.save(lease.progress);
           return lease.progress;
         }),

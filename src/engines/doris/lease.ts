@@ -123,6 +123,19 @@ export class Lease {
     if ((await this.#state.read(this.#scope.job)).holder.owner !== this.#owner) throw this.#lose();
   }
 
+  /**
+   * For a turn with no levels: waits for the earlier holders' loads in each database for which `tableIn` gives a table.
+   * They stay listed in the state row, since the job's next turn may have other tables to protect.
+   */
+  async awaitLoads(tableIn: (database: string) => Promise<TableName | undefined>): Promise<void> {
+    for (const label of this.#unsettled) {
+      const table = await tableIn(label.database);
+      if (!table) continue;
+      await this.hold();
+      await this.#awaitLabel(label, [table]);
+    }
+  }
+
   /** Releases a lease that no save has. False if the database may still name this turn as the holder. */
   end(): Promise<boolean> {
     clearInterval(this.#heartbeat);
@@ -144,18 +157,22 @@ export class Lease {
     // A turn that writes no table leaves these to the next one.
     if (this.#scope.levels.length === 0) return;
     // Only after the claim: the old holder takes a spent label for its own load, so it must be unable to save by then.
+    const tables = this.#scope.levels.flatMap(({ table, target }) => [table, target]);
     for (const label of this.#unsettled) {
-      while (await this.#isOpen(label)) {
-        if (performance.now() >= this.#deadline) throw busy();
-        await pause(this.#startedAt);
-      }
+      await this.#awaitLabel(label, tables);
       this.#unsettled.delete(label);
     }
   }
 
+  async #awaitLabel(label: Label, tables: readonly TableName[]): Promise<void> {
+    while (await this.#isOpen(label, tables)) {
+      if (performance.now() >= this.#deadline) throw busy();
+      await pause(this.#startedAt);
+    }
+  }
+
   /** Spends the label, unless a load has it. Where the job has no table, such a load can do it no harm. */
-  async #isOpen(label: Label): Promise<boolean> {
-    const tables = this.#scope.levels.flatMap(({ table, target }) => [table, target]);
+  async #isOpen(label: Label, tables: readonly TableName[]): Promise<boolean> {
     for (const table of tables.filter(({ schema }) => schema === label.database)) {
       try {
         return (await spendLabel(this.#state.client, label, tableId(table))) === "open";

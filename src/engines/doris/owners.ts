@@ -12,6 +12,7 @@ import { NO_KEY, replication } from "./ddl.js";
 import { dorisDialect, id, quote, tableId } from "./dialect.js";
 import { NO_TABLE, says } from "./errors.js";
 import { judgeExpiry } from "./expiry.js";
+import { awaitLoadsInto, targetsOf } from "./handover.js";
 import type { Lease } from "./lease.js";
 import type { Cluster } from "./writer.js";
 
@@ -21,7 +22,7 @@ function orNone(error: unknown): Row[] {
 }
 
 /** Three writes, each of which can be the last before a crash: the next `apply --adopt` goes on from there. */
-async function rename({ turns }: Cluster, from: string, to: string, waitMs: number): Promise<void> {
+async function rename({ client, turns }: Cluster, from: string, to: string, waitMs: number): Promise<void> {
   const inTurn = <T>(job: string, work: (lease: Lease) => Promise<T>): Promise<T> =>
     turns.take({ job, levels: [] }, waitMs, work);
   const overtaken = new TidemarkError("TRANSIENT", "another apply came first");
@@ -29,6 +30,8 @@ async function rename({ turns }: Cluster, from: string, to: string, waitMs: numb
     if (!lease.progress) throw overtaken;
     const { successor = to, ...progress } = lease.progress;
     if (successor !== to || !unlessVacant(progress)) throw overtaken;
+    // The new name's lease will not list the old name's loads.
+    await awaitLoadsInto(client, lease, targetsOf(progress));
     await lease.save({ ...progress, successor });
     return progress;
   });
