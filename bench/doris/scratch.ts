@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
-import { Client } from "../../dist/engines/doris/client.js";
-import { QUERY_PORT } from "../../dist/engines/doris/engine.js";
-import { load } from "../../dist/engines/doris/load.js";
+import { Client } from "../../dist/engines/doris/session/client.js";
+import { QUERY_PORT } from "../../dist/engines/doris/database.js";
+import { load } from "../../dist/engines/doris/lease/load.js";
 import { parseAddress } from "../../dist/engines/mysql-wire/address.js";
 
 const SETTINGS = { zone: "UTC", timeout: 3_600_000 };

@@ -91,7 +91,7 @@ export class Connections {
       return createMysqlEngine({ ...options, url: kind + url.slice(scheme.length) });
     }
     if (kind === "doris") {
-      const { createDorisEngine } = await import("../engines/doris/engine.js");
+      const { createDorisEngine } = await import("../engines/doris/database.js");
       return createDorisEngine({ ...options, url: kind + url.slice(scheme.length) });
     }
     const [{ PoolDriver }, { createPostgresEngine }] = await Promise.all([

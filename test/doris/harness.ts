@@ -1,7 +1,7 @@
 import { count, createTidemark, defineRollup, sum } from "tidemark";
 import { expect, inject, onTestFinished } from "vitest";
 import { compileJob } from "../../src/define/compile.js";
-import { createDorisEngine } from "../../src/engines/doris/engine.js";
+import { createDorisEngine } from "../../src/engines/doris/database.js";
 import { connectDoris, startDoris } from "./double/index.js";
 
 export const mariadbUrl = inject("mariadbUrl");

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
-import { createDorisEngine } from "../../src/engines/doris/engine.js";
+import { createDorisEngine } from "../../src/engines/doris/database.js";
 import { LEASE_MS } from "../../src/engines/doris/state.js";
 import { gate } from "./double/index.js";
 import { ADOPTED, at, DATA_LOAD, EVENTS, expectSuccess, isSpend, job, mariadbUrl, setUp } from "./harness.js";
 
 // A crash closes a runner's engine under it, which `close` never would.
-vi.mock("../../src/engines/doris/engine.js", { spy: true });
+vi.mock("../../src/engines/doris/database.js", { spy: true });
 
 const HISTORIES = Number(process.env.TIDEMARK_TEST_HISTORIES ?? 12);
 const ROUNDS = 5;

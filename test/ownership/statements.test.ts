@@ -10,10 +10,10 @@ const CALLS =
 const ONLY_MENTIONING = [
   "engines/doris/catalog.ts",
   "engines/doris/doctor/grants.ts",
-  "engines/doris/doctor/old-jobs.ts",
+  "engines/doris/ownership/old-jobs.ts",
   "engines/doris/doctor/server.ts",
-  "engines/doris/guards.ts",
-  "engines/doris/names.ts",
+  "engines/doris/schema/changes.ts",
+  "engines/doris/schema/names.ts",
   "engines/mysql/doctor.ts",
   "engines/postgres/connect/errors.ts",
   "engines/postgres/doctor/grants.ts",

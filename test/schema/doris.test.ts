@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { carryOver, readRebuilds } from "../../src/engines/doris/rebuild.js";
+import { carryOver, readRebuilds } from "../../src/engines/doris/schema/rebuild.js";
 import { ADOPTED, EVENTS, job, mariadbUrl, setUp } from "../doris/harness.js";
 import { apply, refusal } from "./support.js";
 

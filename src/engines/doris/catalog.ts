@@ -5,7 +5,7 @@ import { badJob, hasCode } from "../../errors.js";
 import type { Zone } from "../../time/zone.js";
 import type { Catalog, ColumnInfo, ColumnType, TableInfo } from "../sql/dialect.js";
 import { indent } from "../sql/select.js";
-import { BRIEF, type Client } from "./client.js";
+import { BRIEF, type Client } from "./session/client.js";
 import { id, tableId } from "./dialect.js";
 import { DENIED, NO_TABLE, says } from "./errors.js";
 import { columnType, LARGEINT, STRING } from "./types.js";

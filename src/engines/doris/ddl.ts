@@ -6,7 +6,7 @@ import { DAY, HOUR } from "../../time/duration.js";
 import { type BoundTables, keyOf, type Layout, type Slot } from "../sql/layout.js";
 import { rollingSelect } from "../sql/rolling.js";
 import { id, tableId } from "./dialect.js";
-import { VIEW_HINT } from "./hints.js";
+import { VIEW_HINT } from "./session/hints.js";
 import { BITMAP, LONGEST_VARCHAR, widthOf } from "./types.js";
 
 /** The sequence column of the targets that Tidemark creates: of two writes to a key, the later lease's wins. */

@@ -3,12 +3,12 @@ import { hasCode, TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { MINUTE, SECOND } from "../../time/duration.js";
 import type { Row } from "../engine.js";
-import { BRIEF, type Client } from "./client.js";
+import { BRIEF, type Client } from "./session/client.js";
 import { createDatabase, createUniqueTable } from "./ddl.js";
 import { quote, tableId } from "./dialect.js";
 import { NO_DATABASE, NO_TABLE, says } from "./errors.js";
-import type { Label } from "./label.js";
-import { load } from "./load.js";
+import type { Label } from "./lease/label.js";
+import { load } from "./lease/load.js";
 
 export const STATE_DATABASE = "tidemark";
 

@@ -5,7 +5,7 @@ import { id } from "../dialect.js";
 import { DENIED, says } from "../errors.js";
 import { LOAD_ASSUMPTIONS } from "./loads.js";
 import { tryRollup } from "./rollup.js";
-import { Scratch } from "./scratch.js";
+import { Scratch } from "./sandbox.js";
 import type { Server } from "./server.js";
 import { TABLE_ASSUMPTIONS } from "./tables.js";
 

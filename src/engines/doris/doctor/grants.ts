@@ -1,7 +1,7 @@
 import { fault, ok, type Verdict } from "../../findings.js";
 import type { BoundTables } from "../../sql/layout.js";
 import { isKeyless } from "../../sql/sync-compare.js";
-import type { Client } from "../client.js";
+import type { Client } from "../session/client.js";
 import { createDatabase } from "../ddl.js";
 import { id } from "../dialect.js";
 

@@ -3,14 +3,14 @@ import { type Checked, type Checks, ok, runChecks, type Verdict, warning } from 
 import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, type Patient, recentRead } from "../../sql/doctor.js";
 import type { BoundTables } from "../../sql/layout.js";
 import type { TimeColumn } from "../../sql/source.js";
-import { checkEpochTargets } from "../adoption.js";
+import { checkEpochTargets } from "../ownership/adoption.js";
 import type { DorisTable } from "../catalog.js";
-import type { Client } from "../client.js";
+import type { Client } from "../session/client.js";
 import { id, tableId } from "../dialect.js";
-import { judgeExpiry } from "../expiry.js";
-import type { Cluster } from "../writer.js";
+import { judgeExpiry } from "../ownership/expiry.js";
+import type { Cluster } from "../tables.js";
 import { checkGrants, needsOf } from "./grants.js";
-import { checkOldJobs } from "./old-jobs.js";
+import { checkOldJobs } from "../ownership/old-jobs.js";
 
 interface DorisPatient extends Patient<DorisTable> {
   readonly client: Client;

@@ -1,9 +1,9 @@
 import { SECOND } from "../../../time/duration.js";
 import { quote } from "../dialect.js";
 import { LABEL_USED, TIMED_OUT, UNFIT_ROWS } from "../errors.js";
-import { type LabelState, spendLabel } from "../label.js";
+import { type LabelState, spendLabel } from "../lease/label.js";
 import type { Assumption } from "./deep.js";
-import { expectRefusal, expectSame, onEachFrontEnd, type Scratch } from "./scratch.js";
+import { expectRefusal, expectSame, onEachFrontEnd, type Scratch } from "./sandbox.js";
 
 const COLUMNS = "(id, k, v, seq)";
 const WITH_SIGN = "(id, k, v, seq, __DORIS_DELETE_SIGN__)";

@@ -4,8 +4,8 @@ import { formatPosition } from "../../../time/axis.js";
 import { floorTo } from "../../../time/calendar.js";
 import { HOUR, MINUTE, SECOND } from "../../../time/duration.js";
 import type { Trial } from "../../findings.js";
-import { createDorisEngine } from "../engine.js";
-import { expectSame, type Scratch } from "./scratch.js";
+import { createDorisEngine } from "../database.js";
+import { expectSame, type Scratch } from "./sandbox.js";
 
 /** Runs a job through the whole engine, and checks it against plain SQL and against values worked out beforehand. */
 export async function tryRollup(scratch: Scratch, trial: Trial): Promise<void> {

@@ -2,12 +2,12 @@ import type { ConnectionOptions } from "../../../define/config.js";
 import { type Checked, type Checks, failure, fault, ok, runChecks, type Trial, warning } from "../../findings.js";
 import { formatHost } from "../../mysql-wire/address.js";
 import { DorisCatalog } from "../catalog.js";
-import type { Client } from "../client.js";
+import type { Client } from "../session/client.js";
 import { id } from "../dialect.js";
 import { STATE_DATABASE } from "../state.js";
 import { tryAssumptions } from "./deep.js";
 import { checkGrants } from "./grants.js";
-import { onEachFrontEnd, SCRATCH_PREFIX } from "./scratch.js";
+import { onEachFrontEnd, SCRATCH_PREFIX } from "./sandbox.js";
 
 const OLDEST_VERSION = "2.1.7";
 

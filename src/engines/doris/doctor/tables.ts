@@ -1,13 +1,13 @@
 import { HOUR, MINUTE } from "../../../time/duration.js";
 import { UTC } from "../../../time/zone.js";
 import { DorisCatalog } from "../catalog.js";
-import { BRIEF } from "../client.js";
+import { BRIEF } from "../session/client.js";
 import { id } from "../dialect.js";
 import { COLUMN_EXISTS, NO_DATABASE, NO_TABLE } from "../errors.js";
 import { RANGE } from "../reader.js";
 import type { Assumption } from "./deep.js";
 import { partitionsRead } from "./job.js";
-import { expectRefusal, expectSame, type Scratch } from "./scratch.js";
+import { expectRefusal, expectSame, type Scratch } from "./sandbox.js";
 
 /** A table with a partition for each of three days. */
 async function threeDays(scratch: Scratch): Promise<string> {

@@ -1,0 +1,117 @@
+import { badJob } from "../../../errors.js";
+import { checkColumns, hasSameColumns, mayRound, misfit } from "../../sql/fit.js";
+import { type BoundTables, keyOf, type Layout, type Slot, slotsOf } from "../../sql/layout.js";
+import { isKeyless } from "../../sql/sync-compare.js";
+import type { DorisColumn, DorisTable } from "../catalog.js";
+import { addColumn, createTarget, FENCE, type Placement, sourceWidth } from "../ddl.js";
+import { id, tableId } from "../dialect.js";
+import { checkDuplicateModel, createDuplicateTable } from "../keyless/statements.js";
+import { checkColumnNames, checkTableName } from "./names.js";
+import { BITMAP, scaleOf, widthOf } from "../types.js";
+
+/** A target's columns that the job does not fill, such as those of a dropped measure. */
+export function otherColumns(layout: Layout<DorisTable>): DorisColumn[] {
+  const filled = new Set([FENCE, ...slotsOf(layout).map(({ name }) => name)]);
+  return (layout.existing?.columns ?? []).filter(({ name }) => !filled.has(name));
+}
+
+export function modifyColumn(layout: Layout, slot: Slot, type: string, nullable: boolean = slot.nullable): string {
+  const role = keyOf(layout).includes(slot) ? " KEY" : "";
+  const column = `${id(slot.name)} ${type}${role} ${nullable ? "NULL" : "NOT NULL"}`;
+  return `ALTER TABLE ${tableId(layout.table)} MODIFY COLUMN ${column};`;
+}
+
+/** The DDL that makes one target fit. Throws, with the DDL that would mend it, for one that cannot be made to. */
+export function changesTo(bound: BoundTables, layout: Layout<DorisTable>, placement: Placement): string[] {
+  for (const { name, field } of layout.values) {
+    if (field.family === "other" && field.type !== BITMAP.type) {
+      throw badJob(`"${name}" is ${field.type}, which Doris cannot compare`, "Give it as CAST(… AS STRING).");
+    }
+    if (name.toLowerCase() === FENCE) throw badJob(`the column name "${FENCE}" is taken`, "Rename that one.");
+  }
+  const create = isKeyless(layout)
+    ? createDuplicateTable(layout, layout.table, placement)
+    : createTarget(bound, layout, placement);
+  const { existing, table } = layout;
+  for (const { view } of bound.job.rollingViews) checkTableName(view);
+  if (!existing) {
+    checkTableName(table);
+    checkColumnNames(
+      table,
+      slotsOf(layout).map(({ name }) => name),
+    );
+    return [create];
+  }
+  const recreate =
+    "Name a new target, or set this one aside and create it anew: " +
+    `ALTER TABLE ${tableId(table)} RENAME ${id(`${table.name}_old`)}; ${create.replace(/\n */g, " ")};`;
+  if (isKeyless(layout)) checkDuplicateModel(layout, existing, recreate);
+  else checkKey(bound, layout, existing, recreate);
+  const absent = checkColumns(bound, layout, recreate);
+  checkTypes(layout, recreate, bound.job.shape.type === "sync");
+  checkOthers(layout);
+  for (const { name } of absent) checkColumnNames(table, [name]);
+  return absent.map((slot) => addColumn(layout, slot));
+}
+
+function checkKey(bound: BoundTables, layout: Layout, { model, key, sequence }: DorisTable, recreate: string): void {
+  if (model !== "UNIQUE") {
+    throw misfit(
+      layout,
+      `is ${model ? `${model} KEY, ` : ""}not a UNIQUE KEY table, so its rows cannot be replaced`,
+      recreate,
+    );
+  }
+  if (!hasSameColumns(key, layout)) {
+    const wanted = keyOf(layout).map(({ name }) => name);
+    throw misfit(layout, `has the key (${key.join(", ")}), but the job's is (${wanted.join(", ")})`, recreate);
+  }
+  if (sequence !== undefined && sequence !== FENCE) {
+    throw misfit(
+      layout,
+      `has the sequence column "${sequence}", by which Doris would drop writes in silence`,
+      recreate,
+    );
+  }
+  for (const slot of layout.keys) {
+    const [width = Infinity, needed = 0] = [widthOf(slot), sourceWidth(bound, slot)];
+    if (width >= needed) continue;
+    throw misfit(
+      layout,
+      `holds its key "${slot.name}" as ${slot.type}, narrower than the source's ${needed} bytes, so keys could merge`,
+      `Run: ${modifyColumn(layout, slot, `VARCHAR(${needed})`)} Doris refuses that for a hashed column. ${recreate}`,
+    );
+  }
+}
+
+function checkTypes(layout: Layout, recreate: string, isCopy: boolean): void {
+  for (const slot of slotsOf(layout)) {
+    const { name, type, family, field } = slot;
+    const isKey = keyOf(layout).includes(slot);
+    const isNumber = (of: string): boolean => ["integer", "decimal", "float"].includes(of);
+    const converts =
+      family === "other"
+        ? type === field.type
+        : family === field.family || (isNumber(family) && isNumber(field.family));
+    if (!converts) throw misfit(layout, `holds "${name}" as ${type}, but the job gives ${field.type}`, recreate);
+    const narrows = isCopy && field.family === "float" && type !== field.type && type !== "DOUBLE";
+    const rounds = narrows || (family === "float" ? field.family !== "float" : scaleOf(slot) < scaleOf(field));
+    if (rounds && (isCopy || isKey || !mayRound(field))) {
+      throw misfit(layout, `holds "${name}" as ${type}, which would round the job's ${field.type}`, recreate);
+    }
+  }
+}
+
+/** A write replaces the whole row, so every other column must be one whose value can be carried over. */
+function checkOthers(layout: Layout<DorisTable>): void {
+  for (const column of otherColumns(layout)) {
+    if (column.type === BITMAP.type) continue;
+    const hint = `Add a measure of that name, or run: ALTER TABLE ${tableId(layout.table)} DROP COLUMN ${id(column.name)};`;
+    if (column.family === "other") {
+      throw misfit(layout, `has the ${column.type} column "${column.name}", which a write would erase`, hint);
+    }
+    if (!column.nullable && column.default === null) {
+      throw misfit(layout, `has the NOT NULL column "${column.name}", which the job does not fill`, hint);
+    }
+  }
+}

@@ -1,0 +1,148 @@
+import { throwInFull, TidemarkError } from "../../../errors.js";
+import { SECOND } from "../../../time/duration.js";
+import type { Row } from "../../engine.js";
+import { type Address, formatHost, type Host } from "../../mysql-wire/address.js";
+import { type Connection, LostReply, Refusal, type Reply } from "../../mysql-wire/connection.js";
+import { Pool } from "../../mysql-wire/pool.js";
+import type { Value } from "../../transfer/portable.js";
+import type { Sink } from "../../source.js";
+import { DENIED, dorisError, NO_DATABASE, NO_MASTER } from "../errors.js";
+import { withHint } from "./hints.js";
+import { unicodeSupportFor } from "../schema/names.js";
+import { lacksReplicas, Replicas } from "./replicas.js";
+import { checkSessionOptions, openSession, type Session, type SessionOptions, setStatement } from "./open.js";
+import { fixedFor } from "./variables.js";
+
+/** What differs between the statements of different jobs. */
+export interface Settings {
+  /** Unset for the server's own. */
+  readonly zone?: string;
+  /** After this, the server cancels the statement. */
+  readonly timeout: number;
+}
+
+/** For statements about state and metadata. */
+export const BRIEF: Settings = { zone: "UTC", timeout: 30 * SECOND };
+
+/** How long to wait for a reply: the server's own timeout, and time for it to say so. */
+export function patience({ timeout }: Settings): number {
+  const seconds = Math.ceil(timeout / SECOND);
+  return (seconds + Math.min(seconds, 15)) * SECOND;
+}
+
+export function isLost(error: unknown): error is TidemarkError & { cause: LostReply } {
+  return error instanceof TidemarkError && error.cause instanceof LostReply;
+}
+
+function changesFor({ defaults, current }: Session, { zone, timeout }: Settings, sql: string): [string, string][] {
+  const seconds = String(Math.ceil(timeout / SECOND));
+  const unicode = unicodeSupportFor(sql);
+  const wanted = {
+    ...fixedFor(defaults),
+    // Literals are written with backslash escapes.
+    sql_mode: (defaults.sql_mode ?? "").replace(/NO_BACKSLASH_ESCAPES,|,?NO_BACKSLASH_ESCAPES/i, ""),
+    time_zone: zone ?? defaults.time_zone ?? "",
+    query_timeout: seconds,
+    insert_timeout: seconds,
+    ...(unicode && { enable_unicode_name_support: unicode }),
+  };
+  return Object.entries(wanted).filter(([name, value]) => name in current && current[name] !== value);
+}
+
+/** Sends statements to one cluster. Every failure is a `TidemarkError`. */
+export class Client {
+  /** The URL's. */
+  readonly database: string | undefined;
+  /** The URL's host and port. */
+  readonly place: string;
+  readonly replicas: Replicas = new Replicas((sql) => this.rows(sql));
+  readonly #pool: Pool<Session>;
+
+  constructor(address: Address, options: SessionOptions = {}) {
+    checkSessionOptions(options);
+    this.database = address.database;
+    this.place = formatHost(address.hosts[0] as Host);
+    const isFinal = ({ message }: Refusal): boolean => DENIED.test(message) || NO_DATABASE.test(message);
+    this.#pool = new Pool(address, { prepare: (connection) => openSession(connection, options), isFinal });
+  }
+
+  /** Sends a statement once. */
+  send(sql: string, settings: Settings = BRIEF): Promise<Reply> {
+    const send = (text: string): Promise<Reply> =>
+      this.#configured(text, settings, (connection) => connection.query(withHint(text), patience(settings)));
+    return lacksReplicas(sql) ? this.replicas.create(sql, send) : send(sql);
+  }
+
+  /** Hands over a SELECT's rows in batches, and throws unless the last has arrived. */
+  stream(sql: string, settings: Settings, sink: Sink<Value[][]>): Promise<void> {
+    return this.#configured(sql, settings, (connection) => connection.stream(withHint(sql), patience(settings), sink));
+  }
+
+  #configured<T>(sql: string, settings: Settings, work: (connection: Connection) => Promise<T>): Promise<T> {
+    return this.#use(
+      async (connection, session) => {
+        const changes = changesFor(session, settings, sql);
+        if (changes.length > 0) {
+          // If this fails half way, nobody knows what the session's settings are.
+          await connection.query(setStatement(changes), patience(settings)).catch((error: unknown) => {
+            connection.close();
+            throw error;
+          });
+          session.current = { ...session.current, ...Object.fromEntries(changes) };
+        }
+        return work(connection);
+      },
+      (session) => changesFor(session, settings, sql).length === 0,
+    );
+  }
+
+  /** For a statement that changes nothing, and so can be asked again of another front end. */
+  async read(sql: string, settings: Settings = BRIEF): Promise<Reply> {
+    try {
+      return await this.send(sql, settings);
+    } catch (error) {
+      if (isLost(error) ? error.cause.wasSilent : !NO_MASTER.test(String(error))) throw error;
+      return this.send(sql, settings);
+    }
+  }
+
+  async rows(sql: string, settings: Settings = BRIEF): Promise<Row[]> {
+    return (await this.read(sql, settings)).rows;
+  }
+
+  /** The first column of a SHOW, whose heading differs from one database to the next. */
+  async names(sql: string): Promise<string[]> {
+    return (await this.rows(sql)).map((row) => Object.values(row)[0] ?? "");
+  }
+
+  /** For a user's statement, which gets the server's own settings and may change them. */
+  sendAlone(sql: string): Promise<Pick<Reply, "fields" | "rows">> {
+    return this.#use((connection) => connection.limitedQuery(sql).finally(() => connection.close())).catch(throwInFull);
+  }
+
+  close(): void {
+    this.#pool.close();
+  }
+
+  async #use<T>(
+    work: (connection: Connection, session: Session) => Promise<T>,
+    suits?: (session: Session) => boolean,
+  ): Promise<T> {
+    try {
+      return await this.#pool.use(async ({ connection, session }) => {
+        try {
+          return await work(connection, session);
+        } catch (error) {
+          if (!NO_MASTER.test(String(error))) throw error;
+          connection.close();
+          this.#pool.shun(connection.host);
+          throw error;
+        }
+      }, suits);
+    } catch (error) {
+      if (error instanceof Refusal) throw dorisError(error.message, error);
+      if (!(error instanceof LostReply)) throw error;
+      throw new TidemarkError("TRANSIENT", `the reply from Doris was lost (${error.message})`, { cause: error });
+    }
+  }
+}

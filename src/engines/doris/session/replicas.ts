@@ -1,0 +1,63 @@
+import type { Row } from "../../engine.js";
+import { replication } from "../ddl.js";
+import { DENIED, says } from "../errors.js";
+
+/** What Doris gives a table when neither it nor its database says otherwise. */
+const DEFAULT_REPLICAS = 3;
+const TOO_FEW_BACK_ENDS = /Failed to find enough (backend|host)|replication num should be less/i;
+const ALLOCATION = /^"replication_allocation" = "([^"]*)"/m;
+const LAST_LINE_PROPERTIES = /\nPROPERTIES \((.*)\)$/;
+
+function withProperty(create: string, property: string): string {
+  return LAST_LINE_PROPERTIES.test(create)
+    ? create.replace(LAST_LINE_PROPERTIES, (_, others: string) => `\nPROPERTIES (${others}, ${property})`)
+    : `${create}\nPROPERTIES (${property})`;
+}
+
+/** Whether a statement creates a table and leaves its replicas open. */
+export function lacksReplicas(sql: string): boolean {
+  return sql.startsWith("CREATE TABLE") && !LAST_LINE_PROPERTIES.exec(sql)?.[1]?.includes('"replication_');
+}
+
+/** Chooses the replicas of new tables when the connection does not: the server's own, unless it cannot place them. */
+export class Replicas {
+  readonly #rows: (sql: string) => Promise<Row[]>;
+  /** Of the tables that jobs use, the one with most replicas. */
+  #most: { readonly count: number; readonly property: string } | undefined;
+
+  constructor(rows: (sql: string) => Promise<Row[]>) {
+    this.#rows = rows;
+  }
+
+  /** Takes note of a table's SHOW CREATE TABLE. */
+  note(ddl: string): void {
+    const [property, allocation] = ALLOCATION.exec(ddl) ?? [];
+    const count = [...(allocation ?? "").matchAll(/:\s*(\d+)/g)].reduce((sum, [, each]) => sum + Number(each), 0);
+    if (property && count > (this.#most?.count ?? 0)) this.#most = { count, property };
+  }
+
+  async create<T>(sql: string, send: (sql: string) => Promise<T>): Promise<T> {
+    try {
+      return await send(await this.#checkable(sql));
+    } catch (error) {
+      if (!says(error, TOO_FEW_BACK_ENDS)) throw error;
+      const alive = Number(/available backend num is (\d+)/.exec(String(error))?.[1] ?? 0);
+      // A table with more replicas than that shows that back ends are down. The new one must then wait for them.
+      const property = alive > (this.#most?.count ?? 0) ? replication(alive)[0] : this.#most?.property;
+      if (property === undefined) throw error;
+      return send(withProperty(sql, property));
+    }
+  }
+
+  /** A table with no partition yet is accepted with default replicas that cannot be placed, and fails every load. */
+  async #checkable(sql: string): Promise<string> {
+    if (!sql.includes("\nAUTO PARTITION BY")) return sql;
+    const [database] = /`(?:[^`]|``)+`/.exec(sql) ?? [];
+    const [row] = await this.#rows(`SHOW CREATE DATABASE ${database}`).catch((error: unknown) => {
+      if (says(error, DENIED)) return [];
+      throw error;
+    });
+    const hasOwn = row?.["Create Database"]?.includes('"replication_');
+    return hasOwn ? sql : withProperty(sql, replication(DEFAULT_REPLICAS).join());
+  }
+}

@@ -1,0 +1,114 @@
+import http from "node:http";
+import https from "node:https";
+import { text } from "node:stream/consumers";
+import { describeError, TidemarkError } from "../../../errors.js";
+import { SECOND } from "../../../time/duration.js";
+import type { Address } from "../../mysql-wire/address.js";
+import { patience, type Settings } from "../session/client.js";
+import { dorisError } from "../errors.js";
+import type { Label } from "../lease/label.js";
+
+interface Answer {
+  readonly status: number;
+  readonly location: string | undefined;
+  readonly body: string;
+}
+
+/** Sends rows over HTTP, which spares a front end from parsing them as SQL. */
+export class StreamLoader {
+  readonly #origin: URL;
+  readonly #authorization: string;
+  readonly #computeGroup: string | undefined;
+
+  constructor(url: string, { user, password }: Pick<Address, "user" | "password">, computeGroup?: string) {
+    this.#computeGroup = computeGroup;
+    this.#origin = new URL(new URL(url).origin);
+    this.#authorization = `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`;
+  }
+
+  /** Loads lines of JSON in one transaction. They may not be visible yet when it returns. */
+  async load(
+    { database, label }: Label,
+    table: string,
+    columns: readonly string[],
+    lines: Buffer,
+    settings: Settings,
+  ): Promise<void> {
+    const headers = {
+      authorization: this.#authorization,
+      // Its older name, which every release reads.
+      ...(this.#computeGroup && { cloud_cluster: this.#computeGroup }),
+      expect: "100-continue",
+      "content-length": lines.length,
+      format: "json",
+      read_json_by_line: "true",
+      strict_mode: "true",
+      max_filter_ratio: "0",
+      columns: columns.join(","),
+      label,
+      timeout: Math.ceil(settings.timeout / SECOND),
+    };
+    const path = `/api/${encodeURIComponent(database)}/${encodeURIComponent(table)}/_stream_load`;
+    let url = new URL(path, this.#origin);
+    let answer = await put(url, headers, lines, patience(settings));
+    if (answer.status === 307) {
+      url = this.#backEnd(answer.location);
+      answer = await put(url, headers, lines, patience(settings));
+    }
+    judge(url, answer);
+  }
+
+  /** A front end's redirect may hold the password, so only its host is ever shown. */
+  #backEnd(location: string | undefined): URL {
+    const url = URL.parse(location ?? "");
+    if (url && ["https:", this.#origin.protocol].includes(url.protocol))
+      return new URL(url.pathname + url.search, url.origin);
+    throw new TidemarkError(
+      "FAILED",
+      `Stream Load at ${this.#origin.host} redirects to an address that is unreadable or less secure`,
+      {
+        hint: 'Set "streamLoad" to a back end\'s own address.',
+      },
+    );
+  }
+}
+
+/** The body waits for the server's word, since a front end only redirects. `fetch` refuses to do that. */
+function put(url: URL, headers: http.OutgoingHttpHeaders, body: Buffer, patienceMs: number): Promise<Answer> {
+  const options = { method: "PUT", headers, agent: false, signal: AbortSignal.timeout(patienceMs) };
+  const request = (url.protocol === "https:" ? https : http).request(url, options);
+  return new Promise<Answer>((resolve, reject) => {
+    request.on("error", reject).once("continue", () => request.end(body));
+    request.on("response", (response) => {
+      const answer = { status: response.statusCode ?? 0, location: response.headers.location };
+      if (answer.status === 307) resolve({ ...answer, body: "" });
+      else text(response).then((said) => resolve({ ...answer, body: said }), reject);
+    });
+  })
+    .catch((error: unknown) => {
+      throw new TidemarkError("TRANSIENT", `Stream Load at ${url.host} gave no answer: ${describeError(error)}`, {
+        hint: 'Check "streamLoad". If back ends cannot be reached by the names that they give, set it to one\'s address.',
+      });
+    })
+    .finally(() => request.destroy());
+}
+
+/** The body decides, whatever the HTTP status. */
+function judge(url: URL, { status, body }: Answer): void {
+  let said: { Status?: string; Message?: string; msg?: string } = {};
+  try {
+    said = JSON.parse(body) ?? {};
+  } catch {
+    // Something other than Doris answered, which the error below says.
+  }
+  if (said.Status === "Success" || said.Status === "Publish Timeout") return;
+  const message = said.Message ?? said.msg;
+  if (message) throw dorisError(message);
+  throw new TidemarkError(
+    status >= 500 ? "TRANSIENT" : "FAILED",
+    `Stream Load at ${url.host} answered with HTTP ${status}`,
+    {
+      hint: 'Check the user and password, and that "streamLoad" names a front end\'s HTTP port, usually 8030.',
+    },
+  );
+}

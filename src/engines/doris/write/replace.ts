@@ -1,0 +1,95 @@
+import type { TidemarkError } from "../../../errors.js";
+import type { Slice } from "../../engine.js";
+import type { PairedColumn } from "../../sql/dialect.js";
+import { type BoundTables, keyOf, type Layout, layoutOf, slotsOf } from "../../sql/layout.js";
+import type { Query } from "../../sql/reader.js";
+import { expectedRows, indent, storedFilter } from "../../sql/select.js";
+import type { DorisColumn, DorisTable } from "../catalog.js";
+import { FENCE } from "../ddl.js";
+import { id, quote, tableId } from "../dialect.js";
+import { otherColumns } from "../schema/changes.js";
+import type { Permit } from "../lease/lease.js";
+import { pairs } from "../pairs.js";
+import { BITMAP } from "../types.js";
+import { faultsOf, firstFault } from "./row-checks.js";
+
+type Bound = BoundTables<DorisTable>;
+
+export function isFenced({ existing }: Layout<DorisTable>): boolean {
+  return !existing || existing.columns.some(({ name }) => name === FENCE);
+}
+
+/** A column that defaults to the time of the write is left to do so. */
+function carriedBy(layout: Layout<DorisTable>): (DorisColumn & PairedColumn)[] {
+  return otherColumns(layout)
+    .filter((column) => !/^current_(timestamp|date)/i.test(column.default ?? ""))
+    .map((column, index) => ({ ...column, alias: `x${index}` }));
+}
+
+function storedWhere(bound: Bound, slice: Slice, ...more: string[]): string {
+  const conditions = [...storedFilter(bound, slice), ...more];
+  const from = `FROM ${tableId(layoutOf(bound, slice.level).table)}`;
+  return conditions.length > 0 ? `${from}\nWHERE ${conditions.join("\n  AND ")}` : from;
+}
+
+function paired(bound: Bound, slice: Slice): string {
+  const layout = layoutOf(bound, slice.level);
+  const carried = carriedBy(layout);
+  const columns = [...slotsOf(layout), ...carried].map(({ name, alias }) => `${id(name)} AS ${alias}`);
+  const stored = `SELECT ${columns.join(", ")}\n${storedWhere(bound, slice)}`;
+  return `(\n${indent(pairs(expectedRows(bound, slice), stored, keyOf(layout), layout.values, carried))}\n) paired`;
+}
+
+/** One load that writes each key that differs: a live row if the query has it, and otherwise a tombstone. */
+export function replaceStatement(bound: Bound, slice: Slice, { label, epoch, guard }: Permit): string {
+  const layout = layoutOf(bound, slice.level);
+  const columns = [
+    ...keyOf(layout).map(({ name, alias, nullable }) => ({ name, nullable, value: alias })),
+    // A tombstone too needs a value in each NOT NULL column.
+    ...layout.values.map(({ name, alias, nullable, type }) => ({
+      name,
+      nullable: true,
+      value: nullable || type === BITMAP.type ? `e_${alias}` : `coalesce(e_${alias}, s_${alias})`,
+    })),
+    ...carriedBy(layout).map(({ name, alias, type, default: fallback }) => ({
+      name,
+      nullable: true,
+      value:
+        fallback === null || type === BITMAP.type
+          ? `s_${alias}`
+          : `CASE WHEN in_stored = 1 THEN s_${alias} ELSE CAST(${quote(fallback)} AS ${type}) END`,
+    })),
+    ...(isFenced(layout) ? [{ name: FENCE, nullable: false, value: String(epoch) }] : []),
+    { name: "__DORIS_DELETE_SIGN__", nullable: false, value: "1 - in_expected" },
+  ];
+  // Doris 2.1 has no function that raises an error, but a NULL in a NOT NULL column fails a strict load whole.
+  const tripwires = columns.filter(({ nullable }) => !nullable).slice(-2);
+  const values = columns.map((column, index) => {
+    const value = tripwires.includes(column) ? `CASE WHEN is_unfit = 0 THEN ${column.value} END` : column.value;
+    return `${value} AS c${index}`;
+  });
+  const faults = faultsOf(bound, layout).map(({ when }) => when);
+  const checked = [
+    `SELECT *, CASE WHEN ${faults.join("\n  OR ")} THEN 1 ELSE 0 END AS is_unfit`,
+    `FROM ${paired(bound, slice)}`,
+    "WHERE differs = 1",
+  ].join("\n");
+  return [
+    `INSERT INTO ${tableId(layout.table)} WITH LABEL ${label} (${columns.map(({ name }) => id(name)).join(", ")})`,
+    `SELECT ${values.join(", ")}`,
+    `FROM (\n${indent(checked)}\n) checked`,
+    `WHERE ${guard}`,
+  ].join("\n");
+}
+
+/** Finds out why a load's rows were refused, which Doris tells only behind a URL. */
+export function diagnose(bound: Bound, slice: Slice, query: Query): Promise<TidemarkError | undefined> {
+  return firstFault(faultsOf(bound, layoutOf(bound, slice.level)), `${paired(bound, slice)}\nWHERE differs = 1`, query);
+}
+
+/** For a load whose reply was lost. Tombstones cannot be counted, so it never says that nothing changed. */
+export async function estimateWritten(bound: Bound, slice: Slice, { epoch }: Permit, query: Query): Promise<number> {
+  if (!isFenced(layoutOf(bound, slice.level))) return 1;
+  const [row] = await query(`SELECT count(*) AS written ${storedWhere(bound, slice, `${id(FENCE)} = ${epoch}`)}`);
+  return Math.max(Number(row?.written), 1);
+}
