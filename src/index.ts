@@ -20,25 +20,13 @@ export type {
 } from "./app/api.js";
 export { createTidemark } from "./app/create.js";
 export { type Config, type ConnectionOptions, defineConfig } from "./define/config.js";
-export {
-  approxCountDistinct,
-  avg,
-  count,
-  countDistinct,
-  last,
-  type Measure,
-  max,
-  min,
-  quantile,
-  sum,
-  topK,
-} from "./define/measures.js";
 export { defineQueueRollup, type QueueRollupDefinition, type QueueRollupOptions } from "./define/queue.js";
 export { defineRollup, type JobDefinition, type RollupDefinition, type RollupOptions } from "./define/rollup.js";
 export { type Sql, sql } from "./define/sql.js";
 export { defineSync, type SyncDefinition, type SyncOptions } from "./define/sync.js";
 export type { QueryResult as SqlResult } from "./engines/engine.js";
 export { type ErrorCode, TidemarkError } from "./errors.js";
+export * from "./measures/index.js";
 export type { Kind as PassKind } from "./plan/progress.js";
 export type { Finding } from "./run/doctor.js";
 export type { AdoptionReport } from "./run/ownership/adopt.js";

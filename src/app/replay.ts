@@ -1,5 +1,5 @@
 import { readFile } from "node:fs/promises";
-import { count, max, sum } from "../define/measures.js";
+import { count, max, sum } from "../measures/index.js";
 import { defineRollup, type JobDefinition } from "../define/rollup.js";
 import { EARTHQUAKES_COUNTED, insertEarthquakes } from "../engines/samples.js";
 import { TidemarkError } from "../errors.js";

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { badJob } from "../errors.js";
+import { hasState, traitsOf } from "../measures/traits.js";
 import { DAY, formatDuration, parseDuration } from "../time/duration.js";
 import { type Grain, nests, parseGrain } from "../time/grain.js";
 import { check, parsed } from "./fields.js";
@@ -39,9 +40,7 @@ export function compileJob(definition: JobDefinition): Job {
   checkRetention(base.grain, source.retention);
   // These merge on no engine. The rest are judged once the database is known.
   const unmerged =
-    shape.type === "measures"
-      ? shape.measures.find(({ type }) => type === "sql" || type === "topK")
-      : { name: undefined };
+    shape.type === "measures" ? shape.measures.find((measure) => !hasState(measure)) : { name: undefined };
   for (const { grain } of unmerged ? targets.slice(1) : [])
     checkRetention(grain, source.retention, whyUnmerged(unmerged?.name));
   // Every tick of the one bucket already reads the whole source.
@@ -127,8 +126,9 @@ function compileShape({ dimensions, measures, query, stages, keyColumns, source 
     if (stages) throw badJob('"stages" goes with "query"', "Write the last step as the job's query.");
     const named = Object.entries(measures ?? {}).map(([name, measure]) => ({ name, ...measure }));
     if (named.length === 0) throw badJob("it has no measures", "Add one, such as measures: { n: count() }.");
-    if (source.timeColumn === undefined && named.some(({ type }) => type === "last")) {
-      throw badJob("last() needs source.timeColumn", "Name the column that holds the event time.");
+    const timed = named.find((measure) => traitsOf(measure).needsTime);
+    if (timed && source.timeColumn === undefined) {
+      throw badJob(`${timed.type}() needs source.timeColumn`, "Name the column that holds the event time.");
     }
     return { type: "measures", dimensions: dimensions ?? [], measures: named };
   }

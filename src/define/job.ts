@@ -1,9 +1,9 @@
+import type { MeasureType } from "../measures/measure.js";
 import type { Cron } from "../time/cron.js";
 import type { Grain } from "../time/grain.js";
 import type { Moment } from "../time/moment.js";
 import type { Zone } from "../time/zone.js";
-import type { Column, Measure } from "./measures.js";
-import type { Sql } from "./sql.js";
+import type { Column, Sql } from "./sql.js";
 import type { Stage } from "./stages.js";
 import type { SyncShape } from "./sync.js";
 
@@ -45,7 +45,7 @@ export interface Dimension {
 export interface NamedMeasure {
   readonly name: string;
   /** A `sql` measure's whole aggregate is its `column`. */
-  readonly type: Measure["type"] | "sql";
+  readonly type: MeasureType | "sql";
   readonly column?: Column | undefined;
   readonly parameter?: number | undefined;
   readonly where?: Sql | undefined;

@@ -1,13 +1,13 @@
 import { z } from "zod";
 import { badJob, describeError } from "../errors.js";
+import { traitsOf } from "../measures/traits.js";
 import { check, columnName, fields, fragment, tableName } from "./fields.js";
 import type { Job, TableName } from "./job.js";
 import { LIMITS } from "./limits.js";
-import type { Column } from "./measures.js";
 import type { QueueRollupOptions } from "./queue.js";
 import { defineRollup, type RollupDefinition, type RollupOptions } from "./rollup.js";
 import { column, rollupSchema } from "./schema.js";
-import type { Sql } from "./sql.js";
+import type { Column, Sql } from "./sql.js";
 
 export interface Notification {
   readonly channel: string;
@@ -29,12 +29,6 @@ export interface QueueJob extends Job {
 export function isQueueJob(job: Job): job is QueueJob {
   return "queue" in job;
 }
-
-const UNMERGEABLE: Readonly<Record<string, string>> = {
-  countDistinct: "Use approxCountDistinct(), or make its column a dimension.",
-  topK: "Make its column a dimension, and count().",
-  sql: "Build it from count, sum, min, max, avg or last, whose column may be a sql expression.",
-};
 
 const { name, source, schedule, timeZone, timeout, target, grain, dimensions, measures } = rollupSchema.shape;
 const { connection, table, timeColumn, timeUnit, where } = source.shape;
@@ -91,7 +85,7 @@ export function compileQueue(options: QueueRollupOptions, compile: (definition: 
 
 function checkMergeable(rollup: Job): Job {
   for (const measure of rollup.shape.type === "measures" ? rollup.shape.measures : []) {
-    const hint = UNMERGEABLE[measure.type];
+    const hint = traitsOf(measure).queueAlternative;
     if (!hint) continue;
     throw badJob(`the measure ${measure.name} (${measure.type}) cannot be merged, and a queue's rows are gone`, hint);
   }

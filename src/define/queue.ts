@@ -1,6 +1,6 @@
-import type { Column, Measure } from "./measures.js";
+import type { Measure } from "../measures/measure.js";
 import type { Duration, GrainName, NamedColumns, SourceOptions, TargetOptions } from "./rollup.js";
-import type { Sql } from "./sql.js";
+import type { Column, Sql } from "./sql.js";
 
 export interface QueueSourceOptions extends Pick<SourceOptions, "connection" | "table" | "timeUnit" | "timeZone"> {
   /** The event time. A row without a usable one becomes a dead letter. Only the grain `"all"` can do without. */

@@ -1,6 +1,6 @@
-import type { Column, Measure } from "./measures.js";
+import type { Measure } from "../measures/measure.js";
 import type { QueueRollupDefinition } from "./queue.js";
-import type { Sql } from "./sql.js";
+import type { Column, Sql } from "./sql.js";
 import type { StageOptions } from "./stages.js";
 import type { SyncDefinition } from "./sync.js";
 

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { badJob } from "../errors.js";
+import { MEASURE_TYPES, traitsOf } from "../measures/traits.js";
 import { Cron } from "../time/cron.js";
 import { DAY, parseDuration, SECOND } from "../time/duration.js";
 import { parseGrain } from "../time/grain.js";
@@ -8,8 +9,7 @@ import { Zone } from "../time/zone.js";
 import { byForm, columnName, duration, fields, fragment, oneOf, parsed, sourceTableName, tableName } from "./fields.js";
 import type { Dimension, NamedMeasure, Rhythm } from "./job.js";
 import { LIMITS } from "./limits.js";
-import { type Column, MEASURE_TYPES } from "./measures.js";
-import { isSql } from "./sql.js";
+import { type Column, isSql } from "./sql.js";
 import { queryFunction, stagesSchema } from "./stages.js";
 
 const zone = parsed((text) => Zone.named(text));
@@ -39,15 +39,12 @@ const builtInMeasure = fields({
   parameter: z.number().optional(),
   options: fields({ where: fragment.optional() }).optional(),
 })
-  .refine(({ type, column: value }) => type === "count" || value !== undefined, "needs a column. Pass its name.")
-  .refine(
-    ({ type, parameter: q = -1 }) => type !== "quantile" || (q >= 0 && q <= 1),
-    "needs a q from 0 to 1. Write 0.95 for the 95th percentile.",
-  )
-  .refine(
-    ({ type, parameter: k = 0 }) => type !== "topK" || (Number.isInteger(k) && k >= 1 && k <= LIMITS.topK),
-    `needs a whole k from 1 to ${LIMITS.topK}.`,
-  )
+  .superRefine((given, context) => {
+    const { columnIsOptional, parameterFault } = traitsOf(given);
+    if (!columnIsOptional && given.column === undefined) context.addIssue("needs a column. Pass its name.");
+    const fault = parameterFault?.(given.parameter);
+    if (fault) context.addIssue(fault);
+  })
   .transform(({ options, ...measure }) => ({ ...measure, where: options?.where }));
 
 const measure = byForm<Omit<NamedMeasure, "name">>((value) => {

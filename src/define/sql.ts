@@ -3,6 +3,9 @@ import { LIMITS, overLimit } from "./limits.js";
 /** What may be interpolated into a `sql` fragment. An array becomes a comma-separated list. */
 export type SqlValue = Literal | Sql | readonly (Literal | Sql)[];
 
+/** A column's name, or an expression. */
+export type Column = string | Sql;
+
 export type Literal = string | number | bigint | boolean | Date | null;
 
 export type Part =
@@ -10,7 +13,7 @@ export type Part =
   | { readonly type: "value"; readonly value: unknown }
   | { readonly type: "name"; readonly path: readonly string[] }
   | { readonly type: "stage"; readonly name: string }
-  | { readonly type: "bucket" | "inSpan"; readonly column: string | Sql };
+  | { readonly type: "bucket" | "inSpan"; readonly column: Column };
 
 const PARTS: unique symbol = Symbol.for("tidemark.sql");
 

@@ -2,9 +2,9 @@ import { z } from "zod";
 import { badJob } from "../errors.js";
 import { check, fields } from "./fields.js";
 import type { Dimension } from "./job.js";
-import type { Column } from "./measures.js";
 import type { RollupOptions, TargetOptions } from "./rollup.js";
 import { type CheckedRollup, rollupSchema } from "./schema.js";
+import type { Column } from "./sql.js";
 
 const SHARED = ["name", "source", "grain", "timeZone", "schedule", "lookback", "sweeps", "since", "timeout"] as const;
 

@@ -1,9 +1,11 @@
+import type { MeasureType } from "../measures/measure.js";
+import { MEASURE_TYPES, traitsOf } from "../measures/traits.js";
 import { type Expression, isCall, isKeyword, isOperator, shown } from "./expression.js";
 import type { Remarks } from "./remarks.js";
 import type { Scope, Value } from "./scope.js";
 
 export type Measure =
-  { readonly call: string; readonly of?: Value; readonly where?: string } | { readonly sql: string };
+  { readonly call: MeasureType; readonly of?: Value; readonly where?: string } | { readonly sql: string };
 
 /** `if(condition, value, otherwise)` or a CASE with one WHEN. `otherwise` is missing where it is NULL. */
 interface Choice {
@@ -15,8 +17,10 @@ interface Choice {
 export function readMeasure(expression: Expression, scope: Scope, remarks: Remarks): Measure {
   const distinct = isCall(expression, "count") && isKeyword(expression.args[0], "distinct");
   const [argument, extra] = expression.args.slice(distinct ? 1 : 0);
-  if (!isCall(expression, "count", "sum", "min", "max", "avg") || extra) return { sql: scope.sql(expression) };
-  const call = distinct ? "countDistinct" : expression.name;
+  const call = distinct
+    ? "countDistinct"
+    : MEASURE_TYPES.find((type) => traitsOf({ type }).isSqlAggregate && isCall(expression, type));
+  if (!call || extra) return { sql: scope.sql(expression) };
   if (argument === undefined || (call === "count" && isNeverNull(argument))) return { call };
 
   const choice = readChoice(argument);

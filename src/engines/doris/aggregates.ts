@@ -1,43 +1,49 @@
-import { badJob } from "../../errors.js";
+import {
+  type Builders,
+  columnsOf,
+  filtered,
+  finalValue,
+  type Formula,
+  type MeasureSql,
+  type MergingFormula,
+  NUMBERS,
+  wrongInput,
+} from "../sql/aggregates.js";
 import type { Aggregate, ColumnType, Family, MeasureInput } from "../sql/dialect.js";
 import { BIGINT, BITMAP, columnType, DOUBLE, LARGEINT, overflowMark, STRING, scaleOf, wholeDigits } from "./types.js";
 
-type Builder = (measure: MeasureInput) => Aggregate[];
-
-const NUMBERS: readonly Family[] = ["integer", "decimal", "float"];
 const SCALARS: readonly Family[] = [...NUMBERS, "text", "wall", "date"];
-/** So many candidates for each place that `topn` drops none, which makes it exact. */
+/** With this many candidates `topn` drops none, so its result is exact. */
 const ALL_CANDIDATES = 2 ** 31 - 1;
 
-function typeOf({ name, type, valueType }: MeasureInput, allowed: readonly Family[]): ColumnType {
+/** The input's type. Throws unless its family is `allowed`. */
+function inputType(measure: MeasureInput, allowed: readonly Family[]): ColumnType {
+  const { valueType } = measure;
   if (valueType && allowed.includes(valueType.family)) return { type: valueType.type, family: valueType.family };
-  const hint = allowed === NUMBERS ? "Give it a number." : "Give it a number, text or a time.";
-  throw badJob(`the measure ${name} applies ${type} to ${valueType?.type}`, hint);
-}
-
-/** Doris has no FILTER, but its aggregates skip NULL. */
-function filtered({ value, where }: MeasureInput): string {
-  return where ? `CASE WHEN ${where} THEN ${value === "*" ? "1" : value} END` : value;
+  throw wrongInput(measure, allowed === NUMBERS ? "Give it a number." : "Give it a number, text or a time.");
 }
 
 function text(value: string): string {
   return `CAST(${value} AS STRING)`;
 }
 
-function rowCount(measure: MeasureInput, suffix: string): Required<Aggregate> {
-  const fromBuckets: Aggregate["fromBuckets"] = (of) => `coalesce(sum(${of(suffix)}), 0)`;
-  return { suffix, fromRows: `count(${filtered(measure)})`, fromBuckets, stored: BIGINT };
+function rowCount(measure: MeasureInput, suffix: string): MergingFormula {
+  return {
+    fromRows: `count(${filtered(measure)})`,
+    fromBuckets: (of) => `coalesce(sum(${of(suffix)}), 0)`,
+    stored: BIGINT,
+  };
 }
 
-/** In 128-bit fixed point, where the order of rows cannot change the result, if the values lie in its range. */
+/** Sums in 128-bit fixed point when the values fit, so that the order of rows cannot change the result. */
 function floatSum(value: string): string {
   const number = `CAST(${value} AS DOUBLE)`;
   const fixed = `CAST(CASE WHEN abs(${number}) < 1e18 THEN ${number} * pow(2, 64) END AS LARGEINT)`;
   return `CASE WHEN sum(abs(${number})) BETWEEN 1e-3 AND 1e17 THEN CAST(sum(${fixed}) AS DOUBLE) / pow(2, 64) ELSE sum(${number}) END`;
 }
 
-function total(measure: MeasureInput, suffix: string): Required<Aggregate> {
-  const input = typeOf(measure, NUMBERS);
+function total(measure: MeasureInput, suffix: string): MergingFormula {
+  const input = inputType(measure, NUMBERS);
   // A LARGEINT would reach clients as text, which Grafana does not plot.
   const stored = input.family === "float" ? DOUBLE : columnType(`DECIMAL(38, ${scaleOf(input)})`);
   const sum = (value: string): string => {
@@ -48,32 +54,22 @@ function total(measure: MeasureInput, suffix: string): Required<Aggregate> {
     const size = `sum(abs(CAST(${value} AS DOUBLE)))`;
     return `CASE WHEN ${size} >= 1e${wholeDigits(stored)} THEN ${overflowMark(stored)} ELSE ${exact} END`;
   };
-  return { suffix, fromRows: sum(filtered(measure)), fromBuckets: (of) => sum(of(suffix)), stored };
+  return { fromRows: sum(filtered(measure)), fromBuckets: (of) => sum(of(suffix)), stored };
 }
 
-const avg: Builder = (measure) => {
+const avg: Builders["avg"] = (measure) => {
   const [sum, rows] = [total(measure, "__sum"), rowCount(measure, "__count")];
-  const divide = (top: string, bottom: string): string => `CAST(${top} AS DOUBLE) / nullif(${bottom}, 0)`;
-  return [
-    {
-      suffix: "",
-      fromRows: divide(sum.fromRows, rows.fromRows),
-      fromBuckets: (of) => divide(sum.fromBuckets(of), rows.fromBuckets(of)),
-      stored: DOUBLE,
-    },
-    sum,
-    rows,
-  ];
+  const mean = finalValue((top, bottom) => `CAST(${top} AS DOUBLE) / nullif(${bottom}, 0)`, sum, rows);
+  return { value: { ...mean, stored: DOUBLE }, state: { __sum: sum, __count: rows } };
 };
 
-const extreme: Builder = (measure) => [
-  {
-    suffix: "",
+const extreme: Builders["min" | "max"] = (measure: MeasureInput) => ({
+  value: {
     fromRows: `${measure.type}(${filtered(measure)})`,
     fromBuckets: (of) => `${measure.type}(${of("")})`,
-    stored: typeOf(measure, SCALARS),
+    stored: inputType(measure, SCALARS),
   },
-];
+});
 
 /** Text that sorts as the value does. It has a fixed length, unless the value is text itself. */
 function sortable(value: string, of: ColumnType): string {
@@ -96,44 +92,35 @@ function sortable(value: string, of: ColumnType): string {
   return `CASE WHEN ${value} < 0 THEN concat('0', ${padded(`${whole} + ${2n ** 127n - 1n} + 1`)}) WHEN ${value} >= 0 THEN concat('1', ${padded(whole)}) END`;
 }
 
-const last: Builder = (measure) => {
-  const stored = typeOf(measure, SCALARS);
+const last: Builders["last"] = (measure) => {
+  const stored = inputType(measure, SCALARS);
   const { sql: time, type, family } = measure.time as NonNullable<MeasureInput["time"]>;
   const value = filtered(measure);
   // max_by picks any of several rows that tie, so the value is part of what it ranks by.
   const newest = (picked: string, at: string): string =>
     `max_by(${picked}, concat(${sortable(at, { type, family })}, ${sortable(picked, stored)}))`;
-  return [
-    { suffix: "", fromRows: newest(value, time), fromBuckets: (of) => newest(of(""), of("__at")), stored },
-    {
-      suffix: "__at",
-      fromRows: `max(CASE WHEN ${value} IS NOT NULL THEN ${time} END)`,
-      fromBuckets: (of) => `max(${of("__at")})`,
-      stored: { type, family },
-    },
-  ];
+  const at: Formula = {
+    fromRows: `max(CASE WHEN ${value} IS NOT NULL THEN ${time} END)`,
+    fromBuckets: (of) => `max(${of("__at")})`,
+    stored: { type, family },
+  };
+  return {
+    value: { fromRows: newest(value, time), fromBuckets: (of) => newest(of(""), of("__at")), stored },
+    state: { __at: at },
+  };
 };
 
-function bitmapOf(member: string): Aggregate[] {
-  const state = "__bitmap";
-  return [
-    {
-      suffix: "",
-      fromRows: `bitmap_union_count(${member})`,
-      fromBuckets: (of) => `bitmap_union_count(${of(state)})`,
-      stored: BIGINT,
-    },
-    {
-      suffix: state,
-      fromRows: `bitmap_union(${member})`,
-      fromBuckets: (of) => `bitmap_union(${of(state)})`,
-      stored: BITMAP,
-    },
-  ];
+function bitmapOf(member: string): MeasureSql<"countDistinct"> {
+  const over = (aggregate: string, stored: ColumnType): Formula => ({
+    fromRows: `${aggregate}(${member})`,
+    fromBuckets: (of) => `${aggregate}(${of("__bitmap")})`,
+    stored,
+  });
+  return { value: over("bitmap_union_count", BIGINT), state: { __bitmap: over("bitmap_union", BITMAP) } };
 }
 
-const distinct: Builder = (measure) => {
-  const { type, family } = typeOf(measure, SCALARS);
+const distinct: Builders["countDistinct"] = (measure) => {
+  const { type, family } = inputType(measure, SCALARS);
   const value = filtered(measure);
   if (family === "integer" && type !== LARGEINT.type) {
     // A bitmap holds unsigned 64-bit numbers, and skips negative ones in silence.
@@ -141,32 +128,32 @@ const distinct: Builder = (measure) => {
   }
   if (measure.type === "approxCountDistinct") return bitmapOf(`bitmap_hash(${text(value)})`);
   if (measure.mustMerge) return bitmapOf(`bitmap_hash64(${text(value)})`);
-  return [{ suffix: "", fromRows: `count(DISTINCT ${value})`, stored: BIGINT }];
+  return { value: { fromRows: `count(DISTINCT ${value})`, stored: BIGINT } };
 };
 
 /** Interpolates by hand, because the `percentile` of Doris 2.1 drops its input's fractions. */
-const quantile: Builder = (measure) => {
-  typeOf(measure, NUMBERS);
+const quantile: Builders["quantile"] = (measure) => {
+  inputType(measure, NUMBERS);
   const number = `CAST(${filtered(measure)} AS DOUBLE)`;
   const place = `(nullif(count(${number}), 0) - 1) * CAST(${measure.parameter} AS DOUBLE)`;
   const [below, above] = ["floor", "ceil"].map(
     (round) => `element_at(array_sort(collect_list(${number})), CAST(${round}(${place}) AS BIGINT) + 1)`,
   );
-  return [{ suffix: "", fromRows: `${below} + (${place} - floor(${place})) * (${above} - ${below})`, stored: DOUBLE }];
+  return { value: { fromRows: `${below} + (${place} - floor(${place})) * (${above} - ${below})`, stored: DOUBLE } };
 };
 
 /** Rewrites the {"a":2} of `topn` as [{"value":"a","count":2}]. */
-const topK: Builder = (measure) => {
-  const isNumber = NUMBERS.includes(typeOf(measure, SCALARS).family);
+const topK: Builders["topK"] = (measure) => {
+  const isNumber = NUMBERS.includes(inputType(measure, SCALARS).family);
   const counts = `nullif(topn(${text(filtered(measure))}, ${measure.parameter}, ${ALL_CANDIDATES}), '{}')`;
   const entry = isNumber ? '"([^"]*)"' : String.raw`("(?:[^"\\\\]|\\\\.)*")`;
   const list = String.raw`regexp_replace(${counts}, '[{]?${entry}:([0-9]+)[}]?', '{"value":\\1,"count":\\2}')`;
-  return [{ suffix: "", fromRows: `concat('[', ${list}, ']')`, stored: STRING }];
+  return { value: { fromRows: `concat('[', ${list}, ']')`, stored: STRING } };
 };
 
-const BUILDERS: Record<MeasureInput["type"], Builder> = {
-  count: (measure) => [rowCount(measure, "")],
-  sum: (measure) => [total(measure, "")],
+const BUILDERS: Builders = {
+  count: (measure) => ({ value: rowCount(measure, "") }),
+  sum: (measure) => ({ value: total(measure, "") }),
   min: extreme,
   max: extreme,
   avg,
@@ -178,5 +165,5 @@ const BUILDERS: Record<MeasureInput["type"], Builder> = {
 };
 
 export function aggregates(measure: MeasureInput): Aggregate[] {
-  return BUILDERS[measure.type](measure);
+  return columnsOf(BUILDERS[measure.type](measure));
 }

@@ -4,7 +4,8 @@ import { badJob } from "../../errors.js";
 import { type Axis, formatPosition } from "../../time/axis.js";
 import { SECOND } from "../../time/duration.js";
 import { UTC, type Zone } from "../../time/zone.js";
-import type { Aggregate, Dialect, MeasureInput } from "../sql/dialect.js";
+import type { Dialect } from "../sql/dialect.js";
+import { aggregates } from "./aggregates.js";
 import { columnType } from "./types.js";
 
 export function id(name: string): string {
@@ -46,38 +47,6 @@ const bucket: Dialect["bucket"] = (column, { from, label, step }, input, output)
   const start = `(${timestamp(label)} + INTERVAL (${steps} * ${step / SECOND}) SECOND)`;
   return output.type === "date" ? `CAST(${start} AS DATE)` : start;
 };
-
-/** Buckets are merged at the target, so only `fromRows` is needed. */
-function aggregates(measure: MeasureInput, verbatim: (expression: string) => string): Aggregate[] {
-  const { name, type, value, valueType, where } = measure;
-  const exact = valueType?.family === "text" ? verbatim(value) : value;
-  const input = where ? `CASE WHEN ${where} THEN ${value === "*" ? "1" : exact} END` : exact;
-  if ((type === "sum" || type === "avg") && !["integer", "decimal", "float"].includes(valueType?.family ?? "")) {
-    throw badJob(`the measure ${name} applies ${type} to ${valueType?.type}`, "Give it a number.");
-  }
-  switch (type) {
-    case "count":
-    case "sum":
-    case "min":
-    case "max":
-      return [{ suffix: "", fromRows: `${type}(${input})` }];
-    case "avg":
-      return [
-        // A decimal quotient would keep only four more digits than its input.
-        { suffix: "", fromRows: `sum(${input}) * 1e0 / nullif(count(${input}), 0)` },
-        { suffix: "__sum", fromRows: `sum(${input})` },
-        { suffix: "__count", fromRows: `count(${input})` },
-      ];
-    case "countDistinct":
-    case "approxCountDistinct":
-      return [{ suffix: "", fromRows: `count(DISTINCT ${input})` }];
-    default:
-      throw badJob(
-        `the measure ${name} is ${type}(), which MySQL cannot compute`,
-        "Copy the rows with defineSync, and roll up the copy.",
-      );
-  }
-}
 
 /** `collation` is one of utf8mb4's that folds neither case nor trailing spaces. */
 export function mysqlDialect(collation: string): Dialect {

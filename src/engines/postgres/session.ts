@@ -1,3 +1,4 @@
+import { stateHas } from "../../measures/traits.js";
 import type { BoundJob } from "../../plan/level.js";
 import type { Zone } from "../../time/zone.js";
 import { literal } from "./dialect.js";
@@ -11,12 +12,9 @@ export function settings(zone: Zone, timeoutMs: number): string {
   return `${timeLimits(timeoutMs)} SET LOCAL jit = off; SET LOCAL extra_float_digits = 3; SET LOCAL TIME ZONE ${zoneValue};`;
 }
 
-/** Measures that never need their rows in order. */
-const UNORDERED = ["count", "sum", "min", "max", "avg"];
-
 /** The planner expects a bucket for each row, so with little `work_mem` it would sort them, at twice a hash's cost. */
 export function jobSettings({ zone, job: { shape, timeout } }: BoundJob): string {
-  const hashes = shape.type === "measures" && shape.measures.every(({ type }) => UNORDERED.includes(type));
+  const hashes = shape.type === "measures" && shape.measures.every((measure) => stateHas(measure, "needsNoSort"));
   return `${settings(zone, timeout)}${hashes ? " SET LOCAL enable_sort = off;" : ""}`;
 }
 

@@ -2,6 +2,7 @@ import { checkRetention, whyUnmerged } from "../../define/compile.js";
 import { findNamed } from "../../define/fields.js";
 import { formatTableName, type Job, type Target } from "../../define/job.js";
 import { badJob } from "../../errors.js";
+import { traitsOf } from "../../measures/traits.js";
 import type { Axis } from "../../time/axis.js";
 import { Calendar, ZonelessCalendar } from "../../time/calendar.js";
 import { DAY } from "../../time/duration.js";
@@ -124,7 +125,7 @@ async function layOut<Table extends TableInfo>(
   const place = (field: Field, alias: string): Slot => {
     const column = findNamed(existing?.columns ?? [], field.name);
     const { name, type, family, nullable } = column ?? field;
-    const isExact = ["min", "max", "last"].includes(field.measure?.type ?? "");
+    const isExact = field.measure && traitsOf(field.measure).final === "input";
     const inexact = alias.startsWith("v") && field.family === "float" && !isExact;
     // A new key takes NULL even if its source does not yet, so that relaxing the source breaks nothing.
     const isTaken = field.isGuess && (family === "decimal" || family === "integer");

@@ -57,6 +57,8 @@ export interface Aggregate {
   readonly fromRows: string;
   /** The same from finer buckets, given a way to name their columns by suffix. Unset when it cannot be merged. */
   readonly fromBuckets?: (column: (suffix: string) => string) => string;
+  /** The same from this column of just two rows, if that needs no aggregate. An upsert then needs no subquery. */
+  readonly fromPair?: ((a: string, b: string) => string) | undefined;
   /** Set when the database cannot be asked, or would answer with too narrow a type. */
   readonly stored?: ColumnType;
 }

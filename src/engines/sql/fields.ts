@@ -1,16 +1,20 @@
 import { findNamed, suggest } from "../../define/fields.js";
 import type { Job, NamedMeasure, Shape } from "../../define/job.js";
-import type { Column } from "../../define/measures.js";
+import type { Column } from "../../define/sql.js";
 import { badJob, hasCode } from "../../errors.js";
+import type { Merge } from "../../measures/measure.js";
+import { traitsOf } from "../../measures/traits.js";
 import type { Aggregate, Catalog, ColumnInfo, ColumnType, TableInfo } from "./dialect.js";
 import { render } from "./render.js";
 import type { BoundSource } from "./source.js";
 
 /** A target column other than time, and how to compute it. */
-export interface Field extends ColumnInfo, Pick<Aggregate, "fromRows" | "fromBuckets"> {
+export interface Field extends ColumnInfo, Pick<Aggregate, "fromRows" | "fromBuckets" | "fromPair"> {
   /** Unset for a key, and for a column of a `query`. */
   readonly measure?: NamedMeasure;
-  /** It is kept for merging, not for reading. */
+  /** How it merges, if it is state or a final value that is its own state. */
+  readonly merge?: Merge | undefined;
+  /** It is kept only for merging, and is not the measure's final value. */
   readonly isState?: boolean;
   /** Its type at the source, when that is another database. */
   readonly origin?: ColumnType;
@@ -76,6 +80,7 @@ export async function measuredFields(
         family,
         collation,
         nullable: true,
+        merge: traitsOf(field.measure).state[suffix],
         isState: suffix !== "",
       };
     }),
@@ -87,13 +92,13 @@ function resolveGroupable(source: BoundSource, column: Column): ReturnType<Bound
   return { sql: (info && source.dialect.groupable?.(sql, info)) ?? sql, info };
 }
 
-function inputOf(source: BoundSource, { type, column }: NamedMeasure): string {
+function inputOf(source: BoundSource, measure: NamedMeasure): string {
+  const { column } = measure;
   if (!column) return "*";
-  // The other form need not sort or add up as the column does.
-  const needsValue = ["min", "max", "sum", "avg", "quantile"].includes(type);
-  return (needsValue ? source.resolve(column) : resolveGroupable(source, column)).sql;
+  return (traitsOf(measure).needsRawInput ? source.resolve(column) : resolveGroupable(source, column)).sql;
 }
 
+/** Puts the name of the dimension or measure in front of the database's refusal. */
 async function blame(part: string, attempt: Promise<unknown>): Promise<void> {
   await attempt.catch((error: unknown) => {
     throw hasCode(error, "BAD_JOB") ? badJob(`${part}: ${error.privateMessage}`, error.hint ?? "") : error;
@@ -107,10 +112,7 @@ async function aggregatesOf(
   describe: Describe,
 ): Promise<(Aggregate & { measure: NamedMeasure })[]> {
   const { dialect, zone, time } = source;
-  const inputs = measures.map((measure) => ({
-    measure,
-    sql: inputOf(source, measure),
-  }));
+  const inputs = measures.map((measure) => ({ measure, sql: inputOf(source, measure) }));
   const typed = inputs.filter(({ measure }) => measure.column && measure.type !== "sql");
   const types = await describe(typed.map(({ sql }) => sql));
   return inputs.flatMap((input) => {
@@ -118,16 +120,9 @@ async function aggregatesOf(
     if (measure.type === "sql") return [{ suffix: "", fromRows: value, measure }];
     const where = measure.where && `(${render(dialect, zone, measure.where)})`;
     const valueType = types[typed.indexOf(input)];
+    const mustMerge = job.rollingViews.length > 0;
     return dialect
-      .aggregates({
-        ...measure,
-        type: measure.type,
-        value,
-        valueType,
-        where,
-        time,
-        mustMerge: job.rollingViews.length > 0,
-      })
+      .aggregates({ ...measure, type: measure.type, value, valueType, where, time, mustMerge })
       .map((aggregate) => ({ ...aggregate, measure }));
   });
 }

@@ -1,5 +1,6 @@
 import { formatTableName } from "../../define/job.js";
 import { badJob, type TidemarkError } from "../../errors.js";
+import { traitsOf } from "../../measures/traits.js";
 import { quoteTable } from "./dialect.js";
 import type { Field } from "./fields.js";
 import { type BoundTables, keyOf, type Layout, type Slot } from "./layout.js";
@@ -10,7 +11,8 @@ export function misfit(layout: Layout, fault: string, hint: string): TidemarkErr
 
 /** A rounded average is a choice. A rounded sum is a wrong number. */
 export function mayRound({ isState, measure }: Field): boolean {
-  return !isState && ["avg", "quantile", "sql", undefined].includes(measure?.type);
+  const final = measure ? traitsOf(measure).final : "unknown";
+  return !isState && (final === "fraction" || final === "unknown");
 }
 
 /**

@@ -1,5 +1,4 @@
-import type { Column } from "../../define/measures.js";
-import { type Literal, partsOf, type Sql } from "../../define/sql.js";
+import { type Column, type Literal, partsOf, type Sql } from "../../define/sql.js";
 import { badJob } from "../../errors.js";
 import type { Zone } from "../../time/zone.js";
 import type { Dialect } from "./dialect.js";

@@ -1,6 +1,5 @@
 import { findNamed } from "../../define/fields.js";
-import type { Column } from "../../define/measures.js";
-import type { Sql } from "../../define/sql.js";
+import type { Column, Sql } from "../../define/sql.js";
 import { type Axis, toPosition } from "../../time/axis.js";
 import type { Calendar } from "../../time/calendar.js";
 import { ALL_TIME, clip, hull, type Span } from "../../time/span.js";

@@ -1,6 +1,5 @@
 import type { Job, Target } from "../../define/job.js";
-import type { Column } from "../../define/measures.js";
-import { partsOf } from "../../define/sql.js";
+import { type Column, partsOf } from "../../define/sql.js";
 import { hash } from "../../hash.js";
 import { signedType } from "../../plan/definition.js";
 import type { Signature } from "../../plan/progress.js";

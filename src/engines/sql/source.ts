@@ -1,6 +1,6 @@
 import { findNamed, suggest } from "../../define/fields.js";
 import { formatTableName, type Job, type TableName } from "../../define/job.js";
-import type { Column } from "../../define/measures.js";
+import type { Column } from "../../define/sql.js";
 import { badJob, describeError } from "../../errors.js";
 import type { Axis } from "../../time/axis.js";
 import { DAY, SECOND } from "../../time/duration.js";

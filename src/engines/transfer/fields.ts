@@ -1,13 +1,11 @@
 import type { Job, NamedMeasure } from "../../define/job.js";
 import { badJob } from "../../errors.js";
+import { stateHas, traitsOf } from "../../measures/traits.js";
 import { type Aggregate, type ColumnType, type Dialect, verbatim } from "../sql/dialect.js";
 import type { Field, Fields } from "../sql/fields.js";
 import type { BoundSource } from "../sql/source.js";
 import type { Portable } from "./portable.js";
 import type { Importer, Source } from "../source.js";
-
-/** Measures whose state is plain numbers and times, which any engine can merge. */
-const PLAIN: readonly NamedMeasure["type"][] = ["count", "sum", "min", "max", "avg", "last"];
 
 export interface Crossing {
   readonly job: Job;
@@ -55,15 +53,15 @@ function portableOf({ source, remote, importer }: Crossing, field: Field): Porta
   const described = remote.portable(field);
   if (importer.isNative) return described;
   const { measure, isState } = field;
+  const final = measure && traitsOf(measure).final;
   const input = measure?.column ? source.resolve(measure.column).sql : field.fromRows;
   const column = source.table.columns.find(({ name }) => source.resolve(name).sql === input);
   const declared = column && remote.portable(column);
-  if (declared && !isState && [undefined, "min", "max", "last"].includes(measure?.type)) return declared;
+  if (declared && !isState && (!final || final === "input")) return declared;
   if (described.kind !== "decimal") return described;
-  if (measure?.type === "avg" && !isState) return { kind: "float", bits: 64 };
-  const isSum = measure?.type === "sum" || measure?.type === "avg";
+  if (final === "fraction" && !isState) return { kind: "float", bits: 64 };
   const summed = declared?.kind === "integer" ? 0 : declared?.kind === "decimal" ? declared.scale : undefined;
-  return { kind: "decimal", scale: described.scale ?? (isSum ? summed : undefined) };
+  return { kind: "decimal", scale: described.scale ?? (field.merge === "sum" ? summed : undefined) };
 }
 
 function importMeasure(
@@ -79,7 +77,7 @@ function importMeasure(
   };
   const time = typeOf("__at");
   const aggregates: Aggregate[] =
-    PLAIN.includes(measure.type) || importer.isNative
+    stateHas(measure, "isPortable") || importer.isNative
       ? dialect.aggregates({
           ...measure,
           ...{ value: "NULL", where: undefined, mustMerge: job.rollingViews.length > 0 },
@@ -88,11 +86,12 @@ function importMeasure(
         })
       : [];
   // An enum's order, or a collation's, stays at the source, so the target would pick another text.
-  const isOrdered =
-    ["min", "max"].includes(measure.type) && fields.some((field) => portableOf(crossing, field).kind === "text");
+  const isOrdered = fields.some(
+    (field) => (field.merge === "min" || field.merge === "max") && portableOf(crossing, field).kind === "text",
+  );
   const merges = !isOrdered && aggregates.map(({ suffix }) => suffix).join() === fields.map(suffixOf).join();
   return fields.flatMap((given, index) => {
-    const field = { ...given, fromBuckets: undefined };
+    const field = { ...given, fromBuckets: undefined, fromPair: undefined };
     const aggregate = merges ? aggregates[index] : undefined;
     if (!aggregate?.fromBuckets) return field.isState ? [] : [importField(crossing, field)];
     // A sketch's type may not exist at the target until its extension is created there.

@@ -1,4 +1,4 @@
-import { avg, count, countDistinct, last, max, quantile, sum, topK } from "../../../define/measures.js";
+import { avg, count, countDistinct, last, max, quantile, sum, topK } from "../../../measures/index.js";
 import { defineRollup } from "../../../define/rollup.js";
 import { formatPosition } from "../../../time/axis.js";
 import { floorTo } from "../../../time/calendar.js";

@@ -59,7 +59,11 @@ export function withBlanks(layout: Layout, rows: string): { layout: Layout; rows
 }
 
 function unlessBlank(field: Field): Field {
-  return { ...field, fromBuckets: (of) => `CASE WHEN NOT bool_or(${of(BLANK)}) THEN ${field.fromBuckets?.(of)} END` };
+  return {
+    ...field,
+    fromPair: undefined,
+    fromBuckets: (of) => `CASE WHEN NOT bool_or(${of(BLANK)}) THEN ${field.fromBuckets?.(of)} END`,
+  };
 }
 
 function blankSlot(measure: NamedMeasure): Slot {

@@ -1,5 +1,6 @@
 import type { QueueJob } from "../../../define/queue-job.js";
 import { hash } from "../../../hash.js";
+import { traitsOf } from "../../../measures/traits.js";
 import type { Level } from "../../../plan/level.js";
 import { DAY } from "../../../time/duration.js";
 import { ALL_TIME } from "../../../time/span.js";
@@ -112,7 +113,7 @@ function createTurn(queue: BoundQueue, hold: Hold): QueueTurn {
       for (const { name, field } of layout.values.filter((slot) => slot.exists && slot.field.isState)) {
         const value = layout.values.find((slot) => slot.field.measure === field.measure)?.name as string;
         // A count of no values is 0, and has no sketch.
-        const hasValue = `${id(value)} ${field.measure?.type === "approxCountDistinct" ? "> 0" : "IS NOT NULL"}`;
+        const hasValue = `${id(value)} ${field.measure && traitsOf(field.measure).final === "count" ? "> 0" : "IS NOT NULL"}`;
         const table = tableId(layout.table);
         const rows = await query(`SELECT 1 AS found FROM ${table} WHERE ${hasValue} AND ${id(name)} IS NULL LIMIT 1`);
         if (rows.length > 0) throw cannotMerge(layout, value, `has rows with no "${name}"`);

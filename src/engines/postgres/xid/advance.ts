@@ -1,4 +1,5 @@
 import { ChunkSplit, hasCode, TidemarkError } from "../../../errors.js";
+import { stateHas } from "../../../measures/traits.js";
 import { isTimeless } from "../../../plan/level.js";
 import { widenAll } from "../../../plan/owed.js";
 import { type Axis, fromPosition } from "../../../time/axis.js";
@@ -62,7 +63,7 @@ export class Advancer {
     this.#tracked = tracked;
     this.canMerge =
       bound.fields.every(
-        ({ measure }) => measure?.type !== "quantile" && merges(bound.levels[0], bound.fields, measure),
+        ({ measure }) => (!measure || stateHas(measure, "isExact")) && merges(bound.levels[0], bound.fields, measure),
       ) && !bound.levels[0].values.some((slot) => rounds(bound, slot));
   }
 
