@@ -124,7 +124,7 @@ export class App implements api.Tidemark {
 
   sql(statement: string, options?: api.SqlOptions): Promise<QueryResult> {
     return this.#track(async () => {
-      const engine = await this.#connections.engine(options?.connection ?? "default");
+      const engine = await this.#connections.database(options?.connection ?? "default");
       return engine.sql(statement).catch((error: unknown) => {
         // The engine's remedy speaks of a job, and there is none here.
         if (!hasCode(error, "BAD_JOB") || !error.hint?.includes("the job")) throw error;

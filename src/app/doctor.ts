@@ -28,7 +28,7 @@ export async function doctor({ entries, connections, others, deep, shouldStop }:
   for (const connection of names) {
     let engine: Database;
     try {
-      engine = await connections.engine(connection);
+      engine = await connections.database(connection);
     } catch (error) {
       findings.push({ connection, check: "definition", ...failure(error) });
       continue;

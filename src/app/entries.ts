@@ -1,6 +1,6 @@
 import { compileJob, isJobDefinition } from "../define/compile.js";
 import { findNamed, suggest } from "../define/fields.js";
-import { formatTableName, type Job } from "../define/job.js";
+import { formatTableName, type Job, type TableName } from "../define/job.js";
 import { isQueueJob } from "../define/queue-job.js";
 import { badJob, badUsage, describeError, type TidemarkError } from "../errors.js";
 
@@ -13,15 +13,15 @@ export type Offered = { readonly origin: string } & (
 /** A job, or the reason that it cannot run. One broken job must not stop the others. */
 export type Entry = { readonly name: string } & ({ readonly job: Job } | { readonly error: TidemarkError });
 
+type UrlOf = (connection: string) => string | undefined;
+
 function compile(offered: Offered): Entry {
   const { origin } = offered;
   if ("error" in offered) return { name: origin, error: offered.error };
   const { definition } = offered;
   if (!isJobDefinition(definition)) {
-    return {
-      name: origin,
-      error: badJob("this is not a job", "Export defineRollup({ … }), or an array of them, as the default."),
-    };
+    const hint = "Export defineRollup({ … }), or an array of them, as the default.";
+    return { name: origin, error: badJob("this is not a job", hint) };
   }
   try {
     const job = compileJob(definition);
@@ -36,42 +36,40 @@ function compile(offered: Offered): Entry {
   }
 }
 
+/** What two jobs must not share. Equal `key`s mean the same thing, and `label` names it in the error. */
+function uniqueParts(entry: Entry, urlOf: UrlOf): { key: string; label: string }[] {
+  const name = { key: `job ${entry.name.toLowerCase()}`, label: `the name "${entry.name}"` };
+  if ("error" in entry) return [name];
+  const { job } = entry;
+  const database = urlOf(job.connection) ?? job.connection;
+  // An unqualified name may mean the same table as one qualified by the usual schema or the URL's database.
+  const usual = ["public", /\/([^/?]+)(\?|$)/.exec(database)?.[1]?.toLowerCase()];
+  const part = (role: string, table: TableName): typeof name => {
+    const schema = usual.includes(table.schema?.toLowerCase()) ? undefined : table.schema;
+    const key = `${database} ${formatTableName({ ...table, schema }).toLowerCase()}`;
+    return { key, label: `the ${role} "${formatTableName(table)}"` };
+  };
+  return [
+    name,
+    ...job.targets.map(({ table }) => part("target", table)),
+    ...job.rollingViews.map(({ view }) => part("target", view)),
+    ...(isQueueJob(job) ? [part("queue", job.source.table)] : []),
+  ];
+}
+
 /** Checks each job, and refuses any two that share a name, a target or a queue. */
-export function checkJobs(offers: readonly Offered[], urlOf: (connection: string) => string | undefined): Entry[] {
+export function checkJobs(offers: readonly Offered[], urlOf: UrlOf): Entry[] {
   const entries = offers.map(compile);
-  const claims = entries.map((entry) => {
-    const tables =
-      "job" in entry
-        ? [...entry.job.targets.map(({ table }) => table), ...entry.job.rollingViews.map(({ view }) => view)]
-        : [];
-    const queues = "job" in entry && isQueueJob(entry.job) ? [entry.job.source.table] : [];
-    const database = "job" in entry ? (urlOf(entry.job.connection) ?? entry.job.connection) : "";
-    // An unqualified name may mean the same table as one qualified by the usual schema or the URL's database.
-    const usual = ["public", /\/([^/?]+)(\?|$)/.exec(database)?.[1]?.toLowerCase()];
-    return [
-      { key: `job ${entry.name.toLowerCase()}`, fault: `the name "${entry.name}"` },
-      ...[...tables, ...queues].map((table) => {
-        const schema = usual.includes(table.schema?.toLowerCase()) ? undefined : table.schema;
-        return {
-          key: `${database} ${formatTableName({ ...table, schema }).toLowerCase()}`,
-          fault: `the ${queues.includes(table) ? "queue" : "target"} "${formatTableName(table)}"`,
-        };
-      }),
-    ];
-  });
-  const claimants = new Map<string, number[]>();
-  for (const [index, own] of claims.entries())
-    for (const { key } of own) claimants.set(key, [...(claimants.get(key) ?? []), index]);
-  return entries.map((entry, index) => {
-    const clash = claims[index]?.find(({ key }) => (claimants.get(key)?.length ?? 0) > 1);
+  const users = new Map<string, string[]>();
+  for (const [index, entry] of entries.entries()) {
+    const user = `"${entry.name}" in ${offers[index]?.origin}`;
+    for (const { key } of uniqueParts(entry, urlOf)) users.set(key, [...(users.get(key) ?? []), user]);
+  }
+  return entries.map((entry) => {
+    const clash = uniqueParts(entry, urlOf).find(({ key }) => (users.get(key)?.length ?? 0) > 1);
     if (!clash || "error" in entry) return entry;
-    const users = new Set(
-      claimants.get(clash.key)?.map((other) => `"${entries[other]?.name}" in ${offers[other]?.origin}`),
-    );
-    return {
-      name: entry.name,
-      error: badJob(`${clash.fault} is used more than once, by ${[...users].join(" and ")}`, "Give each its own."),
-    };
+    const message = `${clash.label} is used more than once, by ${[...new Set(users.get(clash.key))].join(" and ")}`;
+    return { name: entry.name, error: badJob(message, "Give each its own.") };
   });
 }
 
@@ -85,13 +83,8 @@ export function selectJobs(entries: readonly Entry[], names: readonly string[] |
     const unread = entries.flatMap((each) =>
       "error" in each ? [` ${each.name} could not be loaded: ${describeError(each.error)}`] : [],
     );
-    throw badUsage(
-      `there is no job "${name}"`,
-      suggest(
-        name,
-        entries.map((each) => each.name),
-      ) + unread.join(""),
-    );
+    const known = entries.map((each) => each.name);
+    throw badUsage(`there is no job "${name}"`, suggest(name, known) + unread.join(""));
   });
   return [...new Set(chosen)];
 }

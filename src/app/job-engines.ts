@@ -5,15 +5,10 @@ import type { Entry } from "./entries.js";
 
 /** The engine of a job's targets, with what it takes to tell who owns them. `entries` is the whole project. */
 export async function engineFor(connections: Connections, entries: readonly Entry[], job: Job): Promise<JobEngine> {
-  const { target } = await connections.engine(job.connection);
-  const sideOf = async (reader: Job): Promise<SourceSide> => {
-    // Two connections to one embedded folder are one database.
-    const isLocal = (await connections.targetOf({ ...job, source: reader.source })) === target;
-    return {
-      job: reader,
-      owners: (isLocal ? target : (await connections.engine(reader.source.connection)).target)?.owners,
-    };
-  };
+  const sideOf = async (reader: Job): Promise<SourceSide> => ({
+    job: reader,
+    owners: (await connections.sourceOf({ ...job, source: reader.source })).target?.owners,
+  });
   const peers = async (): Promise<SourceSide[]> => {
     const others = entries.flatMap((entry) => ("job" in entry && entry.job !== job ? [entry.job] : []));
     // A job whose connection is not set cannot run either.

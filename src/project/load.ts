@@ -4,6 +4,7 @@ import { dirname, join, relative, resolve } from "node:path";
 import { createJiti, type Jiti } from "jiti";
 import type { Offered } from "../app/entries.js";
 import { type CheckedConfig, checkConfig } from "../define/config.js";
+import { resolveUrl } from "../engines/registry.js";
 import { badJob, badUsage, describeError, type TidemarkError } from "../errors.js";
 import * as api from "../index.js";
 import { type MetricsFlags, overrideMetrics } from "./metrics.js";
@@ -60,7 +61,7 @@ export async function loadProject(options: ProjectOptions): Promise<Project> {
   // An empty --url is most likely an unset variable, and must not fall through to some other database.
   const given = (options.url ?? (process.env.TIDEMARK_URL || undefined))?.trim();
   if (given !== undefined) {
-    const url = given.replace(/^(embedded:)(.+)$/i, (_, scheme: string, path: string) => scheme + resolve(path.trim()));
+    const url = resolveUrl(given, process.cwd());
     config.connections.default = { ...config.connections.default, url };
   }
   config.metrics = overrideMetrics(config.metrics, options);

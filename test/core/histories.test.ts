@@ -67,7 +67,7 @@ async function live(db, seed) {
   const column = db.dialect === "doris" ? "local" : COLUMNS[seed % COLUMNS.length];
   const connections = new Connections({ default: db.connection }, ".");
   onTestFinished(() => connections.close());
-  const engine = await connections.engine("default");
+  const engine = await connections.database("default");
   const columns = { ts: column === "instant" ? "time" : "local", id: "bigint", k: "text", v: "bigint" };
   for (const table of ["e", "all_rows"]) await db.table(table, columns);
 

@@ -29,7 +29,7 @@ for (const database of [postgres, dorisDouble]) {
       onTestFinished(() => connections.close());
       const other = await db.tidemark(rollup());
       const reruns = [];
-      const engine = pausing((await connections.engine("default")).target, async () => {
+      const engine = pausing((await connections.database("default")).target, async () => {
         await db.insert("e", "10:00:30=4");
         reruns.push(succeeds(other.rerun("e", { from: at("10:00"), to: at("10:01") })));
         await other.status();

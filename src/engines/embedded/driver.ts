@@ -9,7 +9,7 @@ import lockfile from "proper-lockfile";
 import { describeError, TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
 import type { Connection, Driver } from "../postgres/driver.js";
-import { LocalDatabase } from "./database.js";
+import { LocalDatabase } from "./local.js";
 import { DATA, LOCK, prepareFolder, SOCKET_PATH } from "./folder.js";
 import { borrow, dial, serve } from "./socket.js";
 
@@ -17,13 +17,13 @@ import { borrow, dial, serve } from "./socket.js";
 const STALE_MS = 5 * SECOND;
 
 /**
- * A database in a folder. PGlite has no lock, and two processes in one folder lose rows, so the first to come owns it
- * and the others borrow its connection over a socket.
+ * A database in a folder. PGlite has no lock, and two processes in one folder lose rows, so the first process owns the
+ * folder, and the others borrow its connection over a socket.
  */
 export class EmbeddedDriver implements Driver {
   readonly lanes = 1;
   readonly #folder: string;
-  readonly #finding = pLimit(1);
+  readonly #searches = pLimit(1);
   #owned: { database: LocalDatabase; release(): Promise<void> } | undefined;
 
   constructor(folder: string) {
@@ -31,8 +31,8 @@ export class EmbeddedDriver implements Driver {
   }
 
   async connect<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
-    const way = this.#owned?.database ?? (await this.#finding(() => this.#find()));
-    return way instanceof LocalDatabase ? way.connect(work) : borrow(way, work);
+    const owner = this.#owned?.database ?? (await this.#searches(() => this.#findOwner()));
+    return owner instanceof LocalDatabase ? owner.connect(work) : borrow(owner, work);
   }
 
   async close(): Promise<void> {
@@ -40,21 +40,17 @@ export class EmbeddedDriver implements Driver {
     this.#owned = undefined;
   }
 
-  async #find(): Promise<LocalDatabase | Socket> {
+  async #findOwner(): Promise<LocalDatabase | Socket> {
     const lockTimes = new Map<number, number>();
     for (const deadline = performance.now() + 3 * STALE_MS; !this.#owned; await sleep(this.#owned ? 0 : 100)) {
       // The socket is tried first: an owner that is only paused still accepts, though its lock looks stale.
       const socket = await readFile(join(this.#folder, SOCKET_PATH), "utf8").then(dial, () => undefined);
       if (socket) return socket;
-      await this.#own().catch((error: NodeJS.ErrnoException) => {
+      await this.#becomeOwner().catch((error: NodeJS.ErrnoException) => {
         if (error.code === "ELOCKED" && performance.now() < deadline) return this.#freeAbandonedLock(lockTimes);
-        throw new TidemarkError(
-          "FAILED",
-          `cannot open the embedded database in ${this.#folder}: ${describeError(error)}`,
-          {
-            hint: "Check that the folder is writable, and not in use by another user or host.",
-          },
-        );
+        const message = `cannot open the embedded database in ${this.#folder}: ${describeError(error)}`;
+        const hint = "Check that the folder is writable, and not in use by another user or host.";
+        throw new TidemarkError("FAILED", message, { hint });
       });
     }
     return this.#owned.database;
@@ -73,12 +69,12 @@ export class EmbeddedDriver implements Driver {
     if (performance.now() - since > 2 * STALE_MS) await rm(path, { recursive: true, force: true });
   }
 
-  async #own(): Promise<void> {
+  async #becomeOwner(): Promise<void> {
     await prepareFolder(this.#folder);
     const unlock = await lockfile.lock(this.#folder, {
       lockfilePath: join(this.#folder, LOCK),
       stale: STALE_MS,
-      // It also fires after a mere pause, during which the socket kept others out.
+      // This also fires when the process was only paused. Others then found the socket, and did not take the lock.
       onCompromised: () => {},
     });
     // A socket's path is limited to about 100 bytes, so it lives in a private temporary folder and not in this one.

@@ -8,12 +8,16 @@ import { IDLE_MS } from "../postgres/lock.js";
 /** One line of JSON each way per statement. */
 interface Request {
   readonly sql: string;
-  /** JSON's spelling of no limit is null. */
+  /** Null means no limit, because JSON has no Infinity. */
   readonly timeoutMs: number | null;
   readonly isLimited?: boolean | undefined;
 }
 type Response =
   { readonly reply: Reply } | Pick<TidemarkError, "code" | "message" | "privateMessage" | "hint" | "cause">;
+
+function serializable({ code, message, privateMessage, hint, cause }: TidemarkError): Response {
+  return { code, message, privateMessage, hint, cause };
+}
 
 function linesOf(socket: Socket): AsyncIterableIterator<string> {
   const lines = createInterface({ input: socket });
@@ -26,21 +30,14 @@ export async function serve(database: Driver, path: string): Promise<Server> {
   const server = createServer((socket) => {
     const requests = linesOf(socket);
     const lend = async (connection: Connection): Promise<void> => {
-      // A guest that is paused must not keep the owner waiting.
+      // A borrower that is paused must not keep the owner waiting.
       socket.on("timeout", () => socket.destroy()).setTimeout(IDLE_MS);
       for await (const line of requests) {
         socket.setTimeout(0);
         const { sql, timeoutMs, isLimited } = JSON.parse(line) as Request;
-        const response = await connection.query(sql, timeoutMs ?? Infinity, isLimited).then(
-          (reply): Response => ({ reply }),
-          ({ code, message, privateMessage, hint, cause }: TidemarkError) => ({
-            code,
-            message,
-            privateMessage,
-            hint,
-            cause,
-          }),
-        );
+        const response = await connection
+          .query(sql, timeoutMs ?? Infinity, isLimited)
+          .then((reply): Response => ({ reply }), serializable);
         socket.setTimeout(IDLE_MS).write(`${JSON.stringify(response)}\n`);
       }
       await connection.query("ROLLBACK", QUICK_MS);

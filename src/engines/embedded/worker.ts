@@ -9,7 +9,7 @@ import { openDatabase } from "./open.js";
 export type Request = { readonly sql: string; readonly isLimited: boolean } | null;
 export type Answer = { readonly reply: Reply } | { readonly error: ServerError } | { readonly isTooLarge: true };
 
-// Queries block their thread, which is why this is not the main one.
+// PGlite's queries block their thread, so it runs in a worker.
 const database = await openDatabase(workerData as string);
 // Every value stays text, as it does over a socket.
 const asText = new Proxy({}, { get: () => (text: string) => text });
@@ -42,7 +42,7 @@ async function limitedQuery(sql: string): Promise<Reply> {
     if (message.name !== "dataRow" || !fits) return;
     const { fields } = message as messages.DataRowMessage;
     fits = size.add(fields);
-    // The statement cannot be cancelled from here. The main thread ends this one.
+    // The statement cannot be cancelled from here. The main thread terminates this worker.
     if (fits) rows.push(fields);
     else send({ isTooLarge: true });
   };

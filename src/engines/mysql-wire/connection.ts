@@ -1,7 +1,7 @@
 import type { EventEmitter } from "node:events";
 import { connect, type Socket } from "node:net";
-import mysql, { type FieldPacket, type ResultSetHeader, type SslOptions } from "mysql2";
 import type { Readable } from "node:stream";
+import mysql, { type FieldPacket, type ResultSetHeader, type SslOptions } from "mysql2";
 import { type ErrorCode, TidemarkError } from "../../errors.js";
 import type { Row } from "../engine.js";
 import { ResultSize, resultTooLarge } from "../result-size.js";
@@ -22,7 +22,7 @@ export interface Reply {
   readonly info: string;
 }
 
-/** The server's own answer, so the statement is over. */
+/** An error that the server sent, so the statement has certainly ended. */
 export class Refusal extends Error {
   readonly errno: number;
 
@@ -50,14 +50,14 @@ export class Connection {
   #socket!: Socket;
   #driver!: mysql.Connection;
   #isOpen = true;
-  #abandon: ((reason: Error) => void) | undefined;
+  #rejectPending: ((reason: Error) => void) | undefined;
   /** Why the connection broke. */
   #reason: (Error & { code?: string }) | undefined;
 
   constructor(address: Address, host: Host) {
     this.host = host;
     this.#address = address;
-    this.#dial(sslOptions(address.tls));
+    this.#connect(sslOptions(address.tls));
   }
 
   get isOpen(): boolean {
@@ -86,7 +86,7 @@ export class Connection {
         );
       }
       // An old server may offer only versions of TLS that Node.js refuses.
-      this.#dial(undefined);
+      this.#connect(undefined);
       await handshake();
     }
   }
@@ -95,9 +95,9 @@ export class Connection {
     return this.#exchange(CONNECT_TIMEOUT_MS, (done) => this.#driver.ping((error) => done(error, undefined)));
   }
 
-  /** After `patienceMs` without an answer, the connection is given up. That cancels nothing on the server. */
-  query(sql: string, patienceMs: number): Promise<Reply> {
-    return this.#exchange(patienceMs, (done) =>
+  /** After `timeoutMs` without an answer, the connection is given up. That cancels nothing on the server. */
+  query(sql: string, timeoutMs: number): Promise<Reply> {
+    return this.#exchange(timeoutMs, (done) =>
       this.#driver.query(sql, (error, result, fields) => {
         const { affectedRows = 0, info = "" } = (result ?? {}) as Partial<ResultSetHeader>;
         done(error, { fields: fields ?? [], rows: Array.isArray(result) ? (result as Row[]) : [], affectedRows, info });
@@ -129,10 +129,10 @@ export class Connection {
   }
 
   /** Hands over a SELECT's rows in batches, reading no faster than `sink` takes them. */
-  async stream(sql: string, patienceMs: number, sink: Sink<Value[][]>): Promise<void> {
+  async stream(sql: string, timeoutMs: number, sink: Sink<Value[][]>): Promise<void> {
     let rows: Readable | undefined;
     try {
-      await this.#exchange<void>(patienceMs, (done) => {
+      await this.#exchange<void>(timeoutMs, (done) => {
         rows = this.#driver.query({ sql, rowsAsArray: true }).stream();
         inBatches(rows, sink).then(
           () => done(null),
@@ -147,17 +147,17 @@ export class Connection {
   }
 
   close(): void {
-    this.#break(new Error("the connection was closed"));
+    this.#destroy(new Error("the connection was closed"));
   }
 
-  /** A `LostReply` has the pool try the next host, where there is one. */
+  /** With several hosts this is a `LostReply`, so that the pool tries the next one. */
   #tlsFailure(reason: string, hint: string, code: ErrorCode = "FAILED"): Error {
     const where = formatHost(this.host);
     if (this.#address.hosts.length > 1) return new LostReply(`${where}: ${reason}. ${hint}`, false);
     return new TidemarkError(code, `cannot connect to ${where}: ${reason}`, { hint });
   }
 
-  #dial(ssl: SslOptions | undefined): void {
+  #connect(ssl: SslOptions | undefined): void {
     const { user, password, database, tls } = this.#address;
     const { host } = this;
     // The driver's own destroy() waits for the peer, which a silent one never answers.
@@ -175,41 +175,41 @@ export class Connection {
       typeCast: (field) => field.string("utf8"),
     });
     if (ssl && tls.mode === "PREFERRED") useTlsOnlyIfOffered(socket, driver);
-    const onBreak = (reason: Error): void => {
-      if (this.#socket === socket) this.#break(reason);
+    const onLost = (reason: Error): void => {
+      if (this.#socket === socket) this.#destroy(reason);
     };
-    driver.on("error", onBreak);
-    socket.on("close", () => onBreak(new Error("the connection was closed")));
+    driver.on("error", onLost);
+    socket.on("close", () => onLost(new Error("the connection was closed")));
     this.#socket = socket;
     this.#driver = driver;
     this.#isOpen = true;
     this.#reason = undefined;
   }
 
-  #break(reason: Error): void {
+  #destroy(reason: Error): void {
     this.#reason ??= reason;
     this.#isOpen = false;
-    this.#abandon?.(reason);
+    this.#rejectPending?.(reason);
     this.#socket.destroy();
   }
 
-  #exchange<T>(patienceMs: number, send: (done: (error: Error | null, value: T) => void) => void): Promise<T> {
+  #exchange<T>(timeoutMs: number, send: (done: (error: Error | null, value: T) => void) => void): Promise<T> {
     let timer: NodeJS.Timeout | undefined;
     const where = formatHost(this.host);
     return new Promise<T>((resolve, reject) => {
-      this.#abandon = (reason) => reject(failure(reason, where));
+      this.#rejectPending = (reason) => reject(classify(reason, where));
       timer = setTimeout(
         () => {
-          reject(new LostReply(`${where} gave no answer in ${Math.round(patienceMs / 1000)} s`, true));
+          reject(new LostReply(`${where} gave no answer in ${Math.round(timeoutMs / 1000)} s`, true));
           this.close();
         },
-        Math.min(patienceMs, 2 ** 31 - 1),
+        Math.min(timeoutMs, 2 ** 31 - 1),
       );
       if (!this.#isOpen) return this.close();
       send((error, value) => {
         if (!error) resolve(value);
-        else if (isRefusal(error)) reject(failure(error, where));
-        else this.#break(error);
+        else if (isRefusal(error)) reject(classify(error, where));
+        else this.#destroy(error);
       });
     }).finally(() => clearTimeout(timer));
   }
@@ -231,7 +231,7 @@ function isRefusal(error: Error): boolean {
   return "sqlMessage" in error;
 }
 
-function failure(error: Error & { errno?: number; code?: string }, where: string): Error {
+function classify(error: Error & { errno?: number; code?: string }, where: string): Error {
   // The sink of a stream has failed.
   if (error instanceof TidemarkError) return error;
   if (isRefusal(error)) return new Refusal(error.message, error.errno ?? 0);

@@ -2,11 +2,11 @@ import { TidemarkError } from "../../errors.js";
 import { type Address, formatHost, type Host } from "./address.js";
 import { Connection, LostReply, Refusal } from "./connection.js";
 
-const MOST_IDLE = 8;
-/** A firewall may have dropped, without a word, a connection that has been idle for longer. */
-const TRUSTED_IDLE_MS = 5000;
+const MAX_IDLE = 8;
+/** A firewall may silently drop an idle connection, so one that was idle for longer is pinged before use. */
+const PING_AFTER_MS = 5000;
 
-export interface PoolOptions<Session> {
+interface PoolOptions<Session> {
   /** Sets up a new connection. */
   readonly prepare: (connection: Connection) => Promise<Session>;
   /** Whether another host would refuse the same way, as it would a wrong password. */
@@ -18,7 +18,7 @@ export interface Pooled<Session> {
   readonly session: Session;
 }
 
-/** Lends connections, and moves on to the next host when one fails. Its callers bound how many are out at once. */
+/** Lends connections, and moves on to the next host when one fails. Callers limit how many they use at once. */
 export class Pool<Session> {
   readonly #address: Address;
   readonly #options: PoolOptions<Session>;
@@ -43,7 +43,7 @@ export class Pool<Session> {
       if (error instanceof LostReply) this.shun(connection.host);
       throw error;
     } finally {
-      if (connection.isOpen && this.#idle.length < MOST_IDLE) this.#idle.push({ ...pooled, since: performance.now() });
+      if (connection.isOpen && this.#idle.length < MAX_IDLE) this.#idle.push({ ...pooled, since: performance.now() });
       else this.#discard(connection);
     }
   }
@@ -68,10 +68,10 @@ export class Pool<Session> {
   async #reuse(suits: (session: Session) => boolean): Promise<Pooled<Session> | undefined> {
     for (const { connection } of this.#idle) if (!connection.isOpen) this.#discard(connection);
     const suiting = this.#idle.findLastIndex(({ session }) => suits(session));
-    // A second connection spares a change of settings before almost every statement.
-    if (suiting < 0 && this.#all.size < MOST_IDLE) return undefined;
+    // Open another: sharing one connection would need a SET before almost every statement.
+    if (suiting < 0 && this.#all.size < MAX_IDLE) return undefined;
     const [idle] = this.#idle.splice(suiting, 1);
-    if (!idle || performance.now() - idle.since < TRUSTED_IDLE_MS) return idle;
+    if (!idle || performance.now() - idle.since < PING_AFTER_MS) return idle;
     try {
       await idle.connection.ping();
       return idle;
@@ -83,7 +83,7 @@ export class Pool<Session> {
   }
 
   async #open(): Promise<Pooled<Session>> {
-    const faults: string[] = [];
+    const failures: string[] = [];
     for (const host of this.#hosts) {
       if (this.#isClosed) throw new TidemarkError("FAILED", "the connection has been closed");
       const connection = new Connection(this.#address, host);
@@ -93,13 +93,13 @@ export class Pool<Session> {
         return { connection, session: await this.#options.prepare(connection) };
       } catch (error) {
         this.#discard(connection);
-        if (error instanceof LostReply) faults.push(error.message);
+        if (error instanceof LostReply) failures.push(error.message);
         else if (!(error instanceof Refusal) || this.#options.isFinal(error)) throw error;
-        else faults.push(`${formatHost(host)}: ${error.message}`);
+        else failures.push(`${formatHost(host)}: ${error.message}`);
         this.shun(host);
       }
     }
-    throw new TidemarkError("UNREACHABLE", `cannot reach the database (${faults.join("; ")})`, {
+    throw new TidemarkError("UNREACHABLE", `cannot reach the database (${failures.join("; ")})`, {
       hint: "Check the URL, and that the server is up.",
     });
   }

@@ -1,59 +1,36 @@
-import { type ErrorCode, TidemarkError } from "../../errors.js";
+import { TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
+import type { QueryResult } from "../engine.js";
 import type { Address } from "../mysql-wire/address.js";
-import { type Connection, LostReply, Refusal, type Reply } from "../mysql-wire/connection.js";
+import { type Connection, type Refusal, type Reply } from "../mysql-wire/connection.js";
 import { Pool } from "../mysql-wire/pool.js";
 import type { Value } from "../transfer/portable.js";
 import type { Sink } from "../source.js";
-import { withoutRowValues } from "./row-values.js";
+import { meaningOf, translate } from "./errors.js";
 
 /** For statements that read the catalog. */
 const QUICK_MS = 30 * SECOND;
 /** How long the server gets to report its own timeout. */
 const GRACE_MS = 5 * SECOND;
 /** Sorting tells texts apart only by this many bytes, which is more than any target takes in a key. */
-const SORTED_BYTES = 2 ** 16;
+const MAX_SORT_BYTES = 2 ** 16;
 
 interface Session {
   readonly isMariadb: boolean;
   timeout: number | undefined;
 }
 
-/** By error number. */
-const MEANINGS: readonly [readonly number[], ErrorCode, string?][] = [
-  [[1969, 3024], "TOO_BIG", 'Index the time column, or raise the job\'s "timeout".'],
-  [[1037, 1038, 1041, 1114], "TOO_BIG", "Give the server more memory, or use a finer grain."],
-  [[1040], "TRANSIENT", 'Raise max_connections on the server, or lower "concurrency" in the config.'],
-  [[1203, 1226], "TRANSIENT", 'Raise that limit for this user, or lower "concurrency" in the config.'],
-  [[3159], "FAILED", "The server takes only TLS. Remove ssl-mode=DISABLED or ssl=false from the URL."],
-  [[1205], "LOCKED", "End the statement that has the source locked: SHOW PROCESSLIST shows it."],
-  [[1053, 1213, 1317, 1412, 1927], "TRANSIENT"],
-  [[1345], "FAILED", "Grant SHOW VIEW on the view, and SELECT on its tables."],
-  [[1045], "FAILED", "Check the user and the password, and whether the account requires TLS or a client certificate."],
-  [[1044, 1049, 1130, 1142, 1143, 1698], "FAILED", "Check the user, the password, the database and the grants."],
-  [
-    [1046, 1052, 1054, 1055, 1056, 1060, 1064, 1111, 1140, 1146, 1253, 1267, 1305, 1582, 1630],
-    "BAD_JOB",
-    "Check the job's tables, columns and SQL.",
-  ],
-];
-
 /** Remedies by warning number, where the server gives NULL or part of a value that is too long, and does not fail. */
-const LOSSES = new Map([
+const TRUNCATIONS = new Map([
   [1260, "Raise group_concat_max_len on that server."],
   [1301, "Raise max_allowed_packet on that server. A binary value needs over twice its size."],
 ]);
 
-async function checkWhole(connection: Connection): Promise<void> {
+async function checkNotTruncated(connection: Connection): Promise<void> {
   for (const { Code, Message } of (await connection.query("SHOW WARNINGS", QUICK_MS)).rows) {
-    const hint = LOSSES.get(Number(Code));
+    const hint = TRUNCATIONS.get(Number(Code));
     if (hint) throw new TidemarkError("FAILED", `MySQL did not send a value whole: ${Message}`, { hint });
   }
-}
-
-function meaningOf({ errno }: Refusal): [ErrorCode, string | undefined] {
-  const [, code = "FAILED", hint] = MEANINGS.find(([numbers]) => numbers.includes(errno)) ?? [];
-  return [code, hint];
 }
 
 async function prepare(connection: Connection): Promise<Session> {
@@ -65,8 +42,8 @@ async function prepare(connection: Connection): Promise<Session> {
   await connection.query(
     `SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = 'ONLY_FULL_GROUP_BY,NO_UNSIGNED_SUBTRACTION', autocommit = 1,
       lock_wait_timeout = 1,
-      sql_select_limit = 18446744073709551615, max_sort_length = ${SORTED_BYTES},
-      sort_buffer_size = cast(greatest(@@sort_buffer_size, ${64 * SORTED_BYTES}) AS unsigned)`,
+      sql_select_limit = 18446744073709551615, max_sort_length = ${MAX_SORT_BYTES},
+      sort_buffer_size = cast(greatest(@@sort_buffer_size, ${64 * MAX_SORT_BYTES}) AS unsigned)`,
     QUICK_MS,
   );
   return { isMariadb: /mariadb/i.test(rows[0]?.version ?? ""), timeout: undefined };
@@ -85,6 +62,10 @@ export class Client {
     this.#pool = new Pool(address, { prepare, isFinal });
   }
 
+  async now(): Promise<number> {
+    return Number((await this.read("SELECT floor(unix_timestamp(now(3)) * 1000) AS clock")).rows[0]?.clock);
+  }
+
   read(sql: string, timeout: number = QUICK_MS): Promise<Reply> {
     return this.#use(timeout, (connection) => connection.query(sql, timeout + GRACE_MS));
   }
@@ -92,15 +73,15 @@ export class Client {
   stream(sql: string, timeout: number, sink: Sink<Value[][]>): Promise<void> {
     return this.#use(timeout, async (connection) => {
       await connection.stream(sql, timeout + GRACE_MS, sink);
-      await checkWhole(connection);
+      await checkNotTruncated(connection);
     });
   }
 
-  /** For a user's statement, whose settings must not reach a job. */
-  sendAlone(sql: string): Promise<Pick<Reply, "fields" | "rows">> {
+  /** Runs a user's statement on a connection of its own, so that its settings cannot reach a job. */
+  sendAlone(sql: string): Promise<QueryResult> {
     return this.#pool
       .use(({ connection }) => connection.limitedQuery(sql).finally(() => connection.close()))
-      .catch(translate);
+      .then(({ fields, rows }) => ({ columns: fields.map(({ name }) => name), rows }), translate);
   }
 
   close(): void {
@@ -112,7 +93,7 @@ export class Client {
       if (session.timeout !== timeout) {
         const seconds = Math.ceil(timeout / SECOND);
         const limit = session.isMariadb ? `max_statement_time = ${seconds}` : `max_execution_time = ${timeout}`;
-        // The server gives up on a reader that waits for a slow target, unless it is told how long that may take.
+        // A slow target stalls the stream. With its default net_write_timeout, the server would then hang up.
         await connection.query(`SET ${limit}, net_write_timeout = ${seconds}`, QUICK_MS);
         session.timeout = timeout;
       }
@@ -120,14 +101,4 @@ export class Client {
     };
     return this.#pool.use(send, (session) => session.timeout === timeout).catch(translate);
   }
-}
-
-function translate(error: unknown): never {
-  if (error instanceof LostReply) throw new TidemarkError("TRANSIENT", `lost the connection to ${error.message}`);
-  if (!(error instanceof Refusal)) throw error;
-  const [code, hint] = meaningOf(error);
-  // None of the errors in MEANINGS quotes a row.
-  const isKnown = code !== "FAILED" || hint !== undefined;
-  const harmless = isKnown ? error.message : withoutRowValues(error);
-  throw new TidemarkError(code, `MySQL says: ${harmless}`, { hint, privateMessage: `MySQL says: ${error.message}` });
 }

@@ -1,37 +1,15 @@
-import type { ConnectionOptions } from "../../define/config.js";
-import { throwInFull, TidemarkError } from "../../errors.js";
-import type { Database } from "../engine.js";
-import { parseAddress } from "../mysql-wire/address.js";
+import { TidemarkError } from "../../errors.js";
 import type { Source } from "../source.js";
 import { MysqlCatalog } from "./catalog.js";
-import { Client } from "./client.js";
+import type { Client } from "./client.js";
 import { id, mysqlDialect } from "./dialect.js";
 import { mysqlReader, withRealTimes } from "./reader.js";
 import { portable, spell } from "./types.js";
 
-const PORT = 3306;
 /** MariaDB's and MySQL's. Even `utf8mb4_bin` ignores trailing spaces. */
 const EXACT_COLLATIONS = "'utf8mb4_nopad_bin', 'utf8mb4_0900_bin'";
 
-/** MySQL 8.0.17 or MariaDB 10.2, or later. It is only ever read from, so it holds no progress. */
-export function createMysqlEngine(options: ConnectionOptions & { url: string }): Database {
-  const client = new Client(parseAddress(options.url, options.hosts ?? [], PORT));
-  return {
-    now: () => clockOf(client),
-    source: () => mysqlRemote(client),
-    async sql(text) {
-      const { fields, rows } = await client.sendAlone(text).catch(throwInFull);
-      return { columns: fields.map(({ name }) => name), rows };
-    },
-    close: async () => client.close(),
-  };
-}
-
-async function clockOf(client: Client): Promise<number> {
-  return Number((await client.read("SELECT floor(unix_timestamp(now(3)) * 1000) AS clock")).rows[0]?.clock);
-}
-
-async function mysqlRemote(client: Client): Promise<Source> {
+export async function mysqlSource(client: Client): Promise<Source> {
   const { rows } = await client.read(`SHOW COLLATION WHERE Collation IN (${EXACT_COLLATIONS})`);
   const collation = rows[0]?.Collation;
   if (!collation) {
@@ -56,7 +34,7 @@ async function mysqlRemote(client: Client): Promise<Source> {
     },
     adapt: withRealTimes,
     reader: (bound, { timeout }) => mysqlReader(bound, async (sql) => (await client.read(sql, timeout)).rows),
-    examine: async (bound) => (await import("./doctor.js")).examineSource(client, bound, await clockOf(client)),
+    examine: async (bound) => (await import("./doctor.js")).examineSource(client, bound, await client.now()),
     rows: (select, { timeout }, sink) => client.stream(select, timeout, sink),
   };
 }
