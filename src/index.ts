@@ -29,7 +29,5 @@ export { type ErrorCode, TidemarkError } from "./errors.js";
 export * from "./measures/index.js";
 export type { Kind as PassKind } from "./plan/progress.js";
 export type { Finding } from "./run/doctor.js";
-export type { AdoptionReport } from "./run/ownership/adopt.js";
-export type { JobError, PassReport } from "./run/report.js";
+export type { AdoptionReport, JobError, LevelReport, PassReport } from "./run/report.js";
 export type { JobStatus } from "./run/status.js";
-export type { LevelReport } from "./run/verify.js";

@@ -4,12 +4,9 @@ import type { Config } from "../define/config.js";
 import type { JobDefinition } from "../define/rollup.js";
 import type { QueryResult } from "../engines/engine.js";
 import type { Kind } from "../plan/progress.js";
-import type { ApplyReport } from "../run/apply.js";
 import type { Finding } from "../run/doctor.js";
-import type { PlanReport } from "../run/plan.js";
-import type { JobError, PassReport } from "../run/report.js";
+import type { ApplyReport, JobError, LevelReport, PassReport, PlanReport } from "../run/report.js";
 import type { JobStatus } from "../run/status.js";
-import type { LevelReport } from "../run/verify.js";
 
 /** ISO 8601, where no offset means the job's zone, or relative to now, such as `"-2h"`. */
 export type Time = string | Date;

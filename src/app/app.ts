@@ -1,18 +1,16 @@
 import { EventEmitter } from "node:events";
 import type { CheckedConfig } from "../define/config.js";
 import type { Job } from "../define/job.js";
-import { isQueueJob } from "../define/queue-job.js";
 import type { QueryResult } from "../engines/engine.js";
 import { badUsage, describeErrorPrivately, hasCode, TidemarkError } from "../errors.js";
 import type { Kind } from "../plan/progress.js";
-import { commandsOf } from "../run/commands.js";
+import { createRunner } from "../run/create-runner.js";
 import { runDue } from "../run/due.js";
 import type { RunEvents } from "../run/events.js";
-import { Gate } from "../run/gate.js";
+import { ConcurrencyLimiter } from "../run/limiter.js";
 import { newPass } from "../run/pass.js";
-import { QueueRunner } from "../run/queue.js";
 import { type JobError, type PassReport, reportError, reportPass } from "../run/report.js";
-import { Runner } from "../run/runner.js";
+import type { JobRunner } from "../run/runner.js";
 import { Scheduler } from "../run/scheduler.js";
 import { statusOf } from "../run/status.js";
 import type * as api from "./api.js";
@@ -28,8 +26,8 @@ export class App implements api.Tidemark {
   readonly observer: Observer;
   readonly #entries: readonly Entry[];
   readonly #connections: Connections;
-  readonly #gate: Gate;
-  readonly #runners = new Map<Job, Runner>();
+  readonly #limiter: ConcurrencyLimiter;
+  readonly #runners = new Map<Job, JobRunner>();
   readonly #calls = new Set<Promise<unknown>>();
   #scheduler: Scheduler | undefined;
   #isStarted = false;
@@ -40,19 +38,19 @@ export class App implements api.Tidemark {
     this.observer = new Observer(config.metrics, this.events, entries, files);
     this.#entries = entries;
     this.#connections = new Connections(config.connections, folder);
-    this.#gate = new Gate(config.concurrency);
+    this.#limiter = new ConcurrencyLimiter(config.concurrency);
   }
 
   async plan(options?: api.PlanOptions): Promise<api.PlanResult> {
     const { jobs, now } = checkOptions("plan", options);
-    const { results, errors } = await this.#each(jobs, (runner) => commandsOf(runner).plan(now));
+    const { results, errors } = await this.#each(jobs, (runner) => runner.plan(now));
     return { jobs: results, ...withErrors(errors) };
   }
 
   async apply(options?: api.ApplyOptions): Promise<api.ApplyResult> {
     const { jobs, now, adopt, trustHistory } = checkOptions("apply", options);
     const choices = { adopt: adopt || trustHistory, trustHistory };
-    const { results, errors } = await this.#each(jobs, (runner) => commandsOf(runner).apply(now, choices));
+    const { results, errors } = await this.#each(jobs, (runner) => runner.apply(now, choices));
     return { jobs: results, ...withErrors(errors) };
   }
 
@@ -62,21 +60,19 @@ export class App implements api.Tidemark {
     const shouldStop = (): boolean => this.#closing !== undefined || performance.now() >= deadline;
     // However short the time, every job gets its tick, and a run of another kind gets somewhere.
     let chunks = 0;
-    const isCalledOff = (each: Kind): boolean =>
+    const isCancelled = (each: Kind): boolean =>
       this.#closing !== undefined || (each !== "tick" && chunks++ > 0 && shouldStop());
-    return this.#passes(jobs, kind ?? "tick", (runner) => runDue(runner, { kind, now, shouldStop, isCalledOff }));
+    return this.#passes(jobs, kind ?? "tick", (runner) => runDue(runner, { kind, now, shouldStop, isCancelled }));
   }
 
   async rerun(job: string, options: api.RerunOptions): Promise<api.RunResult> {
     const { force, ...selection } = checkOptions("rerun", options);
-    return this.#passes([job], "rerun", async (runner) => [await commandsOf(runner).rerun(selection, force)]);
+    return this.#passes([job], "rerun", async (runner) => [await runner.rerun(selection, force)]);
   }
 
   async verify(options?: api.VerifyOptions): Promise<api.VerifyResult> {
     const { jobs, ...selection } = checkOptions("verify", options);
-    const { results, errors } = await this.#each(jobs, (runner) =>
-      commandsOf(runner).verify(selection, Boolean(jobs?.length)),
-    );
+    const { results, errors } = await this.#each(jobs, (runner) => runner.verify(selection, Boolean(jobs?.length)));
     return {
       levels: results.flatMap(({ levels }) => levels),
       ...withErrors([...errors, ...results.flatMap((result) => result.errors)]),
@@ -84,9 +80,9 @@ export class App implements api.Tidemark {
   }
 
   async status(options?: api.StatusOptions): Promise<api.StatusResult> {
-    const { results, errors } = await this.#each(checkOptions("jobs", options).jobs, (runner) =>
-      runner.read(async () =>
-        statusOf(runner.job, await runner.engine.state.read(runner.job.name), await runner.engine.now()),
+    const { results, errors } = await this.#each(checkOptions("jobs", options).jobs, ({ session }) =>
+      session.read(async () =>
+        statusOf(session.job, await session.engine.state.read(session.job.name), await session.engine.now()),
       ),
     );
     return { jobs: results, ...withErrors(errors) };
@@ -110,12 +106,15 @@ export class App implements api.Tidemark {
     return this.#track(async () => {
       const { results, loggableErrors: errors } = await this.#each(jobs, async (runner) => runner);
       this.observer.follow(selectJobs(this.#entries, jobs));
-      const url = await this.observer.start(results, errors);
+      const url = await this.observer.start(
+        results.map(({ session }) => session),
+        errors,
+      );
       if (results.length > 0 && !this.#closing) {
         this.#scheduler = new Scheduler(results);
         await this.#scheduler.start();
       }
-      return { jobs: results.map(({ job }) => job.name), url, ...withErrors(errors) };
+      return { jobs: results.map(({ session }) => session.job.name), url, ...withErrors(errors) };
     }).catch((error: unknown) => {
       this.#isStarted = false;
       throw error;
@@ -150,12 +149,10 @@ export class App implements api.Tidemark {
     return call.finally(() => this.#calls.delete(call));
   }
 
-  async #runner(entry: Entry): Promise<Runner> {
+  async #runner(entry: Entry): Promise<JobRunner> {
     if ("error" in entry) throw entry.error;
     const engine = await engineFor(this.#connections, this.#entries, entry.job);
-    const runner =
-      this.#runners.get(entry.job) ??
-      new (isQueueJob(entry.job) ? QueueRunner : Runner)(entry.job, engine, this.events, this.#gate);
+    const runner = this.#runners.get(entry.job) ?? createRunner(entry.job, engine, this.events, this.#limiter);
     this.#runners.set(entry.job, runner);
     return runner;
   }
@@ -163,7 +160,7 @@ export class App implements api.Tidemark {
   /** Works on the jobs side by side. One's failure never stops the others, but bad usage is thrown once they end. */
   #each<T>(
     names: readonly string[] | undefined,
-    work: (runner: Runner) => Promise<T>,
+    work: (runner: JobRunner) => Promise<T>,
   ): Promise<{ results: T[]; errors: JobError[]; loggableErrors: JobError[] }> {
     return this.#track(async () => {
       const entries = selectJobs(this.#entries, names);
@@ -191,7 +188,7 @@ export class App implements api.Tidemark {
   async #passes(
     names: readonly string[] | undefined,
     kind: Kind,
-    work: (runner: Runner) => Promise<PassReport[]>,
+    work: (runner: JobRunner) => Promise<PassReport[]>,
   ): Promise<api.RunResult> {
     this.observer.follow(selectJobs(this.#entries, names));
     const { results, errors, loggableErrors } = await this.#each(names, work);

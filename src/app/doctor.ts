@@ -1,6 +1,7 @@
 import type { Database } from "../engines/engine.js";
 import { failure } from "../engines/findings.js";
-import { examineJob, examineServer, type Finding } from "../run/doctor.js";
+import { createRunner } from "../run/create-runner.js";
+import { examineServer, type Finding } from "../run/doctor.js";
 import type { Entry } from "./entries.js";
 import type { Connections } from "./connections.js";
 import { engineFor } from "./job-engines.js";
@@ -42,7 +43,7 @@ export async function doctor({ entries, connections, others, deep, shouldStop }:
     if (server.some(({ check }) => check === "connection")) continue;
     for (const job of jobs.filter((each) => each.connection === connection)) {
       const checked = await engineFor(connections, entries, job).then(
-        (own) => examineJob(own, job),
+        (own) => createRunner(job, own).checks(),
         (error: unknown) => [{ check: "definition", ...failure(error) }],
       );
       findings.push(...checked.map((finding) => ({ job: job.name, connection, ...finding })));

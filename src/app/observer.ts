@@ -7,7 +7,7 @@ import type { Served } from "../observe/server.js";
 import type { Progress } from "../plan/progress.js";
 import type { RunEvents } from "../run/events.js";
 import type { JobError } from "../run/report.js";
-import type { Runner } from "../run/runner.js";
+import type { Session } from "../run/session.js";
 import type { Entry } from "./entries.js";
 
 /** Follows the jobs that this process runs, and serves and pushes what it learns. */
@@ -53,20 +53,20 @@ export class Observer {
   }
 
   /** For a daemon, once its jobs are followed. Returns the URL that it serves, if any. */
-  async start(runners: readonly Runner[], errors: readonly JobError[]): Promise<string | null> {
+  async start(sessions: readonly Session[], errors: readonly JobError[]): Promise<string | null> {
     for (const { job, error } of errors) {
       const card = this.#cards.get(job) as Card;
       card.noteFailure("tick", error);
       this.#pusher?.notePass(card, "tick");
     }
-    if (runners.length === 0) return null;
+    if (sessions.length === 0) return null;
     const { listen } = this.#metrics;
     if (listen) {
       const { serve } = await import("../observe/server.js");
       this.#served = await serve(listen, [...this.#cards.values()], this.droppedLogLines);
     }
     if (this.#served || this.#pusher) {
-      const watched = runners.map(({ job, engine }) => ({
+      const watched = sessions.map(({ job, engine }) => ({
         card: this.#cards.get(job.name) as Card,
         read: () => engine.state.read(job.name),
       }));

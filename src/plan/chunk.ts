@@ -2,17 +2,23 @@ import type { Calendar } from "../time/calendar.js";
 import { DAY, HOUR } from "../time/duration.js";
 import { type Span, union } from "../time/span.js";
 
-/** These bound a statement's text and the reply of a comparison, which has a row per bucket. */
-export const MOST_SPANS_IN_A_SLICE = 200;
-const MOST_BUCKETS = 50_000;
-const LONGEST_CHUNK = 800 * DAY;
-const FASTEST_GROWTH = 4;
+/** These limit the length of a statement, and the reply of a comparison, which has a row per bucket. */
+export const MAX_SLICE_SPANS = 200;
+const MAX_CHUNK_BUCKETS = 50_000;
+const MAX_CHUNK_MS = 800 * DAY;
+const MAX_GROWTH = 4;
+
+export interface Chunk {
+  readonly spans: Span[];
+  /** Owed spans that are newer than `spans`, and need no write because both input and target are empty there. */
+  readonly skipped: Span[];
+}
 
 /** The newest `size` of what is owed, on bucket edges, and never less than one bucket. */
 export function cutChunk(calendar: Calendar, owed: readonly Span[], size: number): Span[] {
   const chunk: Span[] = [];
   let room = size;
-  for (const { from, to } of union(owed).reverse().slice(0, MOST_SPANS_IN_A_SLICE)) {
+  for (const { from, to } of union(owed).reverse().slice(0, MAX_SLICE_SPANS)) {
     const start = to - from <= room ? from : calendar.ceil(to - room);
     if (start < to) chunk.push({ from: start, to });
     else if (chunk.length === 0) chunk.push({ from: calendar.floor(to - 1), to });
@@ -28,16 +34,16 @@ export class Pace {
   #goalMs: number;
   #last: { length: number; tookMs: number } | undefined;
   readonly #bucket: number;
-  readonly #largest: number;
-  readonly #longestMs: number;
+  readonly #maxSize: number;
+  readonly #maxGoalMs: number;
 
   constructor(calendar: Calendar, goalMs: number, timeout: number) {
-    this.#bucket = Math.min(calendar.grain.ms, LONGEST_CHUNK / 2);
-    this.#largest = Math.min(MOST_BUCKETS * this.#bucket, LONGEST_CHUNK);
-    // Room for a tick that straddles an edge, on a day that a clock change has lengthened.
-    this.#size = Math.min(Math.max(HOUR, 2.1 * this.#bucket), this.#largest);
-    this.#longestMs = timeout / 4;
-    this.#goalMs = Math.min(goalMs, this.#longestMs);
+    this.#bucket = Math.min(calendar.grain.ms, MAX_CHUNK_MS / 2);
+    this.#maxSize = Math.min(MAX_CHUNK_BUCKETS * this.#bucket, MAX_CHUNK_MS);
+    // A tick may cover two buckets, and a clock change may make one of them longer.
+    this.#size = Math.min(Math.max(HOUR, 2.1 * this.#bucket), this.#maxSize);
+    this.#maxGoalMs = timeout / 4;
+    this.#goalMs = Math.min(goalMs, this.#maxGoalMs);
   }
 
   get size(): number {
@@ -47,21 +53,21 @@ export class Pace {
   took(length: number, tookMs: number): void {
     const last = this.#last;
     const isSlow = tookMs > this.#goalMs;
-    // A quick sliver says nothing about a full chunk.
+    // A small chunk that was quick does not show how long a full one takes.
     if (!isSlow && length < this.#size / 2) return;
     // If a shorter chunk is no quicker, as on a source with no index, shrinking would only multiply the cost.
     if (isSlow && last && length <= last.length / 1.5 && tookMs > last.tookMs * 0.75) {
-      this.#goalMs = Math.min(2 * tookMs, this.#longestMs);
+      this.#goalMs = Math.min(2 * tookMs, this.#maxGoalMs);
     }
     this.#last = { length, tookMs };
-    const fitting = length * Math.min(this.#goalMs / Math.max(tookMs, 1), FASTEST_GROWTH);
-    this.#size = Math.ceil(Math.min(Math.max(fitting, length / FASTEST_GROWTH, this.#bucket), this.#largest));
+    const fitting = length * Math.min(this.#goalMs / Math.max(tookMs, 1), MAX_GROWTH);
+    this.#size = Math.ceil(Math.min(Math.max(fitting, length / MAX_GROWTH, this.#bucket), this.#maxSize));
   }
 
-  /** After a chunk ran out of time or memory. False when it was already as small as can be. */
+  /** Shrinks the size after a chunk ran out of time or memory. False when it cannot be smaller. */
   split(length: number): boolean {
     if (length < 2 * this.#bucket || this.#size <= this.#bucket) return false;
-    this.#size = Math.max(Math.floor(Math.min(length, this.#size) / FASTEST_GROWTH), this.#bucket);
+    this.#size = Math.max(Math.floor(Math.min(length, this.#size) / MAX_GROWTH), this.#bucket);
     this.#last = undefined;
     return true;
   }

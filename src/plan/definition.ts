@@ -1,28 +1,29 @@
 import type { Job, NamedMeasure } from "../define/job.js";
+import type { Change } from "./changes.js";
 import type { BoundJob } from "./level.js";
 import type { Progress } from "./progress.js";
 
 /** How a job's file differs from what its progress was built with. */
 export interface DefinitionChange {
-  /** For people. Empty when nothing changed. */
-  readonly summary: readonly string[];
-  /** The levels whose tables must be built anew. */
+  /** Empty when nothing changed. */
+  readonly changes: readonly Change[];
+  /** The levels whose tables must be rebuilt. */
   readonly rekeyed: readonly string[];
   /** History must be recomputed. */
   readonly newRows: boolean;
-  /** Other source rows may count. */
+  /** The job may now count other rows of the source. */
   readonly newSource: boolean;
-  /** Those that are new, or of a new type, so that no stored value can be merged for them. */
+  /** Measures that are new or of a new type, so that they have no stored state to merge. */
   readonly addedMeasures: readonly string[];
-  /** Those of them whose values are as before, and that only lack the state for a rolling view. */
+  /** The `addedMeasures` whose values are as before, and that only lack the state for a rolling view. */
   readonly newlyMerged: readonly string[];
-  /** Those that have had columns, and now need other types. */
+  /** Measures that already have columns, and now need other column types. */
   readonly retyped: readonly string[];
 }
 
 const FOR_VIEW = "+view";
 
-/** A measure's type as a signature has it. A rolling view may need more state for a distinct count. */
+/** A measure's type as it is written in a `Signature`. A rolling view may need more state for a distinct count. */
 export function signedType(job: Job, { type }: NamedMeasure): string {
   return job.rollingViews.length > 0 && /countDistinct/i.test(type) ? type + FOR_VIEW : type;
 }
@@ -31,11 +32,11 @@ function typeOf(hash: unknown): string | undefined {
   return String(hash).split(":")[0];
 }
 
-function viewless(hash: unknown): string {
+function withoutView(hash: unknown): string {
   return String(hash).replace(FOR_VIEW, "");
 }
 
-/** The measures whose state the targets may still lack. It can be told before the job is matched to its tables. */
+/** The measures whose state the targets may still lack. This needs no look at the tables. */
 export function unappliedMeasures(job: Job, { levels, rebuilding }: Progress): string[] {
   const stored = [...Object.values(levels), ...Object.values(rebuilding?.previous ?? {})];
   return (job.shape.type === "measures" ? job.shape.measures : [])
@@ -49,7 +50,7 @@ export function definitionChange({ levels }: Pick<BoundJob, "levels">, progress:
     return stored ? [{ name, now: signature, stored }] : [];
   });
   const [now = {}, stored = {}] = [kept[0]?.now.measures, kept[0]?.stored.measures];
-  const noun = (hash: unknown): string => (typeOf(hash) === "column" ? "column" : "measure");
+  const noun = (hash: unknown): "column" | "measure" => (typeOf(hash) === "column" ? "column" : "measure");
   const differing = Object.keys(now).filter((name) => stored[name] !== now[name]);
   const retyped = differing
     .filter((name) => Object.hasOwn({ ...stored, ...progress.formerMeasures }, name))
@@ -57,25 +58,28 @@ export function definitionChange({ levels }: Pick<BoundJob, "levels">, progress:
   const gainsState = (name: string): boolean =>
     retyped.includes(name) && typeOf(now[name]) === `${typeOf(stored[name])}${FOR_VIEW}`;
   const addedMeasures = differing.filter(
-    (name) => typeOf(viewless(stored[name])) !== typeOf(viewless(now[name])) || gainsState(name),
+    (name) => typeOf(withoutView(stored[name])) !== typeOf(withoutView(now[name])) || gainsState(name),
   );
-  const newlyMerged = addedMeasures.filter((name) => viewless(now[name]) === stored[name]);
+  const newlyMerged = addedMeasures.filter((name) => withoutView(now[name]) === stored[name]);
   const rekeyed = kept.filter((pair) => pair.now.key !== pair.stored.key).map(({ name }) => name);
   const isRewritten = kept.some((pair) => pair.now.rows !== pair.stored.rows);
   const newZone = kept.some((pair) => pair.now.zone && pair.stored.zone && pair.now.zone !== pair.stored.zone);
   const newSource = isRewritten || newZone;
   const dropped = Object.keys(progress.levels).filter((name) => !levels.some((level) => level.name === name));
-  const summary = [
-    ...(rekeyed.length > 0 ? [`new dimensions or buckets in ${rekeyed.join(", ")}`] : []),
-    ...(isRewritten ? ["a new source, filter, query or start"] : []),
-    ...(newZone ? ["a new time zone for its SQL or start"] : []),
-    ...differing.map((name) => `the ${Object.hasOwn(stored, name) ? "changed" : "new"} ${noun(now[name])} ${name}`),
-    ...Object.keys(stored).flatMap((name) =>
-      Object.hasOwn(now, name) ? [] : [`the dropped ${noun(stored[name])} ${name}`],
-    ),
-    ...levels.flatMap(({ name }) => (Object.hasOwn(progress.levels, name) ? [] : [`the new level ${name}`])),
-    ...dropped.map((name) => `the dropped level ${name}`),
-  ];
+  const changes: Change[] = [];
+  if (rekeyed.length > 0) changes.push({ type: "key", levels: rekeyed });
+  if (isRewritten) changes.push({ type: "rows" });
+  if (newZone) changes.push({ type: "zone" });
+  for (const name of differing) {
+    changes.push({ type: noun(now[name]), how: Object.hasOwn(stored, name) ? "changed" : "new", name });
+  }
+  for (const name of Object.keys(stored)) {
+    if (!Object.hasOwn(now, name)) changes.push({ type: noun(stored[name]), how: "dropped", name });
+  }
+  for (const { name } of levels) {
+    if (!Object.hasOwn(progress.levels, name)) changes.push({ type: "level", how: "new", name });
+  }
+  for (const name of dropped) changes.push({ type: "level", how: "dropped", name });
   const newRows = newSource || differing.length > 0;
-  return { summary, rekeyed, newRows, newSource, addedMeasures, newlyMerged, retyped };
+  return { changes, rekeyed, newRows, newSource, addedMeasures, newlyMerged, retyped };
 }

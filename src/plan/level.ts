@@ -1,6 +1,6 @@
 import type { Job, TableName } from "../define/job.js";
 import type { Calendar } from "../time/calendar.js";
-import { type Span, union } from "../time/span.js";
+import { ALL_TIME, type Span, union } from "../time/span.js";
 import type { Zone } from "../time/zone.js";
 import type { Signature } from "./progress.js";
 
@@ -20,7 +20,7 @@ export interface Level {
   readonly narrow?: readonly { measure: string; column: string; type: string; needed: string }[];
 }
 
-/** A job once the database has settled what its file left open. */
+/** A job, with what its file left open filled in from the database. */
 export interface BoundJob {
   readonly job: Job;
   readonly zone: Zone;
@@ -28,19 +28,25 @@ export interface BoundJob {
   readonly since: number | undefined;
   /** Finest first, so each comes after its input. */
   readonly levels: readonly [Level, ...Level[]];
+  /** Set when a cursor finds new rows. Each is then counted as it arrives, even if its time is in the future. */
+  readonly cursor?: object | undefined;
 }
 
 export function readersOf({ levels }: BoundJob, level: Level): Level[] {
   return levels.filter(({ input }) => input === level);
 }
 
+export function levelsAbove(bound: BoundJob, level: Level): Level[] {
+  return readersOf(bound, level).flatMap((reader) => [reader, ...levelsAbove(bound, reader)]);
+}
+
 export function isTimeless(level: Level): boolean {
   return level.calendar.grain.unit === "all";
 }
 
-/** Such a job counts each row as it arrives, even one from the future. */
-export function isByXid({ job }: BoundJob): boolean {
-  return job.track?.by === "xid";
+/** All time up to the end of a level's current bucket. */
+export function timeUpTo({ calendar }: Level, now: number): Span {
+  return { from: calendar.floor(ALL_TIME.from), to: calendar.next(now) };
 }
 
 /** The spans that some of a level's buckets cover. */

@@ -2,24 +2,17 @@ import type { Job, Rhythm } from "../define/job.js";
 import { DAY, HOUR } from "../time/duration.js";
 import { clip, type Span, subtract } from "../time/span.js";
 import type { Zone } from "../time/zone.js";
-import { type BoundJob, isByXid, type Level } from "./level.js";
-import { bucketsOf, owe, owedBy, stateOf } from "./owed.js";
+import { type BoundJob, type Level } from "./level.js";
+import { bucketsOf, owe, owedBy, levelProgress } from "./owed.js";
 import { isScheduled, type Kind, type Progress, type ScheduledKind } from "./progress.js";
 
-const LONGEST_PULL = 6 * HOUR;
+/** How far before its watermark a tick may start, to reach back to the anchor. */
+const MAX_ANCHOR_REACH = 6 * HOUR;
 
 /** A part of the source whose stamp changes whenever its rows do. */
 export interface Partition {
   readonly span: Span;
   readonly stamp: string;
-}
-
-/** When a kind's schedule next makes it due. */
-function nextDue(job: Job, zone: Zone, progress: Progress, kind: ScheduledKind, now: number): number {
-  const schedule = job.rhythms[kind]?.schedule;
-  if (!schedule) return Infinity;
-  // A watermark from a clock that ran ahead must be brought back, or nothing would be due until then.
-  return progress.watermarks[kind] > now ? now : schedule.next(progress.watermarks[kind], zone);
 }
 
 export function isDue({ job, zone }: BoundJob, progress: Progress, kind: Kind, now: number): boolean {
@@ -29,7 +22,9 @@ export function isDue({ job, zone }: BoundJob, progress: Progress, kind: Kind, n
 /** What is owed is always due. */
 export function dueAt(job: Job, zone: Zone, progress: Progress, kind: Kind, now: number): number {
   if (progress.pending?.includes(kind) || owedBy(progress, kind).length > 0) return -Infinity;
-  return isScheduled(kind) ? nextDue(job, zone, progress, kind, now) : Infinity;
+  if (!isScheduled(kind) || !job.rhythms[kind]) return Infinity;
+  // A clock that ran ahead leaves a watermark in the future. A pass must reset it, or nothing is due until then.
+  return progress.watermarks[kind] > now ? now : job.rhythms[kind].schedule.next(progress.watermarks[kind], zone);
 }
 
 export function watermarkOf(progress: Progress, kind: ScheduledKind, now: number): number {
@@ -39,8 +34,8 @@ export function watermarkOf(progress: Progress, kind: ScheduledKind, now: number
 /** The time that a pass opened now must cover, before it is widened to buckets. */
 export function windowOf(bound: BoundJob, progress: Progress, kind: ScheduledKind, now: number): Span {
   const watermark = watermarkOf(progress, kind, now);
-  const anchor = kind === "tick" ? stateOf(progress, bound.levels[0]).anchor : undefined;
-  const start = Math.min(watermark, Math.max(anchor ?? watermark, watermark - LONGEST_PULL));
+  const anchor = kind === "tick" ? levelProgress(progress, bound.levels[0]).anchor : undefined;
+  const start = Math.min(watermark, Math.max(anchor ?? watermark, watermark - MAX_ANCHOR_REACH));
   return { from: start - (bound.job.rhythms[kind]?.lookback ?? 0), to: now + 1 };
 }
 
@@ -48,7 +43,7 @@ export function sweepsOf(job: Job): [ScheduledKind, Rhythm][] {
   return (["hourly", "daily"] as const).flatMap((kind) => (job.rhythms[kind] ? [[kind, job.rhythms[kind]]] : []));
 }
 
-/** Rereading a day or more of the source is too dear for every tick. */
+/** Rereading a day or more of the source costs too much for every tick. */
 export function waitsForSweeps(bound: BoundJob, level: Level): boolean {
   const isCoarse = level !== bound.levels[0] && level.calendar.grain.ms >= DAY;
   return isCoarse && !level.input && sweepsOf(bound.job).length > 0;
@@ -57,11 +52,11 @@ export function waitsForSweeps(bound: BoundJob, level: Level): boolean {
 /** Owes a tick's window and any spans in which rows arrived, and moves its watermark. */
 export function openTick(bound: BoundJob, progress: Progress, now: number, arrivals: readonly Span[] = []): void {
   // A cursor finds every new row by itself.
-  if (!isByXid(bound)) oweChanges(bound, progress, now, [windowOf(bound, progress, "tick", now), ...arrivals]);
+  if (!bound.cursor) oweChanges(bound, progress, now, [windowOf(bound, progress, "tick", now), ...arrivals]);
   progress.watermarks.tick = now;
 }
 
-/** Has a tick replace these spans in the levels that read the source, except where a sweep soon will. */
+/** Owes these spans to the tick in the levels that read the source, except where a level `waitsForSweeps`. */
 export function oweChanges(bound: BoundJob, progress: Progress, now: number, spans: readonly Span[]): void {
   const sweptFrom = Math.min(...sweepsOf(bound.job).map(([kind]) => windowOf(bound, progress, kind, now).from));
   for (const level of bound.levels.filter(({ input }) => !input)) {
@@ -84,7 +79,7 @@ export function openSweep(
   for (const level of bound.levels.filter(({ input }) => !input)) {
     owe(progress, level, kind, bucketsOf(bound, level, subtract([window], unchanged), now));
   }
-  // What is owed is sure to be read later than these stamps were, so they count as covered from this save on.
+  // The owed spans will be read after these stamps were, so the stamps can be saved as covered now.
   const oldest = Math.min(window.from, now - longestLookback(bound.job) - DAY);
   const stamps = partitions
     .filter(({ span }) => span.to > oldest && span.to <= now)

@@ -1,11 +1,11 @@
 import { ALL_TIME, clip, coarsen, intersect, type Span, subtract, union } from "../time/span.js";
-import { type BoundJob, isByXid, type Level } from "./level.js";
+import { type BoundJob, type Level } from "./level.js";
 import { KINDS, type Kind, type LevelProgress, type Progress } from "./progress.js";
 
 /** Beyond this, the nearest spans are joined, so that progress stays small. */
-const MOST_SPANS = 500;
+const MAX_OWED_SPANS = 500;
 
-export function stateOf(progress: Progress, level: Level): LevelProgress {
+export function levelProgress(progress: Progress, level: Level): LevelProgress {
   progress.levels[level.name] ??= { signature: level.signature, owed: {} };
   return progress.levels[level.name] as LevelProgress;
 }
@@ -18,28 +18,27 @@ export function widenAll(level: Level, spans: readonly Span[]): Span[] {
 export function bucketsOf(bound: BoundJob, level: Level, spans: readonly Span[], now: number): Span[] {
   const [{ shape }, { calendar }] = [bound.job, bound.levels[0]];
   const end = shape.type === "sync" && shape.closedOnly ? calendar.floor(now) : calendar.next(now);
-  const to = isByXid(bound) ? ALL_TIME.to : end;
+  const to = bound.cursor ? ALL_TIME.to : end;
   return widenAll(level, clip(spans, { from: bound.since ?? ALL_TIME.from, to }));
 }
 
 export function owe(progress: Progress, level: Level, kind: Kind, spans: readonly Span[]): void {
-  const { owed } = stateOf(progress, level);
-  const all = coarsen([...(owed[kind] ?? []), ...spans], MOST_SPANS);
+  const { owed } = levelProgress(progress, level);
+  const all = coarsen([...(owed[kind] ?? []), ...spans], MAX_OWED_SPANS);
   if (all.length > 0) owed[kind] = all;
 }
 
-/** Drops spans that will not be replaced. */
-export function forgive(progress: Progress, level: Level, kind: Kind, spans: readonly Span[]): void {
-  const { owed } = stateOf(progress, level);
+export function dropOwed(progress: Progress, level: Level, kind: Kind, spans: readonly Span[]): void {
+  const { owed } = levelProgress(progress, level);
   const left = subtract(owed[kind] ?? [], spans);
   if (left.length > 0) owed[kind] = left;
   else delete owed[kind];
 }
 
-/** A replace settles a span whichever kind owed it, and fills any hole there. */
+/** Records a replace: no kind owes these spans any more, and they are no longer `lost` or `blank`. */
 export function pay(progress: Progress, level: Level, spans: readonly Span[]): void {
-  for (const kind of KINDS) forgive(progress, level, kind, spans);
-  const state = stateOf(progress, level);
+  for (const kind of KINDS) dropOwed(progress, level, kind, spans);
+  const state = levelProgress(progress, level);
   // While a newer span lacks a measure, the levels above get NULL for it here, so backfill must come by again.
   const filled = intersect(Object.values(state.blank ?? {}).flat(), spans);
   const owedTo = state.owed.backfill?.at(-1)?.to ?? -Infinity;
@@ -67,7 +66,7 @@ export function owedBy(progress: Progress, kind?: Kind): Span[] {
 /** By measure: the time before which a level's own rows may lack it. */
 export function blankIn(progress: Progress, level: Level): Record<string, number> {
   const cutoffs = new Map(Object.entries(blankBefore(progress, level)));
-  for (const [measure, holes] of Object.entries(stateOf(progress, level).blank ?? {})) {
+  for (const [measure, holes] of Object.entries(progress.levels[level.name]?.blank ?? {})) {
     cutoffs.set(measure, Math.max(cutoffs.get(measure) ?? -Infinity, ...holes.map(({ to }) => to)));
   }
   return Object.fromEntries(cutoffs);
@@ -78,10 +77,10 @@ export function blankBefore(progress: Progress, level: Level): Record<string, nu
   return level.input ? blankIn(progress, level.input) : {};
 }
 
-/** A write that reaches back so far may have changed which bucket is the first. It leaves dropped measures behind. */
+/** Forgets the first bucket if a write may have changed it, and records from when dropped measures are stale. */
 export function noteWrite(progress: Progress, level: Level, written: readonly Span[]): void {
   const from = written[0]?.from ?? Infinity;
-  const state = stateOf(progress, level);
+  const state = levelProgress(progress, level);
   if (from < (progress.firstEnd ?? -Infinity)) delete progress.firstEnd;
   if (from <= (state.first ?? -Infinity)) delete state.first;
   for (const former of level.input || written.length === 0 ? [] : Object.values(progress.formerMeasures ?? {})) {

@@ -3,9 +3,9 @@ import { hash } from "../hash.js";
 import type { Progress } from "./progress.js";
 
 /** The part of progress that says which tables are the job's. */
-export type Holdings = Required<Pick<Progress, "tables" | "formerTables" | "source" | "reads">>;
+export type OwnedTables = Required<Pick<Progress, "tables" | "formerTables" | "source" | "reads">>;
 
-/** Progress that only reserves tables, or that went to another name, is no job's progress. */
+/** Undefined for progress that only reserves tables, or that has moved to another key. */
 export function unlessVacant(progress: Progress | undefined): Progress | undefined {
   return progress && Object.keys(progress.levels).length > 0 && !progress.successor ? progress : undefined;
 }
@@ -15,7 +15,7 @@ export function hasSameTables(a: Pick<Progress, "tables">, b: Pick<Progress, "ta
   return sorted(a) === sorted(b);
 }
 
-/** Format 1 stored names as the job spelt them, so one with no schema may be in any. A queue left out only `public`. */
+/** Format 1 stored names as the job spelt them: a bare name may be in any schema, but a queue's is in `public`. */
 function spellingsOf(progress: Progress, table: TableName): string[] {
   const isBare = !progress.queue || table.schema === "public";
   return [formatTableName(table), ...(isBare ? [table.name] : [])];
@@ -29,7 +29,7 @@ export function owns(progress: Progress, table: TableName): boolean {
   return spellingsOf(progress, table).some((name) => names.includes(name));
 }
 
-/** Whether it did before its definition changed. */
+/** Whether the job owned this table under an earlier definition. */
 export function onceOwned(progress: Progress, table: TableName): boolean {
   if (progress.formerTables?.includes(formatTableName(table))) return true;
   const names = [...(progress.formerLevels ?? []), ...(progress.queue?.retired ?? [])];

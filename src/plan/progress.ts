@@ -1,6 +1,5 @@
 import { TidemarkError } from "../errors.js";
 import type { Span } from "../time/span.js";
-import { withoutStoredErrors } from "./stored-errors.js";
 
 /** In the order that `run` takes them. */
 export const KINDS = ["tick", "hourly", "daily", "rerun", "backfill"] as const;
@@ -33,13 +32,13 @@ export interface LevelProgress {
   anchor?: number;
   /** For a level that others read: its first bucket at the last look, unless a write may have changed it. */
   first?: number;
-  /** Where that bucket ends, which a later definition with another grain could not tell. */
+  /** Where `first` ends. It is stored because a later definition may have another grain. */
   firstEnd?: number;
   /** Rows that were lost and are not rebuilt. The levels above must not be computed from them. */
   lost?: Span[];
-  /** By measure: where one that was added later has no values. */
+  /** By measure: the spans in which it has no values, because it was added later. */
   blank?: Record<string, Span[]>;
-  /** Measures that it once took from the source. Its buckets stay as they are where its input lacks their state. */
+  /** Measures that this level once computed from the source. It is protected where its input lacks their state. */
   awaits?: string[];
 }
 
@@ -84,7 +83,7 @@ export interface Counters {
 export interface QueueProgress {
   readonly table: string;
   readonly deadLetterTable: string;
-  /** Raised whenever the job is set up, so that other runners look at its tables afresh. */
+  /** Raised whenever the job is set up, so that other runners read its schema again. */
   readonly revision: number;
   /** Targets that were dropped from the job, and so have missed rows. */
   readonly retired: readonly string[];
@@ -114,7 +113,7 @@ export interface Progress {
   source?: string;
   /** The tables and views in its targets' database that it reads. */
   reads?: string[];
-  /** Tables that it is about to take, on an engine with no lock for that. With no `levels`, it is not set up yet. */
+  /** Tables that it is about to take, on an engine that cannot lock them. With no `levels`, it is not set up yet. */
   claiming?: string[];
   /** The key that this progress is being moved to. */
   successor?: string;
@@ -125,13 +124,13 @@ export interface Progress {
   horizon?: number;
   /** The earliest end of any target's bucket, remembered because some engines must scan for it. */
   firstEnd?: number;
-  /** The source's first row when last seen, once there has been a purge. While it stays, there has been no other. */
+  /** The time of the source's first row after the last purge. While that row exists, there has been no new purge. */
   firstRow?: number;
   /** Kinds whose first pass is due whatever the schedule says. */
   pending?: Kind[];
   rebuilding?: Rebuild;
   formerMeasures?: Record<string, FormerMeasure>;
-  /** Levels that were dropped, whose tables have stood still since. */
+  /** Levels that were dropped, whose tables have not been written since. */
   formerLevels?: string[];
   /** The history that is owed follows a new filter or query, which may leave whole buckets empty. */
   isRefiltered?: true;
@@ -156,6 +155,18 @@ export function newProgress(now: number): Progress {
 /** A copy to change. Records of passes are most of its size, and are only ever replaced, so they are shared. */
 export function copyProgress(progress: Progress): Progress {
   return { ...structuredClone({ ...progress, passes: [] }), passes: progress.passes };
+}
+
+const REMOVED = "an earlier release stored this error, and its text was removed because it may quote a row";
+
+/** Format 1 stored errors as the database gave them, and any of them may hold values of rows. */
+function withoutStoredErrors(progress: Progress): Progress {
+  const { passes, queue } = progress;
+  return {
+    ...progress,
+    passes: passes.map((pass) => (pass.error === undefined ? pass : { ...pass, error: REMOVED })),
+    ...(queue?.lastError !== undefined && { queue: { ...queue, lastError: REMOVED } }),
+  };
 }
 
 export function parseProgress(json: string): Progress {

@@ -1,8 +1,8 @@
 import { formatDuration, parseDuration } from "../time/duration.js";
 import type { Counters, Kind, PassRecord, Progress } from "./progress.js";
 
-const PASSES_KEPT = 20;
-const LONGEST_ERROR = 1000;
+const MAX_PASSES = 20;
+const MAX_ERROR_LENGTH = 1000;
 const LATENESS_STEPS = ["5m", "10m", "30m", "1h", "2h", "3h", "6h", "12h", "1d", "2d", "4d", "7d", "30d", "36500d"].map(
   parseDuration,
 );
@@ -17,8 +17,8 @@ export function recordPass(progress: Progress, pass: PassRecord): void {
   counters[pass.outcome] += 1;
   counters.last = { outcome: pass.outcome, at: pass.at, durationMs: pass.durationMs };
   if (pass.outcome === "success") counters.lastSuccessAt = pass.at;
-  const record = pass.error === undefined ? pass : { ...pass, error: pass.error.slice(0, LONGEST_ERROR) };
-  progress.passes = [record, ...progress.passes].slice(0, PASSES_KEPT);
+  const record = pass.error === undefined ? pass : { ...pass, error: pass.error.slice(0, MAX_ERROR_LENGTH) };
+  progress.passes = [record, ...progress.passes].slice(0, MAX_PASSES);
 }
 
 /** Notes rows that a sweep repaired when their bucket was `age` old. They arrived no later than that. */

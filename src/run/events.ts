@@ -18,6 +18,6 @@ export type RunEvents = EventEmitter<{
   /** Progress as it was just read or saved. */
   progress: [job: string, progress: Progress];
   advance: [advance: Advance];
-  /** A passing fault, about to be retried. */
+  /** An error that is about to be retried. */
   retry: [job: string, error: unknown];
 }>;

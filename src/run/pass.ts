@@ -1,12 +1,31 @@
 import type { Row } from "../engines/engine.js";
+import { badUsage } from "../errors.js";
 import type { BoundJob, Level } from "../plan/level.js";
 import type { Kind } from "../plan/progress.js";
-import type { Moment } from "../time/moment.js";
+import { DAY, SECOND } from "../time/duration.js";
+import { formatTime, type Moment, resolveMoment } from "../time/moment.js";
 import type { Span } from "../time/span.js";
+import type { Zone } from "../time/zone.js";
 
-export interface PassRequest {
-  readonly kind: Kind;
+/** How long a pass waits for another runner before it counts as skipped. */
+export const PASS_WAIT_MS = 10 * SECOND;
+/** `apply`, `rerun` and a repair are not skipped, since a person asked for them. */
+export const COMMAND_WAIT_MS = DAY;
+
+export interface TurnOptions {
   readonly now?: Moment | undefined;
+  /** How long to wait for another runner to release the job. */
+  readonly waitMs: number;
+  /** How long to keep trying while a table is locked. Default: the job's `timeout`. */
+  readonly lockRetryMs?: number | undefined;
+  /** Unlike a tick, it may take long. See `Placement`. */
+  readonly isLong?: boolean;
+  /** Asked when the turn gets its slot, which may be long after it began to wait. */
+  readonly isCancelled?: () => boolean;
+}
+
+export interface PassRequest extends TurnOptions {
+  readonly kind: Kind;
   /** Do nothing unless the kind is due. */
   readonly onlyIfDue?: boolean;
   /** Spans that a person asked for, in place of what the kind owes. */
@@ -14,14 +33,8 @@ export interface PassRequest {
   /** Replace even what the horizon protects. */
   readonly force?: boolean | undefined;
   readonly keys?: Readonly<Row> | undefined;
-  /** How long to wait for another runner to let go of the job. */
-  readonly waitMs: number;
-  /** How long to keep trying while a table is locked. Default: the job's `timeout`. */
-  readonly lockPatienceMs?: number | undefined;
   /** Asked after each chunk. What is left stays owed. */
   readonly shouldStop?: () => boolean;
-  /** Asked when a chunk gets its place, which may be long after it joined the queue. */
-  readonly isCalledOff?: () => boolean;
 }
 
 /** What a pass has done in the turns that committed. */
@@ -57,6 +70,15 @@ export function newPass(): PassState {
     leftMs: 0,
     isFinished: false,
   };
+}
+
+export function planningTime(now: Moment | undefined, zone: Zone, clock: number): number {
+  const time = now ? resolveMoment(now, zone, clock) : clock;
+  if (time <= clock) return time;
+  throw badUsage(
+    `--now ${formatTime(time)} is in the future: the database's clock reads ${formatTime(clock)}`,
+    "Give an earlier time.",
+  );
 }
 
 export function durationOf({ startedAt }: PassState): number {

@@ -1,3 +1,4 @@
+import type { Difference } from "../engines/engine.js";
 import { describeError, type ErrorCode, TidemarkError } from "../errors.js";
 import type { Kind } from "../plan/progress.js";
 import { formatTime } from "../time/moment.js";
@@ -31,6 +32,66 @@ export interface PassReport extends Partial<Omit<JobError, "job">> {
   /** It was stopped early, and the rest is still owed. */
   readonly unfinished?: true;
   readonly notes?: readonly string[];
+}
+
+/** A table or view that `apply --adopt` takes. */
+export interface AdoptionReport {
+  readonly target: string;
+  /** The job that had it. */
+  readonly owner: string | null;
+  /** Stored rows that may change or go. For a level that reads another, and for a queue's rollup, all of them. */
+  readonly rows: number;
+  /** Where `apply` saved them. Null in a plan, and when there are none. */
+  readonly savedIn: string | null;
+}
+
+export interface ApplyReport {
+  readonly job: string;
+  /** How its definition differs from the one last applied. */
+  readonly changes: readonly string[];
+  readonly ddl: readonly string[];
+  readonly notes: readonly string[];
+  /** The tables and views that only `--adopt` takes. */
+  readonly adoptions: readonly AdoptionReport[];
+}
+
+export interface PlannedWrite {
+  readonly kind: Kind;
+  readonly target: string;
+  readonly spans: readonly SpanReport[];
+  readonly spared: readonly SpanReport[];
+  /** The statement for the first chunk. Null when all is spared. */
+  readonly sql: string | null;
+}
+
+export interface PlanReport extends ApplyReport {
+  readonly writes: readonly PlannedWrite[];
+}
+
+/** Counts are of target rows. After a repair they are of what is left. */
+export interface LevelReport {
+  readonly job: string;
+  readonly target: string;
+  /** What was compared. Null when nothing was, or the level has no time. */
+  readonly from: string | null;
+  readonly to: string | null;
+  readonly compared: number;
+  readonly missing: number;
+  readonly extra: number;
+  readonly different: number;
+  /** Where they differ. Past 200, the nearest are joined. */
+  readonly spans: readonly SpanReport[];
+  /** Asked for but not compared, because the input may no longer be whole. */
+  readonly spared?: readonly SpanReport[];
+  /** The newest differences, if any were asked for. */
+  readonly rows?: readonly Difference[];
+  /** After a repair: how many rows differed before it. */
+  readonly found?: number;
+}
+
+export interface VerifyReport {
+  readonly levels: LevelReport[];
+  readonly errors: JobError[];
 }
 
 export function reportSpan({ from, to }: Span): SpanReport {

@@ -1,25 +1,25 @@
 import type { Kind } from "../plan/progress.js";
 import { MINUTE, SECOND } from "../time/duration.js";
-import { newPass } from "./pass.js";
+import { newPass, PASS_WAIT_MS } from "./pass.js";
 import { reportPass } from "./report.js";
-import { PATIENCE_MS, type Runner } from "./runner.js";
+import type { JobRunner } from "./runner.js";
 
-/** A job's ticks have a lane of their own, so that history delays them by one chunk at most. */
-const LANES: readonly (readonly Kind[])[] = [["tick"], ["hourly", "daily"], ["rerun", "backfill"]];
-const LONGEST_AFTER_FAILURE = MINUTE;
-const LONGEST_IN_OUTAGE = 20 * SECOND;
+/** Each job has a worker for each group. Ticks have their own, so that history delays them by one chunk at most. */
+const KIND_GROUPS: readonly (readonly Kind[])[] = [["tick"], ["hourly", "daily"], ["rerun", "backfill"]];
+const MAX_FAILURE_PAUSE_MS = MINUTE;
+const MAX_OUTAGE_PAUSE_MS = 20 * SECOND;
 /** A timer may fire a millisecond early, and a reading of the database's clock is a little old when it arrives. */
 const WAKE_MARGIN_MS = 5;
 
 /** A pause that doubles with each round of failures. */
 class BackOff {
-  readonly #longest: number;
+  readonly #maxMs: number;
   #failures = 0;
   #since = -Infinity;
   #until = -Infinity;
 
-  constructor(longest: number) {
-    this.#longest = longest;
+  constructor(maxMs: number) {
+    this.#maxMs = maxMs;
   }
 
   get isOver(): boolean {
@@ -30,7 +30,7 @@ class BackOff {
   fail(startedAt: number): void {
     if (startedAt >= this.#since) this.#failures += 1;
     this.#since = performance.now();
-    this.#until = this.#since + Math.min(2 ** this.#failures * SECOND, this.#longest) * (0.5 + Math.random() / 2);
+    this.#until = this.#since + Math.min(2 ** this.#failures * SECOND, this.#maxMs) * (0.5 + Math.random() / 2);
   }
 
   reset(): void {
@@ -39,15 +39,15 @@ class BackOff {
   }
 }
 
-interface Duty {
+interface Task {
   readonly kind: Kind;
-  /** Each kind has its own, so that one that keeps failing does not shut out the other. */
+  /** Each kind has its own, so that one that keeps failing does not block the other. */
   readonly backOff: BackOff;
 }
 
-interface Lane {
-  readonly runner: Runner;
-  readonly duties: readonly Duty[];
+interface Worker {
+  readonly runner: JobRunner;
+  readonly tasks: readonly Task[];
   /** Shared by all the jobs of a database, so that they wait for it, and try it again, as one. */
   readonly outage: BackOff;
   running: Promise<void> | undefined;
@@ -55,17 +55,17 @@ interface Lane {
 
 /** Wakes every second and starts what is due. A missed wake-up loses nothing, since work comes from progress. */
 export class Scheduler {
-  readonly #lanes: Lane[];
+  readonly #workers: Worker[];
   #timer: NodeJS.Timeout | undefined;
   #isStopping = false;
 
-  constructor(runners: readonly Runner[]) {
-    const outages = new Map(runners.map(({ job }) => [job.connection, new BackOff(LONGEST_IN_OUTAGE)]));
-    this.#lanes = LANES.flatMap((kinds) =>
+  constructor(runners: readonly JobRunner[]) {
+    const outages = new Map(runners.map(({ session }) => [session.job.connection, new BackOff(MAX_OUTAGE_PAUSE_MS)]));
+    this.#workers = KIND_GROUPS.flatMap((kinds) =>
       runners.map((runner) => ({
         runner,
-        duties: kinds.map((kind) => ({ kind, backOff: new BackOff(LONGEST_AFTER_FAILURE) })),
-        outage: outages.get(runner.job.connection) as BackOff,
+        tasks: kinds.map((kind) => ({ kind, backOff: new BackOff(MAX_FAILURE_PAUSE_MS) })),
+        outage: outages.get(runner.session.job.connection) as BackOff,
         running: undefined,
       })),
     );
@@ -75,42 +75,42 @@ export class Scheduler {
     this.#wake();
   }
 
-  /** Lets each pass finish the chunk that it is on, and drops those that are waiting for a place. */
+  /** Lets each pass finish the chunk that it is on, and drops those that are waiting for a slot. */
   async stop(): Promise<void> {
     this.#isStopping = true;
     clearTimeout(this.#timer);
-    await Promise.all(this.#lanes.map(async ({ running }) => running));
+    await Promise.all(this.#workers.map(async ({ running }) => running));
   }
 
   #wake(): void {
     // Timers are monotonic. The host's clock only aims this one just past a whole second, where schedules fall due.
     this.#timer = setTimeout(() => this.#wake(), SECOND - (Date.now() % SECOND) + WAKE_MARGIN_MS);
-    for (const lane of this.#lanes) {
-      if (lane.running || this.#isStopping || !lane.outage.isOver) continue;
-      const duty = lane.duties.find(({ kind, backOff }) => backOff.isOver && lane.runner.isDue(kind, true));
-      if (!duty) continue;
-      lane.running = this.#run(lane, duty).finally(() => {
-        lane.running = undefined;
+    for (const worker of this.#workers) {
+      if (worker.running || this.#isStopping || !worker.outage.isOver) continue;
+      const task = worker.tasks.find(({ kind, backOff }) => backOff.isOver && worker.runner.isDue(kind, true));
+      if (!task) continue;
+      worker.running = this.#run(worker, task).finally(() => {
+        worker.running = undefined;
       });
     }
   }
 
-  async #run({ runner, outage }: Lane, { kind, backOff }: Duty): Promise<void> {
+  async #run({ runner, outage }: Worker, { kind, backOff }: Task): Promise<void> {
     const startedAt = performance.now();
-    const isCalledOff = (): boolean => this.#isStopping;
-    // A tick that is catching up gives way to the next, which takes over its debt and starts with the newest rows.
+    const isCancelled = (): boolean => this.#isStopping;
+    // A long tick stops for the next one, which starts with the newest rows and then pays what is still owed.
     const shouldStop = (): boolean =>
-      this.#isStopping || (kind === "tick" && performance.now() - startedAt > PATIENCE_MS);
+      this.#isStopping || (kind === "tick" && performance.now() - startedAt > PASS_WAIT_MS);
     const report = await runner
-      .pass({ kind, onlyIfDue: true, waitMs: PATIENCE_MS, lockPatienceMs: PATIENCE_MS, shouldStop, isCalledOff })
+      .pass({ kind, onlyIfDue: true, waitMs: PASS_WAIT_MS, lockRetryMs: PASS_WAIT_MS, shouldStop, isCancelled })
       .catch((error: unknown) => {
-        // What a command would throw at its caller must not end the other jobs.
-        const failure = reportPass(runner.job.name, kind, newPass(), { error });
-        runner.events.emit("pass", failure, false);
+        // `pass` throws for bad usage, which must not stop the other jobs.
+        const failure = reportPass(runner.session.job.name, kind, newPass(), { error });
+        runner.session.events.emit("pass", failure, false);
         return failure;
       });
     if (report?.errorCode === "UNREACHABLE") return outage.fail(startedAt);
-    if (!report && !this.#isStopping) runner.events.emit("notDue", runner.job.name, kind);
+    if (!report && !this.#isStopping) runner.session.events.emit("notDue", runner.session.job.name, kind);
     outage.reset();
     if (report?.outcome === "failure") backOff.fail(startedAt);
     else backOff.reset();

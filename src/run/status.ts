@@ -1,9 +1,9 @@
 import { formatTableName, type Job } from "../define/job.js";
-import { horizonOf } from "../plan/horizon.js";
+import { horizonOf } from "../plan/coverage.js";
 import { owedBy } from "../plan/owed.js";
 import {
-  KINDS,
   type Kind,
+  KINDS,
   type LevelProgress,
   type PassRecord,
   type Progress,
@@ -61,7 +61,7 @@ export function owedSeconds(progress: Progress, clock: number, kind?: Kind): num
   return Math.ceil(totalLength(clip(owed, { to: clock })) / SECOND);
 }
 
-/** The kinds whose last pass failed and that will run again. A failed re-run matters only while it left a debt. */
+/** The kinds whose last pass failed and that will run again. A failed re-run matters only while it left something owed. */
 export function failingKinds(job: Job, progress: Progress): Kind[] {
   const willRun = (kind: Kind): boolean => kind in job.rhythms || owedBy(progress, kind).length > 0;
   return KINDS.filter((kind) => progress.counters[kind]?.last?.outcome === "failure" && willRun(kind));

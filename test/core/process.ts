@@ -1,16 +1,14 @@
 import { EventEmitter } from "node:events";
 import { compileJob } from "../../src/define/compile.js";
-import { apply } from "../../src/run/apply.js";
+import { createRunner } from "../../src/run/create-runner.js";
 import { runDue } from "../../src/run/due.js";
-import { Gate } from "../../src/run/gate.js";
-import { rerun } from "../../src/run/rerun.js";
-import { Runner } from "../../src/run/runner.js";
+import { ConcurrencyLimiter } from "../../src/run/limiter.js";
 
 const instant = (ms) => (ms === undefined ? undefined : { type: "instant", ms });
 
 /** The commands of a process that has just started, on any engine. Each throws if a pass fails. */
 export function startProcess(engine, definition) {
-  const runner = new Runner(compileJob(definition), engine, new EventEmitter(), new Gate(4));
+  const runner = createRunner(compileJob(definition), engine, new EventEmitter(), new ConcurrencyLimiter(4));
   const checked = (passes) => {
     const failed = passes.find(({ outcome }) => outcome !== "success");
     if (failed) throw new Error(failed.error);
@@ -18,11 +16,11 @@ export function startProcess(engine, definition) {
   };
   return {
     run: async ({ kind, now } = {}) =>
-      checked(await runDue(runner, { kind, now: instant(now), shouldStop: () => false, isCalledOff: () => false })),
+      checked(await runDue(runner, { kind, now: instant(now), shouldStop: () => false, isCancelled: () => false })),
     rerun: async ({ from, to, keys, now, force = false }) =>
-      checked([await rerun(runner, { from: instant(from), to: instant(to), keys, now: instant(now) }, force)]),
+      checked([await runner.rerun({ from: instant(from), to: instant(to), keys, now: instant(now) }, force)]),
     apply: async ({ trustHistory = false, now } = {}) =>
-      checked((await apply(runner, instant(now), trustHistory)).passes),
+      checked((await runner.apply(instant(now), trustHistory)).passes),
   };
 }
 

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { compileJob } from "../../src/define/compile.js";
 import { isDue, openSweep, openTick } from "../../src/plan/open.js";
-import { owe, owedBy, pay, stateOf } from "../../src/plan/owed.js";
+import { owe, owedBy, pay, levelProgress } from "../../src/plan/owed.js";
 import { newProgress } from "../../src/plan/progress.js";
 import { Calendar } from "../../src/time/calendar.js";
 import { DAY, HOUR, MINUTE } from "../../src/time/duration.js";
@@ -49,7 +49,7 @@ test.each([
 ])("where a tick's lookback starts with %s", (_, anchor, watermark, start) => {
   const { bound, level } = bind();
   const progress = newProgress(NOON + watermark);
-  if (anchor !== undefined) stateOf(progress, level).anchor = NOON + anchor;
+  if (anchor !== undefined) levelProgress(progress, level).anchor = NOON + anchor;
   openTick(bound, progress, NOON);
   expect(owedBy(progress)).toEqual([{ from: NOON + start - 5 * MINUTE, to: NOON + MINUTE }]);
 });

@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import type { PlanOptions } from "../../app/api.js";
-import type { ApplyReport } from "../../run/apply.js";
+import type { ApplyReport } from "../../run/report.js";
 import { call, nowOption, show } from "../context.js";
 import { exitCodeOf } from "../exit.js";
 import { print, printErrors, shortSpans } from "../output.js";

@@ -1,5 +1,5 @@
 import type { Job } from "../../define/job.js";
-import { horizonOf } from "../../plan/horizon.js";
+import { horizonOf } from "../../plan/coverage.js";
 import { owedBy } from "../../plan/owed.js";
 import { clip, coarsen, type Span } from "../../time/span.js";
 import type { Card } from "../card.js";

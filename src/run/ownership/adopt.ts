@@ -4,54 +4,45 @@ import type { Claim, Owners } from "../../engines/ownership.js";
 import type { QueueWriter } from "../../engines/queue.js";
 import { release } from "../../plan/ownership.js";
 import { formatTime } from "../../time/moment.js";
+import { COMMAND_WAIT_MS } from "../pass.js";
+import type { AdoptionReport } from "../report.js";
 import { claimsOf } from "./claims.js";
 import type { JobEngine, JobOwnership } from "./job-engine.js";
 import type { Contested, Survey } from "./survey.js";
-
-/** A table or view that `apply --adopt` takes. */
-export interface AdoptionReport {
-  readonly target: string;
-  /** The job that had it. */
-  readonly owner: string | null;
-  /** Stored rows that may change or go. For a level that reads another, and for a queue's rollup, all of them. */
-  readonly rows: number;
-  /** Where `apply` saved them. Null in a plan, and when there are none. */
-  readonly savedIn: string | null;
-}
 
 export interface Adopted {
   readonly adoptions: readonly AdoptionReport[];
   readonly notes: readonly string[];
 }
 
-/** Visits the slices of a target in which rows may change. Unset where only all its rows can be named. */
+/** Visits the slices of a target in which rows may change. Unset where any of its rows may. */
 export type AtRisk = (claim: Claim) => ((work: (slice: Slice) => Promise<void>) => Promise<void>) | undefined;
 
 /** A job as it stands before it adopts anything. */
 export interface Candidate {
   readonly job: Job;
-  readonly writer: Tables | QueueWriter;
+  readonly tables: Tables | QueueWriter;
   readonly survey: Survey;
   /** The key of the progress that it takes over. */
   readonly predecessor: string | undefined;
-  /** Its definition differs from that one's in a way that rewrites history. */
+  /** Its definition differs from the predecessor's in a way that rewrites history. */
   readonly rewrites: boolean;
   readonly atRisk?: AtRisk;
 }
 
 async function contestedOf(owners: Owners, candidate: Candidate): Promise<Contested[]> {
-  const { job, writer, survey, predecessor, rewrites } = candidate;
+  const { job, tables, survey, predecessor, rewrites } = candidate;
   const contested = new Map(survey.contested.map((each) => [each.claim.name, each]));
-  for (const claim of predecessor !== undefined && rewrites ? await claimsOf(owners, job, writer) : []) {
+  for (const claim of predecessor !== undefined && rewrites ? await claimsOf(owners, job, tables) : []) {
     if (claim.role !== "target" || !claim.exists || contested.has(claim.name)) continue;
     contested.set(claim.name, { claim, owner: predecessor, why: `was filled by "${predecessor}" in another way` });
   }
   return [...contested.values()];
 }
 
-async function countAtRisk(owners: Owners, { job, writer, atRisk }: Candidate, claim: Claim): Promise<number> {
+async function countAtRisk(owners: Owners, { job, tables, atRisk }: Candidate, claim: Claim): Promise<number> {
   if (claim.role !== "target" || !claim.exists) return 0;
-  const [visit, adoption] = [atRisk?.(claim), "adoption" in writer ? writer.adoption : undefined];
+  const [visit, adoption] = [atRisk?.(claim), "adoption" in tables ? tables.adoption : undefined];
   if (!visit || !adoption) return owners.countRows(claim.table, job.timeout);
   let rows = 0;
   await visit(async (slice) => {
@@ -62,11 +53,11 @@ async function countAtRisk(owners: Owners, { job, writer, atRisk }: Candidate, c
 
 async function saveAtRisk(
   owners: Owners,
-  { job, writer, atRisk }: Candidate,
+  { job, tables, atRisk }: Candidate,
   claim: Claim,
   copy: TableName,
 ): Promise<void> {
-  const [visit, adoption] = [atRisk?.(claim), "adoption" in writer ? writer.adoption : undefined];
+  const [visit, adoption] = [atRisk?.(claim), "adoption" in tables ? tables.adoption : undefined];
   await owners.createCopy(claim.table, copy);
   if (!visit || !adoption) await owners.copyRows(claim.table, copy, job.timeout);
   else await visit((slice) => adoption.copyChanging(slice, copy));
@@ -110,13 +101,8 @@ export async function previewAdoption({ owners }: JobOwnership, candidate: Candi
   return { adoptions, notes };
 }
 
-/** Saves the rows that may change, and has other jobs give the tables up. The job's set-up then takes them. */
-export async function adopt(
-  engine: JobEngine,
-  ownership: JobOwnership,
-  candidate: Candidate,
-  waitMs: number,
-): Promise<Adopted> {
+/** Saves the rows that may change, and makes other jobs release the tables. The job's set-up then takes them. */
+export async function adopt(engine: JobEngine, ownership: JobOwnership, candidate: Candidate): Promise<Adopted> {
   const { owners } = ownership;
   const { job, survey, predecessor } = candidate;
   const adoptions: AdoptionReport[] = [];
@@ -138,11 +124,11 @@ export async function adopt(
   }
   for (const { claim, owner } of survey.contested) {
     if (owner === undefined) continue;
-    await ownership.under(owner).state.amend(owner, (progress) => release(progress, [claim.table]), waitMs);
+    await ownership.under(owner).state.amend(owner, (progress) => release(progress, [claim.table]), COMMAND_WAIT_MS);
     notes.push(`${claim.name} is taken from the job "${owner}", which is refused from now on if it still names it.`);
   }
   if (predecessor !== undefined) {
-    await owners.rename(predecessor, await ownership.key(), waitMs);
+    await owners.rename(predecessor, await ownership.key(), COMMAND_WAIT_MS);
     notes.push(`It goes on from the progress of "${predecessor}".`);
   }
   return { adoptions, notes };

@@ -4,13 +4,13 @@ import type { Claim, Owners } from "../../engines/ownership.js";
 import type { QueueWriter } from "../../engines/queue.js";
 import { badJob } from "../../errors.js";
 
-export async function claimsOf(owners: Owners, job: Job, writer: Tables | QueueWriter): Promise<Claim[]> {
-  if ("deadLetters" in writer) return [...writer.claims];
+export async function claimsOf(owners: Owners, job: Job, tables: Tables | QueueWriter): Promise<Claim[]> {
+  if ("deadLetters" in tables) return [...tables.claims];
   const claims: Claim[] = [];
-  for (const level of writer.levels) {
+  for (const level of tables.levels) {
     const table = level.target as TableName;
     // During a rebuild, what is missing is the table beside the target.
-    const exists = !writer.schema.missing.includes(level) || (await owners.locate(table)).kind !== undefined;
+    const exists = !tables.schema.missing.includes(level) || (await owners.locate(table)).kind !== undefined;
     claims.push({ role: "target", name: level.name, table, exists });
   }
   for (const { view } of job.rollingViews) {

@@ -17,7 +17,7 @@ export interface Identities {
 
 export async function readIdentities(
   owners: Owners,
-  writer: Tables | QueueWriter,
+  tables: Tables | QueueWriter,
   stored: Progress | undefined,
   claims: readonly Claim[],
 ): Promise<Identities> {
@@ -25,7 +25,7 @@ export async function readIdentities(
   const named = [
     ...claims.filter(({ role }) => role === "target" || role === "dead-letter table").map(({ table }) => table),
     // These differ from the targets during a rebuild.
-    ...("deadLetters" in writer ? [] : writer.levels.flatMap(({ table }) => table ?? [])),
+    ...("deadLetters" in tables ? [] : tables.levels.flatMap(({ table }) => table ?? [])),
   ];
   const written = new Map(named.map((table) => [formatTableName(table), table]));
   const inherited: TableName[] = [];

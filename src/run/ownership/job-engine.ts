@@ -10,7 +10,7 @@ export interface SourceSide {
   readonly owners: Owners | undefined;
 }
 
-/** What it takes to settle who owns a job's tables. */
+/** What it takes to decide who owns a job's tables. */
 export interface JobOwnership {
   readonly owners: Owners;
   readonly source: SourceSide;

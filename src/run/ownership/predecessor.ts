@@ -11,10 +11,10 @@ import type { JobEngine, JobOwnership } from "./job-engine.js";
 async function findPredecessor(
   ownership: JobOwnership,
   job: Job,
-  writer: Tables | QueueWriter,
+  tables: Tables | QueueWriter,
 ): Promise<string | undefined> {
   const key = await ownership.key();
-  const claims = await claimsOf(ownership.owners, job, writer);
+  const claims = await claimsOf(ownership.owners, job, tables);
   const targets = claims.filter(({ role, exists }) => role === "target" && exists);
   if (targets.length === 0) return undefined;
   const isPredecessor = (progress: Progress): boolean => {
@@ -22,10 +22,10 @@ async function findPredecessor(
     if (!finest || (!unlessVacant(progress) && progress.successor !== key)) return false;
     if (isQueueJob(job) !== (progress.queue !== undefined)) return false;
     const shared = targets.filter(({ table }) => owns(progress, table)).map(({ name }) => name);
-    if ("deadLetters" in writer) return shared.length > 0 && progress.queue?.table === writer.table;
-    const [{ name, signature }] = writer.levels;
+    if ("deadLetters" in tables) return shared.length > 0 && progress.queue?.table === tables.table;
+    const [{ name, signature }] = tables.levels;
     const hasSameSource = progress.source
-      ? progress.source === formatTableName(writer.sourceTable)
+      ? progress.source === formatTableName(tables.sourceTable)
       : finest[1].signature.rows === signature.rows;
     return hasSameSource && (shared.includes(name) || shared.includes(finest[0]));
   };
@@ -44,7 +44,7 @@ export async function withPredecessor(
 ): Promise<{ engine: JobEngine; predecessor: string | undefined }> {
   const { ownership } = engine;
   if (!ownership || (await engine.state.read(job.name))) return { engine, predecessor: undefined };
-  const writer = isQueueJob(job) ? await engine.queues?.bind(job) : await engine.bind(job);
-  const predecessor = writer && (await findPredecessor(ownership, job, writer));
+  const tables = isQueueJob(job) ? await engine.queues?.bind(job) : await engine.bind(job);
+  const predecessor = tables && (await findPredecessor(ownership, job, tables));
   return { engine: predecessor === undefined ? engine : ownership.under(predecessor), predecessor };
 }

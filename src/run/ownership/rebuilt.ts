@@ -6,7 +6,7 @@ import type { Progress } from "../../plan/progress.js";
 import type { Identities } from "./identity.js";
 import type { JobOwnership } from "./job-engine.js";
 
-/** The tables that an unfinished rebuild is filling. They stay the job's if it gives that rebuild up. */
+/** The tables that an unfinished rebuild is filling. They stay the job's if it abandons that rebuild. */
 export function tablesInRebuild(progress: Progress | undefined, claims: readonly Claim[]): string[] {
   const { levels = [], suffix = "" } = progress?.rebuilding ?? {};
   return claims.filter(({ name }) => levels.includes(name)).map(({ table }) => formatTableName(table) + suffix);
@@ -15,7 +15,7 @@ export function tablesInRebuild(progress: Progress | undefined, claims: readonly
 /** A rebuild would overwrite a table that already has its new table's name, and then rename it. */
 export async function refuseTakenRebuildName(
   ownership: JobOwnership,
-  writer: Tables,
+  tables: Tables,
   stored: Progress | undefined,
   claims: readonly Claim[],
   identities: Identities,
@@ -23,9 +23,9 @@ export async function refuseTakenRebuildName(
   const isOwn = (progress: Progress | undefined, table: TableName): boolean =>
     identities.of(table) !== "other" &&
     [...tablesInRebuild(progress, claims), ...(progress?.formerTables ?? [])].includes(formatTableName(table));
-  for (const level of writer.levels) {
+  for (const level of tables.levels) {
     const { name, table, target } = level;
-    if (!table || table.name === target?.name || writer.schema.missing.includes(level) || isOwn(stored, table))
+    if (!table || table.name === target?.name || tables.schema.missing.includes(level) || isOwn(stored, table))
       continue;
     if (!(await ownership.owners.hasRows((await ownership.owners.locate(table)).table))) continue;
     // Another apply of this job may have started the rebuild since `stored` was read.

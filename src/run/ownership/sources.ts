@@ -7,7 +7,7 @@ import type { Progress } from "../../plan/progress.js";
 import type { JobOwnership, SourceSide } from "./job-engine.js";
 
 /** What a job reads, as its source's database resolves the names. */
-export interface Reads {
+interface Reads {
   /** The source, and the tables beneath it if it is a view. */
   readonly source: readonly TableName[];
   /** The same, with the lookup tables. */
@@ -21,7 +21,7 @@ export async function readsOf({ job, owners }: SourceSide, table: TableName): Pr
   return { source, all: lookups.length > 0 ? await owners.beneath([table, ...lookups]) : source };
 }
 
-export function sharedWith(tables: readonly TableName[], others: readonly TableName[]): TableName | undefined {
+function sharedWith(tables: readonly TableName[], others: readonly TableName[]): TableName | undefined {
   const names = new Set(others.map(formatTableName));
   return tables.find((table) => names.has(formatTableName(table)));
 }

@@ -4,8 +4,9 @@ import type { Tables } from "../../engines/engine.js";
 import type { Claim, NewIdentity } from "../../engines/ownership.js";
 import type { QueueWriter } from "../../engines/queue.js";
 import { badJob, describeError, hasCode, TidemarkError } from "../../errors.js";
-import { hasSameTables, type Holdings, onceOwned, owns, unlessVacant } from "../../plan/ownership.js";
+import { hasSameTables, onceOwned, type OwnedTables, owns, unlessVacant } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
+import { changedMeanwhile } from "../refusals.js";
 import { claimsOf } from "./claims.js";
 import { readIdentities } from "./identity.js";
 import type { JobOwnership } from "./job-engine.js";
@@ -36,15 +37,15 @@ export interface Contested {
   readonly why: string;
   /** The key of the job that has it. */
   readonly owner?: string;
-  /** That job is still being set up, and will give way to this one. */
+  /** That job is still being set up, and will let this one have the table. */
   readonly isGivingWay?: boolean;
 }
 
 /** How the tables that a job names differ from those that its progress records. */
 export interface Survey {
   readonly key: string;
-  readonly holdings: Holdings;
-  /** Progress already has these holdings, so there is nothing to check or to save. */
+  readonly owned: OwnedTables;
+  /** Progress already has `owned`, so there is nothing to check or to save. */
   readonly isRecorded: boolean;
   readonly claims: readonly NewClaim[];
   readonly identities: readonly NewIdentity[];
@@ -58,9 +59,9 @@ export interface Survey {
 
 export interface Subject {
   readonly job: Job;
-  readonly writer: Tables | QueueWriter;
+  readonly tables: Tables | QueueWriter;
   readonly stored: Progress | undefined;
-  /** Its definition has changed, so a new source is no surprise. */
+  /** Its definition has changed, so its source may have too. */
   readonly isChanged: boolean;
 }
 
@@ -68,7 +69,12 @@ function namesOf(tables: readonly TableName[]): string[] {
   return [...new Set(tables.map(formatTableName))].sort();
 }
 
-function holdingsOf(claims: readonly Claim[], stored: Progress | undefined, source: string, reads: string[]): Holdings {
+function ownedTablesOf(
+  claims: readonly Claim[],
+  stored: Progress | undefined,
+  source: string,
+  reads: string[],
+): OwnedTables {
   const tables = Object.fromEntries(claims.map(({ name, table }) => [name, formatTableName(table)]));
   const known = [
     ...(stored?.formerTables ?? []),
@@ -79,25 +85,25 @@ function holdingsOf(claims: readonly Claim[], stored: Progress | undefined, sour
   return { tables, formerTables, source, reads };
 }
 
-function isRecordedIn(stored: Progress | undefined, { tables, source, reads }: Holdings): boolean {
+function isRecordedIn(stored: Progress | undefined, { tables, source, reads }: OwnedTables): boolean {
   return isDeepStrictEqual([stored?.tables, stored?.source, stored?.reads], [tables, source, reads]);
 }
 
-/** Throws for what no adoption can mend. It writes nothing. */
+/** Throws for a conflict that `--adopt` cannot resolve. Writes nothing. */
 export async function surveyTables(ownership: JobOwnership, subject: Subject): Promise<Survey> {
   const { owners, source } = ownership;
-  const { job, writer, stored } = subject;
+  const { job, tables, stored } = subject;
   const key = await ownership.key();
-  const all = await claimsOf(owners, job, writer);
-  const identities = await readIdentities(owners, writer, stored, all);
-  if (!("deadLetters" in writer)) await refuseTakenRebuildName(ownership, writer, stored, all, identities);
-  const read = await readsOf(source, writer.sourceTable);
-  const isLocal = await isSamePlace(owners, source.owners, writer.sourceTable);
-  const holdings = holdingsOf(all, stored, formatTableName(writer.sourceTable), namesOf(isLocal ? read.all : []));
-  if (isRecordedIn(stored, holdings) && identities.areRecorded) {
+  const all = await claimsOf(owners, job, tables);
+  const identities = await readIdentities(owners, tables, stored, all);
+  if (!("deadLetters" in tables)) await refuseTakenRebuildName(ownership, tables, stored, all, identities);
+  const read = await readsOf(source, tables.sourceTable);
+  const isLocal = await isSamePlace(owners, source.owners, tables.sourceTable);
+  const owned = ownedTablesOf(all, stored, formatTableName(tables.sourceTable), namesOf(isLocal ? read.all : []));
+  if (isRecordedIn(stored, owned) && identities.areRecorded) {
     return {
       key,
-      holdings,
+      owned,
       isRecorded: true,
       claims: [],
       identities: identities.toRecord,
@@ -108,7 +114,7 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
   }
 
   const claims: NewClaim[] = [];
-  const isNewSource = stored?.source !== undefined && stored.source !== holdings.source;
+  const isNewSource = stored?.source !== undefined && stored.source !== owned.source;
   for (const claim of all) {
     const relatives = claim.exists && claim.role !== "view" ? await owners.relativesOf(claim.table) : [];
     const family = [claim.table, ...relatives];
@@ -122,7 +128,7 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
   for (const table of read.all) reads.push(...((await source.owners?.relativesOf(table)) ?? []));
   if (!isLocal && source.owners && reads.length > 0) await refuseDrainedElsewhere(source.owners, reads);
 
-  const found = { key, claims, reads: isLocal && !("deadLetters" in writer) ? reads : [] };
+  const found = { key, claims, reads: isLocal && !("deadLetters" in tables) ? reads : [] };
   const named = [...claims.flatMap(({ family }) => family), ...found.reads];
   const contested = named.length > 0 ? findRivals(found, await owners.naming(named)) : [];
   for (const claim of claims.filter((each) => !contested.some((rival) => rival.claim === each))) {
@@ -134,7 +140,7 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
     }
   }
   if (isNewSource && !subject.isChanged) {
-    const why = `was filled from ${stored.source}, and this job reads ${holdings.source}`;
+    const why = `was filled from ${stored.source}, and this job reads ${owned.source}`;
     const others = all.filter(({ role, name }) => role === "target" && !contested.some((c) => c.claim.name === name));
     contested.push(...others.map((claim) => ({ claim, why })));
   }
@@ -144,18 +150,18 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
     contested.length > 0 &&
     !hasSameTables(unlessVacant(await ownership.under(key).state.read(key)) ?? {}, unlessVacant(stored) ?? {})
   ) {
-    throw new TidemarkError("TRANSIENT", "its progress was changed by another command");
+    throw changedMeanwhile();
   }
 
   const taken = claims.filter(({ role, isInherited }) => role === "target" && !isInherited).map(({ name }) => name);
-  const survey = { ...found, holdings, identities: identities.toRecord, isRecorded: false, contested };
+  const survey = { ...found, owned, identities: identities.toRecord, isRecorded: false, contested };
   try {
     // A queue only adds to its rollups.
-    for (const { claim } of "deadLetters" in writer ? [] : contested) {
+    for (const { claim } of "deadLetters" in tables ? [] : contested) {
       if (claim.role === "target" && claim.exists) await owners.checkAdoptable?.(claim.table);
     }
-    if (taken.length > 0 || isNewSource) await source.owners?.checkSource?.(job, writer.sourceTable);
-    return { ...survey, notes: "adoption" in writer ? ((await writer.adoption?.check?.(taken)) ?? []) : [] };
+    if (taken.length > 0 || isNewSource) await source.owners?.checkSource?.(job, tables.sourceTable);
+    return { ...survey, notes: "adoption" in tables ? ((await tables.adoption?.check?.(taken)) ?? []) : [] };
   } catch (error) {
     if (!hasCode(error, "BAD_JOB")) throw error;
     return { ...survey, hazard: error, notes: [`It cannot be set up yet: ${describeError(error)}`] };

@@ -1,12 +1,12 @@
 import { formatTableName } from "../../define/job.js";
 import type { Turn } from "../../engines/engine.js";
 import type { Claiming, Owners } from "../../engines/ownership.js";
-import { TidemarkError } from "../../errors.js";
 import { hasSameTables, unlessVacant } from "../../plan/ownership.js";
 import { newProgress, type Progress } from "../../plan/progress.js";
+import { changedMeanwhile } from "../refusals.js";
 import { type Contested, findRivals, refuseContested, type Subject, type Survey } from "./survey.js";
 
-type SettingUp = Claiming & Pick<Turn, "clock" | "progress">;
+type SetUpTurn = Claiming & Pick<Turn, "clock" | "progress">;
 
 /**
  * Makes sure, in a set-up turn and before its DDL, that no other job has taken the tables since the survey. With no
@@ -14,15 +14,15 @@ type SettingUp = Claiming & Pick<Turn, "clock" | "progress">;
  */
 export async function takeTables(
   owners: Owners,
-  turn: SettingUp,
+  turn: SetUpTurn,
   { job, stored }: Pick<Subject, "job" | "stored">,
   survey: Survey,
   isAdopting: boolean,
 ): Promise<void> {
   const latest = unlessVacant(turn.progress);
   // A job with this name in another schema may have taken the key, or another job some of the tables.
-  if (!hasSameTables(latest ?? {}, stored ?? {}) && !hasSameTables(latest ?? {}, survey.holdings)) {
-    throw new TidemarkError("TRANSIENT", "its progress was changed by another command");
+  if (!hasSameTables(latest ?? {}, stored ?? {}) && !hasSameTables(latest ?? {}, survey.owned)) {
+    throw changedMeanwhile();
   }
   if (survey.isRecorded) return;
   const written = survey.claims.map(({ table }) => table);
@@ -46,12 +46,8 @@ function isUnrecorded(progress: Progress | undefined): boolean {
 }
 
 /** Records in the progress that a set-up turn saves which tables are the job's. */
-export async function recordTables(
-  turn: Claiming,
-  progress: Progress,
-  { holdings, identities }: Survey,
-): Promise<void> {
-  Object.assign(progress, holdings);
+export async function recordTables(turn: Claiming, progress: Progress, { owned, identities }: Survey): Promise<void> {
+  Object.assign(progress, owned);
   delete progress.claiming;
   if (identities.length > 0) await turn.recordIdentities?.(identities, progress);
 }

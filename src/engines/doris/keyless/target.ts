@@ -117,7 +117,7 @@ export class KeylessTarget {
    */
   async withRecovery(lease: Lease, turn: Turn): Promise<Turn> {
     const progress = this.#progressAsOwner(lease);
-    if (progress && definitionChange(this.#bound, progress).summary.length === 0) {
+    if (progress && definitionChange(this.#bound, progress).changes.length === 0) {
       await this.#recover(lease);
       return turn;
     }

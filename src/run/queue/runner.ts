@@ -1,0 +1,205 @@
+import type { QueueJob } from "../../define/queue-job.js";
+import type { Checked } from "../../engines/findings.js";
+import type { Batch, QueueTurn, QueueWriter } from "../../engines/queue.js";
+import { badUsage, hasCode } from "../../errors.js";
+import { dueAt } from "../../plan/open.js";
+import type { Kind, Progress, QueueProgress } from "../../plan/progress.js";
+import { countersOf, recordPass } from "../../plan/record.js";
+import { ClockReading } from "../../time/clock.js";
+import type { Moment } from "../../time/moment.js";
+import { adopt, type Adopted, previewAdoption } from "../ownership/adopt.js";
+import { COMMAND_WAIT_MS, durationOf, newPass, type PassRequest, type PassState, planningTime } from "../pass.js";
+import { changedMeanwhile } from "../refusals.js";
+import { type ApplyReport, type PassReport, type PlanReport, reportPass, type VerifyReport } from "../report.js";
+import type { ApplyChoices, JobRunner, VerifySelection } from "../runner.js";
+import { Cancelled, type Session } from "../session.js";
+import { checkQueue } from "./checks.js";
+import { prepareQueue, previewQueue, revisionOf } from "./setup.js";
+
+interface QueueSchema {
+  readonly tables: QueueWriter;
+  readonly revision: number;
+  /** Where the next batch starts. A pass that was stopped early leaves it for the next. */
+  position?: unknown;
+}
+
+interface QueuePass extends PassState {
+  /** Rows that the pass has moved to the dead letters. */
+  readonly deadLetters: number;
+}
+
+function refuse(what: string): never {
+  throw badUsage(
+    `a queue rollup cannot be ${what}, because its rows are deleted as they are counted`,
+    "To count more rows, or dead letters, insert them into the queue.",
+  );
+}
+
+/** Runs a queue job. Its only kind of pass is the tick, which takes a turn per batch until the queue is drained. */
+export class QueueRunner implements JobRunner {
+  readonly session: Session<QueueSchema>;
+  readonly #job: QueueJob;
+  /** The next tick, by the database's clock. */
+  #due: { at: number; clock: ClockReading } | undefined;
+
+  constructor(job: QueueJob, session: Session<QueueSchema>) {
+    this.#job = job;
+    this.session = session;
+  }
+
+  isDue(kind: Kind): boolean {
+    return kind === "tick" && (!this.#due || this.#due.at <= this.#due.clock.latest());
+  }
+
+  async pass(request: PassRequest): Promise<PassReport | undefined> {
+    if (request.kind !== "tick") return undefined;
+    const { session } = this;
+    let pass: QueuePass = { ...newPass(), deadLetters: 0 };
+    // Reaching the end of a round that an earlier pass began does not show that the queue is drained now.
+    let isResumed = session.schema?.position !== undefined;
+    try {
+      while (!pass.isFinished) {
+        const after = await this.#turn(request, pass, isResumed);
+        if (!after) return undefined;
+        pass = after;
+        isResumed &&= session.schema?.position !== undefined;
+      }
+      return session.announce(reportPass(this.#job.name, request.kind, pass), true);
+    } catch (error) {
+      if (error instanceof Cancelled) return undefined;
+      // A queue has no chunk to split, so the next pass starts from the beginning.
+      if (hasCode(error, "TOO_BIG")) session.schema = undefined;
+      return session.fail(request, pass, error);
+    }
+  }
+
+  plan(moment: Moment | undefined): Promise<PlanReport> {
+    const [{ engine }, job] = [this.session, this.#job];
+    return this.session.read(async () => {
+      const candidate = await previewQueue(engine, job);
+      const { tables, plan } = candidate;
+      const adopted = await previewAdoption(candidate.ownership, candidate);
+      const sql = tables.explain(planningTime(moment, tables.zone, await engine.now()));
+      const target = tables.levels.map(({ name }) => name).join(", ");
+      const note = `Rows of ${tables.table} are deleted as they are counted, ${job.queue.batchSize} at a time.`;
+      return {
+        job: job.name,
+        changes: plan.changes,
+        ddl: plan.ddl,
+        notes: [note, ...adopted.notes, ...plan.notes],
+        adoptions: adopted.adoptions,
+        writes: [{ kind: "tick", target, spans: [], spared: [], sql }],
+      };
+    });
+  }
+
+  async apply(now: Moment | undefined, choices: ApplyChoices): Promise<ApplyReport & { passes: PassReport[] }> {
+    const [{ session }, job] = [this, this.#job];
+    const adoptTables = async (): Promise<Adopted> => {
+      const candidate = await previewQueue(session.engine, job);
+      return adopt(session.engine, candidate.ownership, candidate);
+    };
+    const { adoptions, notes } = choices.adopt ? await session.write(adoptTables) : { adoptions: [], notes: [] };
+    const { plan } = await session.write(async () => {
+      session.schema = undefined;
+      return (session.schema = await prepareQueue(session.engine, job, { now, waitMs: COMMAND_WAIT_MS }, choices));
+    });
+    return {
+      job: job.name,
+      changes: plan.changes,
+      ddl: plan.ddl,
+      notes: [...notes, ...plan.notes],
+      adoptions,
+      passes: [],
+    };
+  }
+
+  async rerun(): Promise<PassReport> {
+    return refuse("re-run");
+  }
+
+  async verify(_: VerifySelection, isNamed: boolean): Promise<VerifyReport> {
+    return isNamed ? refuse("verified") : { levels: [], errors: [] };
+  }
+
+  checks(): Promise<Checked[]> {
+    return checkQueue(this.session.engine, this.#job);
+  }
+
+  /** Drains one batch. Undefined when the pass was not due. */
+  #turn(request: PassRequest, before: QueuePass, isResumed: boolean): Promise<QueuePass | undefined> {
+    const [{ engine, events }, job] = [this.session, this.#job];
+    const isOpening = before.openedAt === undefined;
+    const isCancelled = (): boolean => (request.isCancelled?.() ?? false) && isOpening;
+    let notes: readonly string[] = [];
+    const load = async (): Promise<QueueSchema> => {
+      const prepared = await prepareQueue(engine, job, request);
+      notes = prepared.plan.notes;
+      return prepared;
+    };
+    return this.session.turn({ ...request, isCancelled }, load, async (schema) => {
+      const { tables, revision } = schema;
+      const { progress, due, next, pass } = await tables.turn(async (turn) => {
+        const { progress } = turn;
+        if (!progress || revisionOf(progress) !== revision) throw changedMeanwhile();
+        const now = planningTime(request.now, tables.zone, turn.clock);
+        const clock = new ClockReading(turn.clock);
+        const nextDue = (): number => dueAt(job, tables.zone, progress, "tick", now);
+        if (request.onlyIfDue && isOpening && nextDue() > now) return { progress, due: { at: nextDue(), clock } };
+        const batch = await turn.drain(schema.position);
+        const isDrained = batch.next === undefined && !isResumed;
+        const pass = {
+          ...before,
+          openedAt: now,
+          rowsWritten: before.rowsWritten + batch.rowsWritten,
+          deadLetters: before.deadLetters + batch.deadLetters,
+          notes: [...before.notes, ...notes],
+          leftMs: isDrained ? 0 : Infinity,
+          isFinished: isDrained || (request.shouldStop?.() ?? false),
+        };
+        count(progress, batch, now, isDrained);
+        if (pass.isFinished) await conclude(tables, turn, progress, pass, now);
+        turn.save(progress);
+        return { progress, due: { at: nextDue(), clock }, next: batch.next, pass };
+      }, request.waitMs);
+      [this.#due, schema.position] = [due, next];
+      events.emit("progress", job.name, progress);
+      return pass;
+    });
+  }
+}
+
+function count(progress: Progress, batch: Batch, now: number, isDrained: boolean): void {
+  const queue = progress.queue as QueueProgress;
+  queue.counted += batch.counted;
+  queue.buried += batch.deadLetters;
+  queue.deadLetters += batch.deadLetters;
+  queue.lastError = batch.lastError ?? queue.lastError;
+  countersOf(progress, "tick").rowsWritten += batch.rowsWritten;
+  progress.watermarks.tick = now;
+  // A tick that is cut short, even by a crash, is due again at once.
+  progress.pending = isDrained ? [] : ["tick"];
+}
+
+async function conclude(
+  tables: QueueWriter,
+  turn: QueueTurn,
+  progress: Progress,
+  pass: QueuePass,
+  now: number,
+): Promise<void> {
+  for (const level of tables.levels) {
+    const [state, anchor] = [progress.levels[level.name], await turn.anchor(level, now)];
+    if (state && anchor !== undefined) state.anchor = anchor;
+  }
+  // Count the dead letters again, since a person may have put some back.
+  const rows = await turn.deadLetters();
+  const lastError = rows > 0 ? progress.queue?.lastError : undefined;
+  Object.assign(progress.queue as QueueProgress, { deadLetters: rows, lastError });
+  const moved = pass.deadLetters;
+  if (moved > 0) {
+    pass.notes.push(`${moved} ${moved === 1 ? "row" : "rows"} went to ${tables.deadLetters}. Last error: ${lastError}`);
+  }
+  const { rowsWritten } = pass;
+  recordPass(progress, { kind: "tick", outcome: "success", at: now, rowsWritten, durationMs: durationOf(pass) });
+}

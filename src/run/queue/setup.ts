@@ -1,0 +1,186 @@
+import type { QueueJob } from "../../define/queue-job.js";
+import type { Target } from "../../engines/engine.js";
+import type { QueueLevel, QueueTurn, QueueWriter } from "../../engines/queue.js";
+import { badJob } from "../../errors.js";
+import { type Change, describeChanges, notesOnDropped } from "../../plan/changes.js";
+import { definitionChange } from "../../plan/definition.js";
+import { newProgress, type Progress, type Signature } from "../../plan/progress.js";
+import type { Candidate } from "../ownership/adopt.js";
+import type { JobEngine, JobOwnership } from "../ownership/job-engine.js";
+import { withPredecessor } from "../ownership/predecessor.js";
+import { refuseContested, type Survey, surveyTables } from "../ownership/survey.js";
+import { recordTables, takeTables } from "../ownership/take.js";
+import { planningTime, type TurnOptions } from "../pass.js";
+import { changedMeanwhile, unapplied } from "../refusals.js";
+import type { ApplyReport } from "../report.js";
+import type { ApplyChoices } from "../runner.js";
+
+function bindQueue(engine: Target, job: QueueJob): Promise<QueueWriter> {
+  if (engine.queues) return engine.queues.bind(job);
+  throw badJob(
+    "a queue rollup must delete rows and merge them in one transaction, which this database cannot do",
+    "Keep the queue on PostgreSQL or the embedded database. On Doris, use defineRollup and let partitions expire.",
+  );
+}
+
+export function revisionOf(progress: Progress | undefined): number {
+  return progress?.queue?.revision ?? 0;
+}
+
+/** How the job's file differs from what its progress was built with. */
+function queueChanges(tables: QueueWriter, progress: Progress): Change[] {
+  const { queue, levels } = progress;
+  if (!queue) {
+    throw badJob(
+      "its progress is that of a job which keeps its source, so draining would count rows a second time",
+      "Give the queue rollup a new name and new targets.",
+    );
+  }
+  const changes = tables.levels.flatMap((level): Change[] => {
+    const stored = levels[level.name];
+    if (!stored) return [{ type: "rollup", how: "new", name: level.name }];
+    const own = definitionChange({ levels: [level] }, { ...progress, levels: { [level.name]: stored } });
+    return own.changes.map((change) => (change.type === "measure" ? { ...change, rollup: level.name } : change));
+  });
+  for (const name of Object.keys(levels)) {
+    if (!tables.levels.some((level) => level.name === name)) changes.push({ type: "rollup", how: "dropped", name });
+  }
+  if (queue.table !== tables.table) changes.push({ type: "queue", how: "new", name: tables.table });
+  return changes;
+}
+
+/** A target is the only copy of its history, so a change that would mix two meanings in it is refused. */
+function checkHistory({ name, signature, held }: QueueLevel, stored: Signature): void {
+  if (signature.key !== stored.key) {
+    throw badJob(
+      `${name} holds history with other dimensions or buckets, which cannot be recomputed`,
+      "Name a new target for the new key. The old table is kept.",
+    );
+  }
+  const changed = held.find((measure) => stored.measures[measure] !== signature.measures[measure]);
+  if (changed === undefined) return;
+  throw badJob(
+    Object.hasOwn(stored.measures, changed)
+      ? `the measure ${changed} has changed, but ${name} holds values of the old one, which cannot be recomputed`
+      : `the measure ${changed} is new, but ${name} already has such a column, whose values have missed rows`,
+    "Give the measure a new name, or rename that column.",
+  );
+}
+
+interface QueuePlan extends Pick<ApplyReport, "changes" | "ddl" | "notes"> {
+  /** Set, with the reason, if only `apply` may carry it out. */
+  readonly needsApply: string | undefined;
+}
+
+/** What it takes to follow the job's file. Throws for what cannot be followed. */
+function planQueue(tables: QueueWriter, stored: Progress | undefined): QueuePlan {
+  const changes = stored ? queueChanges(tables, stored) : [];
+  const reasons = changes.length > 0 ? [`its definition has changed: ${describeChanges(changes).join(", ")}`] : [];
+  if (!stored)
+    reasons.push(`it would delete the rows of ${tables.table} as it counts them, and has not been applied yet`);
+  const notes: string[] = [];
+  for (const level of tables.levels) {
+    const { name, exists, held, signature } = level;
+    const known = stored?.levels[name]?.signature;
+    if (exists && known) checkHistory(level, known);
+    if (exists && stored?.queue?.retired?.includes(name)) {
+      throw badJob(
+        `${name} was dropped from the job, and has missed rows since`,
+        "Name a new target, or rename that table.",
+      );
+    }
+    const added = exists ? Object.keys(signature.measures).filter((measure) => !held.includes(measure)) : [];
+    if (added.length > 0) {
+      reasons.push(`the target "${name}" has no column for ${added.join(", ")}`);
+      notes.push(`${added.join(", ")} will stay NULL in the buckets of ${name} that already have rows.`);
+    }
+    if (!exists && known) reasons.push(`the target "${name}" is gone, and with it the only copy of its history`);
+    if (!exists && stored) notes.push(`${name} counts only the rows that are drained from now on.`);
+    if (exists && !known) notes.push(`${name} is adopted: new rows are added to what it holds.`);
+  }
+  if (changes.some(({ type }) => type === "rows")) notes.push("What has been counted stays as it is.");
+  notes.push(...notesOnDropped(changes));
+  return { changes: describeChanges(changes), ddl: tables.changes(), notes, needsApply: reasons[0] };
+}
+
+export function refuseUnapplied(job: QueueJob, { needsApply }: QueuePlan): void {
+  if (needsApply) throw unapplied(job.name, needsApply);
+}
+
+/** A queue job matched to its tables and its stored progress. Nothing has been written. */
+interface QueueInspection {
+  readonly job: QueueJob;
+  readonly tables: QueueWriter;
+  readonly stored: Progress | undefined;
+  readonly plan: QueuePlan;
+  readonly survey: Survey;
+  readonly ownership: JobOwnership;
+}
+
+export async function inspectQueue(engine: JobEngine, job: QueueJob): Promise<QueueInspection> {
+  // Progress comes first: if another runner then sets the job up, the tables are newer than it, and never older.
+  const stored = await engine.state.read(job.name);
+  const tables = await bindQueue(engine, job);
+  const plan = planQueue(tables, stored);
+  const ownership = engine.ownership as JobOwnership;
+  const survey = await surveyTables(ownership, { job, tables, stored, isChanged: plan.changes.length > 0 });
+  return { job, tables, stored, plan, survey, ownership };
+}
+
+/** The job as it would stand after `apply --adopt`. */
+export async function previewQueue(own: JobEngine, job: QueueJob): Promise<QueueInspection & Candidate> {
+  const { engine, predecessor } = await withPredecessor(own, job);
+  const inspection = await inspectQueue(engine, job);
+  return { ...inspection, ownership: own.ownership as JobOwnership, predecessor, rewrites: false };
+}
+
+/** Creates what is missing. Only with `apply` may it follow a changed definition, or take a table that is not the job's. */
+export async function prepareQueue(
+  engine: JobEngine,
+  job: QueueJob,
+  { now, waitMs }: TurnOptions,
+  apply?: ApplyChoices,
+): Promise<QueueInspection & { revision: number }> {
+  const inspection = await inspectQueue(engine, job);
+  const { tables, stored, plan, survey } = inspection;
+  const revision = revisionOf(stored);
+  if (!apply?.adopt) refuseContested(job.name, survey.contested);
+  if (!apply) refuseUnapplied(job, plan);
+  if (survey.isRecorded && plan.changes.length + plan.ddl.length === 0) return { ...inspection, revision };
+  const time = planningTime(now, tables.zone, await engine.now());
+  await tables.turn(async (turn) => {
+    if (revisionOf(turn.progress) !== revision) throw changedMeanwhile();
+    await carryOut(inspection, turn, time, apply?.adopt ?? false);
+  }, waitMs);
+  return { ...inspection, revision: revision + 1 };
+}
+
+async function carryOut(inspection: QueueInspection, turn: QueueTurn, now: number, isAdopting: boolean): Promise<void> {
+  const { tables, plan, survey, ownership } = inspection;
+  await takeTables(ownership.owners, turn, inspection, survey, isAdopting);
+  const stored = turn.progress;
+  for (const level of tables.levels) {
+    const isAdopted = !stored?.levels[level.name] || survey.contested.some(({ claim }) => claim.name === level.name);
+    if (level.exists && isAdopted) await turn.checkAdopted(level);
+  }
+  await turn.alter(plan.ddl);
+  const progress = stored ?? newProgress(now);
+  const names = tables.levels.map(({ name }) => name);
+  const known = [...(progress.queue?.retired ?? []), ...Object.keys(progress.levels)];
+  progress.queue = {
+    ...(progress.queue ?? { counted: 0, buried: 0, deadLetters: 0 }),
+    revision: revisionOf(stored) + 1,
+    table: tables.table,
+    deadLetterTable: tables.deadLetters,
+    retired: known.filter((name) => !names.includes(name)),
+  };
+  progress.levels = Object.fromEntries(
+    tables.levels.map(({ name, signature, exists }) => [
+      name,
+      { ...(exists && progress.levels[name]), signature, owed: {} },
+    ]),
+  );
+  progress.pending = ["tick"];
+  await recordTables(turn, progress, survey);
+  turn.save(progress);
+}

@@ -1,0 +1,59 @@
+import type { Job } from "../../define/job.js";
+import type { Tables } from "../../engines/engine.js";
+import { type Checked, type Checks, failure, ok, runChecks, warning } from "../../engines/findings.js";
+import { hasCode } from "../../errors.js";
+import type { Progress } from "../../plan/progress.js";
+import { SECOND } from "../../time/duration.js";
+import { formatTime } from "../../time/moment.js";
+import type { JobEngine } from "../ownership/job-engine.js";
+import { refuseContested, surveyTables } from "../ownership/survey.js";
+import { inspect } from "./inspect.js";
+
+export const MAX_CLOCK_SKEW_MS = 5 * SECOND;
+
+interface CheckContext {
+  readonly engine: JobEngine;
+  readonly tables: Tables;
+  readonly stored: Progress | undefined;
+}
+
+const JOB_CHECKS: Checks<CheckContext> = {
+  async target({ engine, tables: { job, levels, schema } }) {
+    const inspection = await inspect(engine, job, false);
+    const subject = { job, ...inspection, isChanged: false };
+    const survey = await (engine.ownership && surveyTables(engine.ownership, subject))?.catch((error: unknown) => {
+      // A right is missing, which the check of grants reports with its GRANT.
+      if (!hasCode(error, "FAILED")) throw error;
+    });
+    refuseContested(job.name, survey?.contested ?? []);
+    const told = levels.map((level) => `${level.name} ${schema.missing.includes(level) ? "will be created" : "fits"}`);
+    return ok(told.join(", "));
+  },
+  async retention({ tables: { job } }) {
+    if (job.targets[0].grain.unit === "all") return [];
+    if (job.source.retention !== undefined) return ok("source.retention is set");
+    return warning(
+      "source.retention is unset, so where the source ends is inferred, and one stray old row defeats that",
+      'Set it to how long the source keeps its rows, such as "30d", or to "forever".',
+    );
+  },
+  async watermark({ engine, tables: { job }, stored }) {
+    const latest = Math.max(...Object.values(stored?.watermarks ?? {}));
+    if (!stored || latest <= (await engine.now()) + MAX_CLOCK_SKEW_MS) return [];
+    return warning(
+      `its last pass is dated ${formatTime(latest)}, so the database's clock was ahead then or is behind now`,
+      `Correct the clock, and run "tidemark verify ${job.name} --repair".`,
+    );
+  },
+};
+
+export async function checkRollup(engine: JobEngine, job: Job): Promise<Checked[]> {
+  try {
+    // The target check reads it again, and reports the failure.
+    const stored = await engine.state.read(job.name).catch(() => undefined);
+    const tables = await engine.bind(job, stored?.rebuilding);
+    return [...(await runChecks(JOB_CHECKS, { engine, tables, stored })), ...((await tables.examine?.()) ?? [])];
+  } catch (error) {
+    return [{ check: "source", ...failure(error) }];
+  }
+}

@@ -1,0 +1,42 @@
+import type { Tables } from "../../engines/engine.js";
+import { probe } from "../../engines/probe.js";
+import { type Chunk, cutChunk, Pace } from "../../plan/chunk.js";
+import { isTimeless, type Level } from "../../plan/level.js";
+import { clip, hull, type Span, totalLength } from "../../time/span.js";
+import type { JobContext } from "./context.js";
+
+/** Remembers, per level, how much fits in a chunk. */
+export class Paces {
+  readonly #paces = new Map<string, Pace>();
+
+  of(tables: Tables, { name, calendar }: Level): Pace {
+    const pace = this.#paces.get(name) ?? new Pace(calendar, tables.chunkGoalMs, tables.job.timeout);
+    this.#paces.set(name, pace);
+    return pace;
+  }
+}
+
+/** The newest part of what is owed, skipping any stretch that has no rows. */
+export async function nextChunk(
+  { tables, reader }: JobContext,
+  level: Level,
+  owed: readonly Span[],
+  size: number,
+): Promise<Chunk> {
+  const { calendar } = level;
+  const top = cutChunk(calendar, owed, size);
+  const whole = hull(owed);
+  // A query may read other tables too, so an empty source proves nothing about it.
+  if (!whole || totalLength(owed) <= size || isTimeless(level) || tables.job.shape.type === "query") {
+    return { spans: top, skipped: [] };
+  }
+  // Probe the newest chunk first, since finding the last row of a long span may mean reading it all.
+  const input = level.input ?? "source";
+  if ((await probe(reader, input, "last", hull(top) as Span)) !== undefined) return { spans: top, skipped: [] };
+  const last = Math.max(
+    (await probe(reader, input, "last", whole)) ?? -Infinity,
+    (await probe(reader, level, "last", whole)) ?? -Infinity,
+  );
+  const edge = last === -Infinity ? whole.from : calendar.next(last);
+  return { spans: cutChunk(calendar, clip(owed, { to: edge }), size), skipped: clip(owed, { from: edge }) };
+}

@@ -1,0 +1,33 @@
+import { horizonOf } from "../../plan/coverage.js";
+import { isTimeless, readersOf } from "../../plan/level.js";
+import { oweChanges } from "../../plan/open.js";
+import { blankIn, levelProgress, noteWrite, owe, widenAll } from "../../plan/owed.js";
+import { hull } from "../../time/span.js";
+import { moveAnchorAfterWrite } from "./anchors.js";
+import type { PassContext } from "./context.js";
+import { countRows } from "./counts.js";
+import { markLostHistory } from "./history.js";
+
+/**
+ * A tick of a job with a cursor has no window. It merges a batch of new rows, and owes the buckets that were changed
+ * in other ways. Returns true when more new rows are waiting.
+ */
+export async function advanceCursor(context: PassContext): Promise<boolean> {
+  const { tables, turn, progress, now, pass } = context;
+  if (!turn.advance) return false;
+  const [base] = tables.levels;
+  const first = levelProgress(progress, base).first;
+  const { rows, merged, newest, touched, isBehind } = await turn.advance(blankIn(progress, base));
+  oweChanges(tables, progress, now, touched);
+  // A late row may land where this level has been pruned. The levels above must not be recomputed from it alone.
+  const wholeFrom = Math.max(first ?? -Infinity, horizonOf(tables.job, progress, context.clock) ?? -Infinity);
+  if (first !== undefined && merged.some(({ from }) => from < wholeFrom))
+    await markLostHistory(context, [[base, first]]);
+  for (const reader of readersOf(tables, base)) owe(progress, reader, "tick", widenAll(reader, merged));
+  countRows(context, rows);
+  const whole = hull(widenAll(base, [...merged, ...touched, ...(pass.span ? [pass.span] : [])]));
+  if (!isTimeless(base)) pass.span = whole;
+  noteWrite(progress, base, merged);
+  if (newest !== undefined) await moveAnchorAfterWrite(context, base, newest);
+  return isBehind;
+}

@@ -1,0 +1,78 @@
+import { probe } from "../../engines/probe.js";
+import { isTimeless, type Level, levelsAbove } from "../../plan/level.js";
+import { bucketsOf, levelProgress, owe, widenAll } from "../../plan/owed.js";
+import { ALL_TIME, type Span, subtract, union } from "../../time/span.js";
+import { anchorProbe, moveAnchor } from "./anchors.js";
+import { firstIn, type JobContext } from "./context.js";
+import { inferHorizon, inferHorizonFromAbove, inferHorizonFromProgress, type PurgeAnswer } from "./purges.js";
+
+/** Owes all the time that a level's input has rows for, and returns that span. */
+export async function oweHistory(context: JobContext, level: Level): Promise<Span[]> {
+  const { tables, progress, now } = context;
+  const input = level.input ?? "source";
+  const inputFirst = (await firstIn(context, input)) ?? Infinity;
+  // A level that reads another keeps its older rows, since the input's history may be shorter.
+  const from = level.input ? inputFirst : Math.min(inputFirst, (await firstIn(context, level)) ?? Infinity);
+  const lasts = tables.cursor
+    ? [await probe(context.reader, input, "last", ALL_TIME), await probe(context.reader, level, "last", ALL_TIME)]
+    : [];
+  const to = Math.max(now, ...lasts.map((last) => last ?? now)) + 1;
+  const spans = [{ from: isTimeless(level) || (from === Infinity && to > now + 1) ? now : from, to }];
+  // Adopted rows from before `since` still belong in the levels above.
+  const history = level.input ? widenAll(level, spans) : bucketsOf(tables, level, spans, now);
+  owe(progress, level, "backfill", history);
+  return history;
+}
+
+/**
+ * Finds history that only the upper levels still hold. Marks it as lost in the levels below, so that it is not
+ * recomputed from nothing, and owes it there in case it can be rebuilt. `overrides` replace a level's probed first bucket.
+ */
+export async function markLostHistory(
+  context: JobContext,
+  overrides: readonly (readonly [Level, number | undefined])[] = [],
+): Promise<void> {
+  const { tables, progress, now } = context;
+  const firsts = new Map<Level, number | undefined>();
+  for (const level of tables.levels) firsts.set(level, await firstIn(context, level));
+  for (const [level, first] of overrides) firsts.set(level, first);
+  for (const level of tables.levels) {
+    const above = levelsAbove(tables, level).flatMap((reader) => {
+      const from = firsts.get(reader);
+      return from === undefined ? [] : [{ from, to: reader.calendar.next(from) }];
+    });
+    const own = firsts.get(level);
+    const firstEnd = Math.min(...above.map(({ to }) => to));
+    if (above.length === 0 || (own !== undefined && own < firstEnd)) continue;
+    const hole = widenAll(level, [{ from: Math.min(...above.map(({ from }) => from)), to: own ?? now + 1 }]);
+    const state = levelProgress(progress, level);
+    owe(progress, level, "backfill", subtract(hole, state.lost ?? []));
+    state.lost = union([...(state.lost ?? []), ...hole]);
+    await inferHorizonFromAbove(context, level, firstEnd);
+  }
+}
+
+export async function detectPurge(context: JobContext, known?: PurgeAnswer): Promise<void> {
+  // The finest level may have been purged along with the source.
+  if ((await inferHorizon(context, known)) && context.tables.levels.length > 1) await markLostHistory(context);
+}
+
+/**
+ * Moves every anchor, and owes the history of each target that has been emptied. Returns what to tell the user.
+ * `answers` are those of each level's `anchorProbe`, if they have been sent.
+ */
+export async function detectEmptiedTargets(
+  context: JobContext,
+  answers?: readonly (number | undefined)[],
+): Promise<string[]> {
+  const { levels } = context.tables;
+  const newest = answers ?? (await context.reader.bounds(levels.map((level) => anchorProbe(context, level))));
+  const emptied: Level[] = [];
+  for (const [index, level] of levels.entries())
+    if (await moveAnchor(context, level, newest[index])) emptied.push(level);
+  if (emptied.length === 0) return [];
+  if (emptied.includes(levels[0]) && emptied.length < levels.length) await inferHorizonFromProgress(context);
+  for (const level of emptied) await oweHistory(context, level);
+  await markLostHistory(context);
+  return emptied.map(({ name }) => `${name} has lost its rows, so its history is owed again, back to the horizon.`);
+}

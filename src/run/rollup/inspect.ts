@@ -1,0 +1,88 @@
+import { cannotTrack } from "../../define/compile.js";
+import type { Job } from "../../define/job.js";
+import type { Tables, Target } from "../../engines/engine.js";
+import { badJob } from "../../errors.js";
+import { hash } from "../../hash.js";
+import { type Change, describeChange, describeChanges, notesOnDropped } from "../../plan/changes.js";
+import { definitionChange, type DefinitionChange, unappliedMeasures } from "../../plan/definition.js";
+import type { Progress } from "../../plan/progress.js";
+import { unapplied } from "../refusals.js";
+
+/** A job matched to its tables and its stored progress. Nothing has been written. */
+export interface Inspection {
+  readonly tables: Tables;
+  readonly stored: Progress | undefined;
+  readonly statements: readonly string[];
+  /** Set when the job's file has changed since it was last applied. */
+  readonly change?: DefinitionChange & { readonly suffix: string; readonly isCursorLost: boolean };
+}
+
+/** Whether a job tracked by xid must start a new cursor, and so be rebuilt. Throws where it cannot be tracked. */
+function lacksCursor({ job, cursor }: Tables): boolean {
+  if (!cursor && job.track?.by === "xid") throw cannotTrack("only Postgres has transaction ids");
+  return cursor?.isValid === false;
+}
+
+/** With `mayChange` false, a changed definition is refused. */
+export async function inspect(engine: Target, job: Job, mayChange: boolean): Promise<Inspection> {
+  const stored = await engine.state.read(job.name);
+  if (stored?.queue) {
+    throw badJob(
+      "its progress is that of a queue rollup, whose history would be erased by recomputing it",
+      "Give this job a new name and new targets.",
+    );
+  }
+  // Without the state that `apply` is about to add, a level or a view that merges it would be refused.
+  const awaited = stored ? unappliedMeasures(job, stored) : [];
+  const current = await engine.bind(job, { ...stored?.rebuilding, ...(awaited.length > 0 && { adding: awaited }) });
+  const edits = stored ? definitionChange(current, stored).changes : [];
+  const isCursorLost = lacksCursor(current) && stored !== undefined;
+  if (!mayChange && edits.length === 0 && current.cursor && (isCursorLost || !(await current.cursor.isInstalled()))) {
+    throw badJob(
+      isCursorLost
+        ? `${describeChange({ type: "cursor" })}, as after a dump and restore`
+        : "its source is not set up for tracking by xid",
+      `Run "tidemark apply ${job.name}", which alters the source${isCursorLost ? " if need be and rebuilds the job" : ""}.`,
+    );
+  }
+  const changes: readonly Change[] = isCursorLost && edits.length === 0 ? [{ type: "cursor" }] : edits;
+  if (!stored || changes.length === 0) return { tables: current, stored, statements: current.schema.changes() };
+  if (!mayChange) throw unapplied(job.name, `its definition has changed: ${describeChanges(changes).join(", ")}`);
+  const found = definitionChange(current, { ...stored, levels: stored.rebuilding?.previous ?? stored.levels });
+  // The targets were not written during a rebuild that is now abandoned, so they must catch up.
+  const newRows = found.newRows || isCursorLost || stored.rebuilding !== undefined;
+  const decisive = current.levels.map(({ signature: { key, rows, measures } }) => ({ key, rows, measures }));
+  const suffix = `__new_${hash(decisive).slice(0, 6)}`;
+  const adding = [...found.addedMeasures, ...(newRows ? ["*"] : [])];
+  const tables = await engine.bind(job, { suffix, levels: found.rekeyed, adding });
+  checkRetyped(tables, found.retyped);
+  return {
+    tables,
+    stored,
+    statements: tables.schema.changes(),
+    change: { ...found, changes, newRows, suffix, isCursorLost },
+  };
+}
+
+/** Refuses a changed measure whose existing column cannot hold its new values. */
+function checkRetyped({ levels }: Tables, retyped: readonly string[]): void {
+  for (const { name, narrow } of levels) {
+    const misfit = narrow?.find(({ measure }) => retyped.includes(measure));
+    if (!misfit) continue;
+    throw badJob(
+      `the target "${name}" holds "${misfit.column}" as ${misfit.type}, which would round or distort the changed measure`,
+      `Give the measure a new name, or change that column to ${misfit.needed}.`,
+    );
+  }
+}
+
+export function notesOn({ tables, change }: Inspection): string[] {
+  return [
+    ...tables.schema.notes,
+    ...(tables.cursor?.notes ?? []),
+    ...(change?.rekeyed ?? []).map(
+      (name) => `${name} is built anew, back to the horizon, and then swapped in. The old table is kept.`,
+    ),
+    ...notesOnDropped(change?.changes ?? []),
+  ];
+}

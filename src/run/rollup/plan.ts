@@ -1,0 +1,57 @@
+import type { Job } from "../../define/job.js";
+import { describeChanges } from "../../plan/changes.js";
+import { cutChunk } from "../../plan/chunk.js";
+import { isTimeless, type Level } from "../../plan/level.js";
+import { isDue } from "../../plan/open.js";
+import { blankBefore, levelProgress } from "../../plan/owed.js";
+import { type Kind, KINDS } from "../../plan/progress.js";
+import { chooseWrites, type Write } from "../../plan/writes.js";
+import type { Moment } from "../../time/moment.js";
+import type { Span } from "../../time/span.js";
+import { previewAdoption } from "../ownership/adopt.js";
+import type { JobEngine } from "../ownership/job-engine.js";
+import { type PlannedWrite, type PlanReport, reportSpan } from "../report.js";
+import { Paces } from "./chunks.js";
+import { coverageOf, type JobContext } from "./context.js";
+import { notesOn } from "./inspect.js";
+import { openPass } from "./opening.js";
+import { preview } from "./preview.js";
+import { staleViews } from "./views.js";
+
+export async function plan(engine: JobEngine, job: Job, moment: Moment | undefined): Promise<PlanReport> {
+  const { inspection, context, notes, candidate } = await preview(engine, job, moment, false);
+  const { tables, progress, now } = context;
+  const adopted = candidate && engine.ownership && (await previewAdoption(engine.ownership, candidate));
+  const merge = tables.cursor?.explain(now);
+  const writes: PlannedWrite[] = merge
+    ? [{ kind: "tick", target: tables.levels[0].name, spans: [], spared: [], sql: merge }]
+    : [];
+  // The tick is shown even when it is not due, since its statement matters most.
+  for (const kind of KINDS.filter((each) => each === "tick" || isDue(tables, progress, each, now))) {
+    await openPass(context, kind);
+    const owedAt = (level: Level): Span[] => levelProgress(progress, level).owed[kind] ?? [];
+    for (const write of await chooseWrites(tables.levels, coverageOf(context), owedAt)) {
+      if (write.spans.length + write.spared.length > 0) writes.push(reportWrite(context, kind, write));
+    }
+  }
+  const views = staleViews(tables, progress, false).flatMap(([, ddl]) => ddl);
+  return {
+    job: job.name,
+    changes: describeChanges(inspection.change?.changes ?? []),
+    ddl: [...(tables.cursor?.sourceChanges ?? []), ...inspection.statements, ...views],
+    notes: [...(adopted?.notes ?? []), ...notesOn(inspection), ...notes],
+    adoptions: adopted?.adoptions ?? [],
+    writes,
+  };
+}
+
+function reportWrite({ tables, progress }: JobContext, kind: Kind, { level, spans, spared }: Write): PlannedWrite {
+  const chunk = cutChunk(level.calendar, spans, new Paces().of(tables, level).size);
+  return {
+    kind,
+    target: level.name,
+    spans: isTimeless(level) ? [] : spans.map(reportSpan),
+    spared: spared.map(reportSpan),
+    sql: spans.length > 0 ? tables.explain({ level, spans: chunk, blankBefore: blankBefore(progress, level) }) : null,
+  };
+}

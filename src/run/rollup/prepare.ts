@@ -1,0 +1,104 @@
+import type { Job } from "../../define/job.js";
+import type { Tables } from "../../engines/engine.js";
+import { badUsage, TidemarkError } from "../../errors.js";
+import { hash } from "../../hash.js";
+import { definitionChange } from "../../plan/definition.js";
+import { hasSameTables, unlessVacant } from "../../plan/ownership.js";
+import { copyProgress, newProgress, type Progress } from "../../plan/progress.js";
+import type { JobEngine } from "../ownership/job-engine.js";
+import { refuseSetUp, surveyTables } from "../ownership/survey.js";
+import { recordTables, takeTables } from "../ownership/take.js";
+import { planningTime, type TurnOptions } from "../pass.js";
+import type { ApplyChoices } from "../runner.js";
+import type { JobContext } from "./context.js";
+import { fillFirstProgress } from "./first-progress.js";
+import { oweHistory } from "./history.js";
+import { inspect, type Inspection } from "./inspect.js";
+import { applyChange } from "./redefine.js";
+
+/** Works out the progress that a job starts from, once the inspection's `statements` have run. */
+export async function startingProgress(
+  { stored, change }: Inspection,
+  context: Omit<JobContext, "progress">,
+  latest: Progress | undefined,
+  trustHistory: boolean,
+): Promise<{ progress: Progress; notes: string[] }> {
+  if (!latest) {
+    const progress = newProgress(context.now);
+    return { progress, notes: await fillFirstProgress({ ...context, progress }, trustHistory) };
+  }
+  const progress = copyProgress(latest);
+  if (!change || (!change.isCursorLost && definitionChange(context.tables, progress).changes.length === 0))
+    return { progress, notes: [] };
+  const signatures = (of: Progress | undefined): string =>
+    hash(Object.values(of?.levels ?? {}).map(({ signature }) => signature));
+  if (signatures(stored) !== signatures(latest)) throw new TidemarkError("TRANSIENT", "another apply came first");
+  const previous = progress.rebuilding?.previous ?? progress.levels;
+  progress.levels = previous;
+  delete progress.rebuilding;
+  if (change.rekeyed.length > 0) progress.rebuilding = { suffix: change.suffix, levels: change.rekeyed, previous };
+  await applyChange({ ...context, progress }, change);
+  return { progress, notes: [] };
+}
+
+export interface Prepared extends Inspection {
+  readonly progress: Progress;
+  readonly notes: readonly string[];
+}
+
+/** False if another command has changed the job since it was prepared. */
+export function isPreparedFor(prepared: Prepared, latest: Progress): boolean {
+  return (
+    unlessVacant(latest) !== undefined &&
+    hasSameTables(latest, prepared.progress) &&
+    definitionChange(prepared.tables, latest).changes.length === 0 &&
+    latest.rebuilding?.suffix === prepared.progress.rebuilding?.suffix
+  );
+}
+
+export function refuseTrust(tables: Tables): void {
+  if (!tables.cursor) return;
+  throw badUsage(
+    "--trust-history does not go with tracking by xid",
+    "Leave it out: nothing tells which rows an old target has counted.",
+  );
+}
+
+/**
+ * Creates what is missing: targets, and progress that owns them and owes their history. Only with `apply` may it follow
+ * a changed definition, or take a table that is not the job's. For that, `adoptTables` must have run.
+ */
+export async function prepare(
+  engine: JobEngine,
+  job: Job,
+  { now, waitMs }: TurnOptions,
+  apply?: ApplyChoices,
+): Promise<Prepared> {
+  const inspection = await inspect(engine, job, apply !== undefined);
+  const { tables, stored, statements, change } = inspection;
+  const { ownership } = engine;
+  const { adopt = false, trustHistory = false } = apply ?? {};
+  if (trustHistory) refuseTrust(tables);
+  const survey = ownership && (await surveyTables(ownership, { job, tables, stored, isChanged: change !== undefined }));
+  if (survey) refuseSetUp(job.name, survey, adopt);
+  if (apply) await tables.cursor?.install();
+  if (stored && !change && statements.length === 0 && survey?.isRecorded !== false) {
+    return { ...inspection, progress: stored, notes: [] };
+  }
+  // Refuse a bad `--now` before the turn creates the state tables.
+  if (now) planningTime(now, tables.zone, await engine.now());
+  const saved = await tables.turn(async (turn) => {
+    if (ownership && survey) await takeTables(ownership.owners, turn, { job, stored }, survey, adopt);
+    await turn.alter(statements);
+    if (change) await turn.rehearse?.();
+    const context = { tables, reader: turn, clock: turn.clock, now: planningTime(now, tables.zone, turn.clock) };
+    const { progress, notes } = await startingProgress(inspection, context, unlessVacant(turn.progress), trustHistory);
+    // Others have written to a table that is taken back, so its history is owed again.
+    const retaken = tables.levels.filter(({ name }) => survey?.contested.some(({ claim }) => claim.name === name));
+    for (const level of stored ? retaken : []) await oweHistory({ ...context, progress }, level);
+    if (survey) await recordTables(turn, progress, survey);
+    await turn.save(progress);
+    return { progress, notes: [...notes, ...(survey?.notes ?? [])] };
+  }, waitMs);
+  return { ...inspection, ...saved };
+}

@@ -1,0 +1,54 @@
+import type { Probe } from "../../engines/engine.js";
+import { probe } from "../../engines/probe.js";
+import { type Level, readersOf } from "../../plan/level.js";
+import { levelProgress, widenAll } from "../../plan/owed.js";
+import { union } from "../../time/span.js";
+import { firstIn, type JobContext } from "./context.js";
+
+/** Records the first bucket of each level that others read, where it is not known. */
+export async function rememberFirsts(context: JobContext): Promise<void> {
+  const { tables, progress } = context;
+  for (const level of tables.levels.filter((each) => readersOf(tables, each).length > 0)) {
+    const state = levelProgress(progress, level);
+    const first = state.first ?? (await firstIn(context, level));
+    if (first !== undefined) Object.assign(state, { first, firstEnd: level.calendar.next(first) });
+  }
+}
+
+function knownFirsts({ tables, progress }: JobContext): { level: Level; first: number }[] {
+  return tables.levels.flatMap((level) => {
+    const { first } = levelProgress(progress, level);
+    return first === undefined ? [] : [{ level, first }];
+  });
+}
+
+/** Ask whether each recorded first bucket is still there. */
+export function pruningProbes(context: JobContext): Probe[] {
+  return knownFirsts(context).map(({ level, first }) => [
+    level,
+    "first",
+    level.calendar.widen({ from: first, to: first + 1 }),
+  ]);
+}
+
+/**
+ * If a level's first bucket has gone, the user has pruned that table. The time before its new first bucket is marked as
+ * lost, so that the levels above are not recomputed from what is left. It is not owed, since the user wanted it gone.
+ * `answers` are those of `pruningProbes`, if they have been sent.
+ */
+export async function detectPruning(context: JobContext, answers?: readonly (number | undefined)[]): Promise<void> {
+  const found = answers ?? (await context.reader.bounds(pruningProbes(context)));
+  for (const { level, first } of knownFirsts(context).filter((_, index) => found[index] === undefined)) {
+    const { calendar } = level;
+    const state = levelProgress(context.progress, level);
+    delete state.first;
+    const next = await probe(context.reader, level, "first", {
+      from: calendar.next(first),
+      to: calendar.next(context.now),
+    });
+    // A level with nothing left is handled by `detectEmptiedTargets`.
+    if (next === undefined) continue;
+    state.lost = union([...(state.lost ?? []), ...widenAll(level, [{ from: first, to: next }])]);
+  }
+  await rememberFirsts(context);
+}

@@ -1,0 +1,125 @@
+import type { DefinitionChange } from "../../plan/definition.js";
+import { isTimeless, type Level, levelsAbove } from "../../plan/level.js";
+import { blankBefore, bucketsOf, levelProgress, owe, widenAll } from "../../plan/owed.js";
+import type { FormerMeasure, LevelProgress } from "../../plan/progress.js";
+import { clip, type Span, union } from "../../time/span.js";
+import { readAnchor } from "./anchors.js";
+import { firstIn, type JobContext } from "./context.js";
+import { markLostHistory, oweHistory } from "./history.js";
+import { inferHorizonFromProgress } from "./purges.js";
+
+type Levels = Readonly<Record<string, LevelProgress>>;
+
+/** Updates progress for a changed definition, and owes what the change affects. */
+export async function applyChange(context: JobContext, change: DefinitionChange): Promise<void> {
+  const { tables, progress, now } = context;
+  const previous = progress.levels;
+  const isKept = ({ name }: Level): boolean => Object.hasOwn(previous, name) && !change.rekeyed.includes(name);
+  const gone = Object.entries(previous).filter(([name]) => !tables.levels.some((level) => level.name === name));
+  const goneStates = gone.map(([, state]) => state);
+  if (!isKept(tables.levels[0]) && gone.length < Object.keys(previous).length) await inferHorizonFromProgress(context);
+  const added = addedFrom(context, change);
+  // A bucket that was written while a measure was dropped holds only part of that measure.
+  const returning = Object.entries(progress.formerMeasures ?? {}).filter(([measure]) => added.has(measure));
+  const staleFrom = Math.min(...returning.map(([, former]) => former.staleFrom ?? Infinity));
+  progress.levels = {};
+  delete progress.firstEnd;
+  if (change.newSource) progress.isRefiltered = true;
+  for (const level of tables.levels) {
+    const kept = isKept(level) ? previous[level.name] : undefined;
+    if (kept) progress.levels[level.name] = { ...structuredClone(kept), signature: level.signature };
+    else await readAnchor(context, level);
+    // An upper level is recomputed along with its input, so its values before the horizon stay as they are.
+    const history = !kept || (change.newRows && !level.input) ? await oweHistory(context, level) : [];
+    // What a dropped level still owed would have been passed up to this one.
+    const debts = goneStates.flatMap(({ owed }) => Object.values(owed).flat());
+    if (kept) owe(progress, level, "backfill", bucketsOf(tables, level, debts, now));
+    else inherit(context, level, goneStates, history);
+    if (kept && level.input)
+      owe(progress, level, "backfill", bucketsOf(tables, level, [{ from: staleFrom, to: now + 1 }], now));
+    if (kept && !levelsAbove(tables, level).every(isKept)) await owePruned(context, level);
+    const awaited = [...(kept?.awaits ?? []), ...change.newlyMerged].filter((name) => name in level.signature.measures);
+    if (kept && level.input && awaited.length > 0) levelProgress(progress, level).awaits = [...new Set(awaited)];
+    else delete levelProgress(progress, level).awaits;
+    if (added.size > 0) await markAdded(context, level, added, kept ? history : []);
+  }
+  const stale = tables.levels.filter(({ name }) => progress.formerLevels?.includes(name));
+  await markLostHistory(
+    context,
+    stale.map((level) => [level, undefined]),
+  );
+  rememberFormer(context, change, previous);
+}
+
+/** A new table needs all the history there is, so the levels below it owe what was pruned from them. */
+async function owePruned(context: JobContext, level: Level): Promise<void> {
+  const { tables, progress, now } = context;
+  const [from, to] = [await firstIn(context, level.input ?? "source"), await firstIn(context, level)];
+  if (from !== undefined && to !== undefined && from < to)
+    owe(progress, level, "backfill", bucketsOf(tables, level, [{ from, to }], now));
+}
+
+/** By added measure: the time from which stored rows lack it. One that returns lacks only what it missed. */
+function addedFrom({ tables, progress }: JobContext, change: DefinitionChange): Map<string, number> {
+  const formers = new Map(Object.entries(progress.formerMeasures ?? {}));
+  return new Map(
+    change.addedMeasures.map((measure) => {
+      const former = formers.get(measure);
+      const isTakenBack =
+        former !== undefined && !former.isMissed && former.hash === tables.levels[0].signature.measures[measure];
+      return [measure, isTakenBack ? (former.staleFrom ?? Infinity) : -Infinity];
+    }),
+  );
+}
+
+function addHoles(state: LevelProgress, measure: string, holes: readonly Span[]): void {
+  const known = new Map(Object.entries(state.blank ?? {})).get(measure) ?? [];
+  if (holes.length > 0) state.blank = { ...state.blank, [measure]: union([...known, ...holes]) };
+}
+
+/** A level that is new to the job lacks what its input lacks. If it holds rows, it may be a dropped one renamed. */
+function inherit(context: JobContext, level: Level, gone: readonly LevelProgress[], history: Span[]): void {
+  const state = levelProgress(context.progress, level);
+  if (isTimeless(level)) return;
+  for (const [measure, to] of Object.entries(blankBefore(context.progress, level)))
+    addHoles(state, measure, widenAll(level, clip(history, { to })));
+  const twin = gone.find(({ signature }) => signature.key === level.signature.key);
+  if (!twin || state.anchor === undefined) return;
+  for (const [measure, holes] of Object.entries(twin.blank ?? {})) addHoles(state, measure, holes);
+  if (twin.lost) state.lost = twin.lost;
+}
+
+/** Each level records where its own rows lack a measure, since the level below may be dropped later. */
+async function markAdded(
+  context: JobContext,
+  level: Level,
+  added: ReadonlyMap<string, number>,
+  history: readonly Span[],
+): Promise<void> {
+  if (level.input && isTimeless(level)) return;
+  const state = levelProgress(context.progress, level);
+  const first = await firstIn(context, level);
+  const stored = widenAll(level, [...history, ...(first === undefined ? [] : [{ from: first, to: context.now + 1 }])]);
+  for (const [measure, from] of added) addHoles(state, measure, widenAll(level, clip(stored, { from })));
+}
+
+function rememberFormer({ tables, progress }: JobContext, change: DefinitionChange, previous: Levels): void {
+  const { measures } = tables.levels[0].signature;
+  const states = Object.values(previous);
+  const formers = new Map<string, FormerMeasure>(Object.entries(progress.formerMeasures ?? {}));
+  for (const name of change.addedMeasures) if (formers.has(name)) formers.set(name, {});
+  for (const [name, hash] of Object.entries(states[0]?.signature.measures ?? {})) {
+    if (change.addedMeasures.includes(name)) formers.set(name, {});
+    if (Object.hasOwn(measures, name)) continue;
+    const holes = union(states.flatMap(({ blank }) => new Map(Object.entries(blank ?? {})).get(name) ?? []));
+    formers.set(name, { hash, ...(holes[0] && { staleFrom: holes[0].from }) });
+  }
+  if (change.rekeyed.length > 0 || tables.levels.some(({ name }) => !Object.hasOwn(previous, name)))
+    for (const [name, former] of formers) if (former.hash) formers.set(name, { ...former, isMissed: true });
+  if (formers.size > 0) progress.formerMeasures = Object.fromEntries(formers);
+  const levels = [...(progress.formerLevels ?? []), ...Object.keys(previous)].filter(
+    (name) => !tables.levels.some((level) => level.name === name),
+  );
+  if (levels.length > 0) progress.formerLevels = levels;
+  else delete progress.formerLevels;
+}

@@ -1,0 +1,150 @@
+import type { Checked } from "../../engines/findings.js";
+import { describeChanges } from "../../plan/changes.js";
+import { dueAt } from "../../plan/open.js";
+import { copyProgress, type Kind, type Progress } from "../../plan/progress.js";
+import { ClockReading } from "../../time/clock.js";
+import type { Moment } from "../../time/moment.js";
+import { COMMAND_WAIT_MS, newPass, type PassRequest, planningTime, type TurnOptions } from "../pass.js";
+import { changedMeanwhile } from "../refusals.js";
+import { type ApplyReport, type PassReport, type PlanReport, reportPass, type VerifyReport } from "../report.js";
+import type { ApplyChoices, JobRunner, RerunSelection, VerifySelection } from "../runner.js";
+import { Cancelled, type Session } from "../session.js";
+import { checkRollup } from "./checks.js";
+import { Paces } from "./chunks.js";
+import { coverageOf, type JobContext, type TurnContext } from "./context.js";
+import { notesOn } from "./inspect.js";
+import { plan } from "./plan.js";
+import { isPreparedFor, prepare, type Prepared } from "./prepare.js";
+import { adoptTables } from "./preview.js";
+import { rerunRequest } from "./selection.js";
+import { swapIn } from "./swap.js";
+import { takeTurn } from "./turn.js";
+import { verify } from "./verify.js";
+import { createViews, dueViews } from "./views.js";
+
+/** Runs a job that keeps its source, and so can recompute any span. */
+export class RollupRunner implements JobRunner {
+  readonly session: Session<Prepared>;
+  #paces = new Paces();
+  /** As of the last turn. `dueAt` caches what `isDue` has worked out from it. */
+  #last: { context: JobContext; clock: ClockReading; dueAt: Partial<Record<Kind, number>> } | undefined;
+
+  constructor(session: Session<Prepared>) {
+    this.session = session;
+  }
+
+  isDue(kind: Kind, byNow: boolean): boolean {
+    if (!this.#last) return kind === "tick";
+    const { tables, progress, now } = this.#last.context;
+    this.#last.dueAt[kind] ??= dueAt(tables.job, tables.zone, progress, kind, now);
+    return this.#last.dueAt[kind] <= (byNow ? this.#last.clock.latest() : now);
+  }
+
+  async pass(request: PassRequest): Promise<PassReport | undefined> {
+    const { session } = this;
+    const { kind } = request;
+    let pass = newPass();
+    try {
+      let last: JobContext;
+      do {
+        const taken = await this.#turn({ ...request, isLong: kind !== "tick" }, pass.notes, async (turn) => {
+          const context = { ...turn, request, pass: structuredClone(pass) };
+          return (await takeTurn(context, this.#paces)) ? context : undefined;
+        });
+        if (!taken) return undefined;
+        [last, pass] = [taken, taken.pass];
+        session.events.emit("advance", { job: session.job.name, kind, doneMs: pass.doneMs, leftMs: pass.leftMs });
+      } while (!pass.isFinished);
+      const { isCancelled: _, ...options } = request;
+      const notes: string[] = [];
+      if (coverageOf(last).canSwap()) {
+        notes.push(...(await this.#turn(options, notes, swapIn)));
+        session.schema = undefined;
+      }
+      await this.#updateViews(options, notes, last.progress, false);
+      pass.notes.push(...notes);
+      return session.announce(reportPass(session.job.name, kind, pass), true);
+    } catch (error) {
+      if (!(error instanceof Cancelled)) return session.fail(request, pass, error, this.#last?.context.tables.zone);
+      return pass.openedAt === undefined
+        ? undefined
+        : session.announce(reportPass(session.job.name, kind, pass), false);
+    }
+  }
+
+  plan(now: Moment | undefined): Promise<PlanReport> {
+    return this.session.read(() => plan(this.session.engine, this.session.job, now));
+  }
+
+  /** The tables of a rebuild are filled and swapped in before it returns. */
+  async apply(now: Moment | undefined, choices: ApplyChoices): Promise<ApplyReport & { passes: PassReport[] }> {
+    const { session } = this;
+    const { engine, job } = session;
+    const { adopt, trustHistory } = choices;
+    const options = { now, waitMs: COMMAND_WAIT_MS };
+    const adopted = adopt ? await session.read(() => adoptTables(engine, job, now, trustHistory)) : undefined;
+    const prepared = await session.write(async () => {
+      this.#paces = new Paces();
+      return (session.schema = await prepare(engine, job, options, choices));
+    });
+    const { tables, progress, statements, change, stored } = prepared;
+    const notes = [...(adopted?.notes ?? []), ...notesOn(prepared), ...prepared.notes];
+    if (trustHistory && stored) {
+      notes.push("--trust-history counts only when a target is first adopted, so it changed nothing.");
+    }
+    const views = dueViews(tables, progress, true).flatMap(([, ddl]) => ddl);
+    const pass = progress.rebuilding && (await this.pass({ ...options, kind: "backfill" }));
+    if (!pass) await this.#updateViews(options, [], progress, true);
+    return {
+      job: job.name,
+      changes: describeChanges(change?.changes ?? []),
+      ddl: [...(tables.cursor?.sourceChanges ?? []), ...statements, ...views],
+      notes,
+      adoptions: adopted?.adoptions ?? [],
+      passes: pass ? [pass] : [],
+    };
+  }
+
+  async rerun(selection: RerunSelection, force: boolean): Promise<PassReport> {
+    const { engine, job } = this.session;
+    const request = await this.session.read(() => rerunRequest(engine, job, selection));
+    return (await this.pass({ ...request, force })) as PassReport;
+  }
+
+  verify(selection: VerifySelection): Promise<VerifyReport> {
+    return verify(this.session, selection, (request) => this.pass(request));
+  }
+
+  checks(): Promise<Checked[]> {
+    return checkRollup(this.session.engine, this.session.job);
+  }
+
+  async #updateViews(options: TurnOptions, notes: string[], progress: Progress, all: boolean): Promise<void> {
+    const { job, schema } = this.session;
+    if (job.rollingViews.length === 0 || (schema && dueViews(schema.tables, progress, all).length === 0)) return;
+    await this.#turn(options, notes, (context) => createViews(context, all));
+  }
+
+  /** Runs `work` under the job's lock. If the job must be set up first, what the user should know goes to `notes`. */
+  #turn<T>(options: TurnOptions, notes: string[], work: (context: TurnContext) => Promise<T>): Promise<T> {
+    const { engine, job, events } = this.session;
+    const load = async (): Promise<Prepared> => {
+      const prepared = await prepare(engine, job, options);
+      notes.push(...prepared.notes);
+      return prepared;
+    };
+    return this.session.turn(options, load, async (prepared) => {
+      const { tables } = prepared;
+      const { result, ...last } = await tables.turn(async (turn) => {
+        const clock = new ClockReading(turn.clock);
+        if (!turn.progress || !isPreparedFor(prepared, turn.progress)) throw changedMeanwhile();
+        const now = planningTime(options.now, tables.zone, turn.clock);
+        const context = { tables, reader: tables.read, progress: copyProgress(turn.progress), now, clock: turn.clock };
+        return { result: await work({ ...context, turn, reader: turn }), context, clock };
+      }, options.waitMs);
+      this.#last = { ...last, dueAt: {} };
+      events.emit("progress", job.name, last.context.progress);
+      return result;
+    });
+  }
+}

@@ -1,0 +1,105 @@
+import { ChunkSplit, hasCode } from "../../errors.js";
+import { isTimeless } from "../../plan/level.js";
+import { isDue } from "../../plan/open.js";
+import { noteWrite, owe, owedBy } from "../../plan/owed.js";
+import { copyProgress, type Progress } from "../../plan/progress.js";
+import { chooseWrites, type Write } from "../../plan/writes.js";
+import { hull, totalLength } from "../../time/span.js";
+import { anchorProbe } from "./anchors.js";
+import { backlogLength, backlogOf, passCoverage, spare } from "./backlog.js";
+import { nextChunk, type Paces } from "./chunks.js";
+import type { PassContext } from "./context.js";
+import { recordSuccess } from "./counts.js";
+import { advanceCursor } from "./cursor.js";
+import { detectEmptiedTargets, detectPurge } from "./history.js";
+import { openPass } from "./opening.js";
+import { detectPruning, pruningProbes, rememberFirsts } from "./pruning.js";
+import { lowerHorizon, type PurgeAnswer, purgeProbes } from "./purges.js";
+import { writeChunk } from "./write.js";
+
+/**
+ * One turn of a pass: a chunk of what each level owes, and the same time at every level above it. It saves what is
+ * owed, replaces, and saves what is done. Returns false, with nothing saved, when the pass was not due.
+ */
+export async function takeTurn(context: PassContext, paces: Paces): Promise<boolean> {
+  const { tables, turn, progress, now, request, pass } = context;
+  const isOpening = pass.openedAt === undefined;
+  if (isOpening && request.onlyIfDue && !isDue(tables, progress, request.kind, now)) return false;
+  const { hasEmptied, purge } = await checkTables(context);
+  if (isOpening) await open(context);
+  const isBehind = request.kind === "tick" && (await advanceCursor(context));
+  await detectPurge(context, purge);
+
+  const writes = await chooseWrites(
+    tables.levels,
+    passCoverage(context),
+    (level) => backlogOf(context, level),
+    (level, owed) => nextChunk(context, level, owed, paces.of(tables, level).size),
+  );
+  for (const { level, spared } of writes) spare(context, level, spared);
+  if (writes.some(({ spans }) => spans.length > 0)) await turn.begin(progressDuring(context, writes));
+  try {
+    for (const write of writes) {
+      // The history of a target that was just found emptied has not been saved as owed by an earlier turn.
+      const isHistory = request.kind === "backfill" && !hasEmptied && !write.level.input;
+      await writeChunk(context, write, paces.of(tables, write.level), isHistory);
+    }
+  } catch (error) {
+    if (!hasCode(error, "TOO_BIG")) throw error;
+    const splits = writes.map(({ level, spans }) => paces.of(tables, level).split(totalLength(spans)));
+    throw splits.includes(true) ? new ChunkSplit() : error;
+  }
+
+  await rememberFirsts(context);
+  conclude(context, isBehind);
+  await turn.save(progress);
+  return true;
+}
+
+/** Finds out, usually in one round trip, whether the user has emptied or pruned a target. */
+async function checkTables(context: PassContext): Promise<{ hasEmptied: boolean; purge: PurgeAnswer | undefined }> {
+  const { tables, reader, request, pass } = context;
+  const anchors = tables.levels.map((level) => anchorProbe(context, level));
+  // The check for a purge must follow any query that may be slow. Only an untracked tick has none before its writes.
+  const purges = request.kind === "tick" && !tables.job.track ? purgeProbes(context) : [];
+  const answers = await reader.bounds([...anchors, ...pruningProbes(context), ...purges]);
+  const notes = await detectEmptiedTargets(context, answers);
+  pass.notes.push(...notes);
+  await detectPruning(context, answers.slice(anchors.length));
+  return { hasEmptied: notes.length > 0, purge: purges[0] && { asked: purges[0], first: answers.at(-1) } };
+}
+
+async function open(context: PassContext): Promise<void> {
+  const { tables, progress, now, request, pass } = context;
+  const { kind, spans, force, keys } = request;
+  const { levels } = tables;
+  pass.openedAt = now;
+  if (spans) {
+    pass.todo = Object.fromEntries(levels.map((level) => [level.name, spans(tables, level, now)]));
+    // Another runner may pay what is owed, and it would not know about `force` or `keys`.
+    if (!force && !keys) for (const level of levels) owe(progress, level, kind, backlogOf(context, level));
+  } else {
+    await openPass(context, kind);
+  }
+  const finest = levels.map((level) => backlogOf(context, level)).find((backlog) => backlog.length > 0);
+  if (!isTimeless(levels[0])) pass.span = hull(finest ?? []);
+}
+
+/** The progress that must be stored in case the runner dies between these writes. */
+function progressDuring({ progress, request }: PassContext, writes: readonly Write[]): Progress {
+  const owing = copyProgress(progress);
+  for (const { level, spans } of writes) {
+    if (level.input) owe(owing, level, request.kind, spans);
+    noteWrite(owing, level, spans);
+  }
+  return owing;
+}
+
+function conclude(context: PassContext, isBehind: boolean): void {
+  const { progress, request, pass } = context;
+  pass.leftMs = backlogLength(context) || Number(isBehind);
+  pass.isFinished = pass.leftMs === 0 || (request.shouldStop?.() ?? false);
+  if (owedBy(progress, "backfill").length === 0) delete progress.isRefiltered;
+  if (request.force && !request.keys && pass.leftMs === 0 && pass.span) lowerHorizon(progress, pass.span);
+  if (pass.isFinished) recordSuccess(context);
+}
