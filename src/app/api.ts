@@ -1,7 +1,7 @@
 // The declarations mention Node's own types, which a project with no `types` setting would not load.
 /// <reference types="node" preserve="true" />
 import type { Config } from "../define/config.js";
-import type { JobDefinition } from "../define/rollup.js";
+import type { JobDefinition } from "../define/definition.js";
 import type { QueryResult } from "../engines/engine.js";
 import type { Kind } from "../plan/progress.js";
 import type { Finding } from "../run/doctor.js";

@@ -1,4 +1,5 @@
-import { compileJob, isJobDefinition } from "../define/compile.js";
+import { compileJob } from "../define/compile.js";
+import { isJobDefinition } from "../define/definition.js";
 import { findNamed, suggest } from "../define/fields.js";
 import { formatTableName, type Job, type TableName } from "../define/job.js";
 import { isQueueJob } from "../define/queue-job.js";

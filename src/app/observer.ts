@@ -1,8 +1,8 @@
 import type { CheckedMetrics } from "../define/metrics.js";
-import { Card } from "../observe/card.js";
+import { ObservedJob } from "../observe/observed-job.js";
 import { Gateway } from "../observe/gateway.js";
 import { Pusher } from "../observe/pusher.js";
-import { keepFresh } from "../observe/refresher.js";
+import { pollProgress } from "../observe/poller.js";
 import type { Served } from "../observe/server.js";
 import type { Progress } from "../plan/progress.js";
 import type { RunEvents } from "../run/events.js";
@@ -17,7 +17,7 @@ export class Observer {
   /** Set by a process that writes a log. */
   droppedLogLines: (() => number) | undefined;
   readonly #metrics: CheckedMetrics;
-  readonly #cards = new Map<string, Card>();
+  readonly #observedJobs = new Map<string, ObservedJob>();
   readonly #pusher: Pusher | undefined;
   #served: Served | undefined;
   #stopRefreshing: (() => void) | undefined;
@@ -30,47 +30,47 @@ export class Observer {
       this.#pusher = new Pusher(new Gateway(metrics.pushgateway, metrics.project), loaded, (text) => this.warn(text));
     }
     events.on("progress", (job, progress) => {
-      const card = this.#cards.get(job);
-      if (card) this.#noteProgress(card, progress);
+      const observed = this.#observedJobs.get(job);
+      if (observed) this.#noteProgress(observed, progress);
     });
     events.on("notDue", (job, kind) => {
-      const card = this.#cards.get(job);
-      if (card?.noteNotDue(kind)) this.#pusher?.noteProgress(card);
+      const observed = this.#observedJobs.get(job);
+      if (observed?.noteNotDue(kind)) this.#pusher?.noteProgress(observed);
     });
     events.on("pass", (report, isRecorded) => {
-      const card = this.#cards.get(report.job);
-      if (!card) return;
-      card.notePass(report, isRecorded);
-      this.#pusher?.notePass(card, report.kind);
+      const observed = this.#observedJobs.get(report.job);
+      if (!observed) return;
+      observed.notePass(report, isRecorded);
+      this.#pusher?.notePass(observed, report.kind);
     });
   }
 
   /** Jobs that are left out may be another process's, so nothing is said of them. */
   follow(entries: readonly Entry[]): void {
-    for (const entry of entries.filter(({ name }) => !this.#cards.has(name))) {
-      this.#cards.set(entry.name, new Card(entry.name, "job" in entry ? entry.job : undefined));
+    for (const entry of entries.filter(({ name }) => !this.#observedJobs.has(name))) {
+      this.#observedJobs.set(entry.name, new ObservedJob(entry.name, "job" in entry ? entry.job : undefined));
     }
   }
 
   /** For a daemon, once its jobs are followed. Returns the URL that it serves, if any. */
   async start(sessions: readonly Session[], errors: readonly JobError[]): Promise<string | null> {
     for (const { job, error } of errors) {
-      const card = this.#cards.get(job) as Card;
-      card.noteFailure("tick", error);
-      this.#pusher?.notePass(card, "tick");
+      const observed = this.#observedJobs.get(job) as ObservedJob;
+      observed.noteFailure("tick", error);
+      this.#pusher?.notePass(observed, "tick");
     }
     if (sessions.length === 0) return null;
     const { listen } = this.#metrics;
     if (listen) {
       const { serve } = await import("../observe/server.js");
-      this.#served = await serve(listen, [...this.#cards.values()], this.droppedLogLines);
+      this.#served = await serve(listen, [...this.#observedJobs.values()], this.droppedLogLines);
     }
     if (this.#served || this.#pusher) {
       const watched = sessions.map(({ job, engine }) => ({
-        card: this.#cards.get(job.name) as Card,
+        observed: this.#observedJobs.get(job.name) as ObservedJob,
         read: () => engine.state.read(job.name),
       }));
-      this.#stopRefreshing = keepFresh(watched, (card, progress) => this.#noteProgress(card, progress));
+      this.#stopRefreshing = pollProgress(watched, (observed, progress) => this.#noteProgress(observed, progress));
     }
     return this.#served?.url ?? null;
   }
@@ -80,8 +80,8 @@ export class Observer {
     await Promise.all([this.#served?.close(), this.#pusher?.close()]);
   }
 
-  #noteProgress(card: Card, progress: Progress | undefined): void {
-    card.noteProgress(progress);
-    this.#pusher?.noteProgress(card);
+  #noteProgress(observed: ObservedJob, progress: Progress | undefined): void {
+    observed.noteProgress(progress);
+    this.#pusher?.noteProgress(observed);
   }
 }

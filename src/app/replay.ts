@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
+import type { JobDefinition } from "../define/definition.js";
 import { count, max, sum } from "../measures/index.js";
-import { defineRollup, type JobDefinition } from "../define/rollup.js";
+import { defineRollup } from "../define/rollup.js";
 import { EARTHQUAKES_COUNTED, insertEarthquakes } from "../engines/samples.js";
 import { TidemarkError } from "../errors.js";
 import { SCHEDULED_KINDS, type ScheduledKind } from "../plan/progress.js";

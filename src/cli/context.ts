@@ -30,7 +30,11 @@ export async function openApp(command: Command, needsJobs: boolean = true): Prom
 }
 
 /** Makes one call to the library, with a progress bar, and then disconnects. */
-export async function call<T>(command: Command, work: (app: App) => Promise<T>, needsJobs: boolean = true): Promise<T> {
+export async function withApp<T>(
+  command: Command,
+  work: (app: App) => Promise<T>,
+  needsJobs: boolean = true,
+): Promise<T> {
   const app = await openApp(command, needsJobs);
   const bar = new ProgressBar();
   app.events.on("advance", ({ job, kind, doneMs, leftMs }) => bar.update(`${job} ${kind}`, doneMs, leftMs));
@@ -51,7 +55,7 @@ export async function call<T>(command: Command, work: (app: App) => Promise<T>, 
   }
 }
 
-/** The library says `maxDuration` where the user typed `--max-duration`. */
+/** Rewrites option names in a message as flags: `maxDuration` becomes `--max-duration`. */
 function withFlags({ options }: Command, faults: string): string {
   return faults.replace(
     /(?<=^|[.?] )\w+(?=: )/g,
@@ -60,15 +64,15 @@ function withFlags({ options }: Command, faults: string): string {
 }
 
 /** Prints a result as JSON if that was asked for, and otherwise for people. */
-export function show<T>(command: Command, result: T, forPeople: (result: T) => void): void {
+export function printResult<T>(command: Command, result: T, forPeople: (result: T) => void): void {
   if (command.optsWithGlobals<GlobalOptions>().json) printJson(result);
   else forPeople(result);
 }
 
-/** Calls `stop` on the first SIGTERM or SIGINT. A second one ends the process, which is just as safe. */
+/** Calls `stop` on the first SIGTERM or SIGINT. A second signal ends the process at once, which loses no data. */
 export function onStopSignal(stop: () => void): void {
   const handle = (): void => {
-    // Not at once: the embedded database's lock also listens, and ends the process if it finds itself alone.
+    // Removed later, because the embedded database's lock ends the process if it is the signal's only listener.
     setImmediate(() => process.off("SIGTERM", handle).off("SIGINT", handle));
     stop();
   };

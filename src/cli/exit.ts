@@ -2,9 +2,9 @@ import { CommanderError } from "commander";
 import { describeErrorPrivately, type ErrorCode, TidemarkError } from "../errors.js";
 import { printJson, warn, withoutPasswords } from "./output.js";
 
-export const DIFFERENCES = 3;
+export const EXIT_DIFFERENCES = 3;
 
-/** A job that another runner holds is in good hands, so it is no failure. */
+/** BUSY is not a failure: another runner is working on that job. */
 export function exitCodeOf(outcomes: readonly { readonly errorCode?: ErrorCode | undefined }[]): number {
   const codes = outcomes.map(({ errorCode }) => errorCode).filter((code) => code !== undefined && code !== "BUSY");
   if (codes.includes("BAD_JOB") || codes.includes("BAD_USAGE")) return 2;

@@ -56,7 +56,7 @@ export function withoutPasswords(text: string): string {
   return text.replace(/(:\/+[^\s:/@]*):\S*@/g, "$1:***@").replace(/(password=)[^\s&'"]+/gi, "$1***");
 }
 
-/** Numbers go to the right. */
+/** Columns of numbers are aligned to the right. */
 export function printTable(head: readonly string[], rows: readonly (readonly Cell[])[]): void {
   const table = new Table({
     head: head.map((title) => printable(title)),
@@ -74,9 +74,9 @@ export function shortTime(time: string | null | undefined): string {
   return time ? time.replace(/\.\d+Z$/, "Z").replace(/:00Z$/, "Z") : "-";
 }
 
-export function shortSpans(spans: readonly SpanReport[], most: number = 5): string {
-  const shown = spans.slice(-most).map(({ from, to }) => `${shortTime(from)} to ${shortTime(to)}`);
-  return shown.join(", ") + (spans.length > most ? ` and ${spans.length - most} earlier` : "");
+export function shortSpans(spans: readonly SpanReport[], limit: number = 5): string {
+  const shown = spans.slice(-limit).map(({ from, to }) => `${shortTime(from)} to ${shortTime(to)}`);
+  return shown.join(", ") + (spans.length > limit ? ` and ${spans.length - limit} earlier` : "");
 }
 
 export function printSpared(job: string, target: string, spans: readonly SpanReport[]): void {
@@ -91,26 +91,19 @@ export function printErrors(errors: readonly Partial<JobError>[] = []): void {
     if (error) warn(`${errorCode === "BUSY" ? "skipped" : "error"}: ${job}: ${error}`);
 }
 
+export const PASS_COLUMNS: readonly string[] = ["kind", "outcome", "from", "to", "rows written", "took"];
+
+export function passCells({ kind, outcome, from, to, rowsWritten, durationMs }: Omit<PassReport, "job">): Cell[] {
+  return [kind, outcome, shortTime(from), shortTime(to), rowsWritten, roughDuration(durationMs)];
+}
+
 export function printPasses(passes: readonly PassReport[]): void {
-  printTable(
-    ["job", "kind", "outcome", "from", "to", "rows written", "took"],
-    passes.map((pass) => [
-      pass.job,
-      pass.kind,
-      pass.outcome,
-      shortTime(pass.from),
-      shortTime(pass.to),
-      pass.rowsWritten,
-      roughDuration(pass.durationMs),
-    ]),
-  );
+  const rows = passes.map((pass) => [pass.job, ...passCells(pass)]);
+  printTable(["job", ...PASS_COLUMNS], rows);
   for (const { job, kind, spared = [], notes = [], unfinished } of passes) {
     for (const name of new Set(spared.map(({ target }) => target))) {
-      printSpared(
-        job,
-        name,
-        spared.filter(({ target }) => target === name),
-      );
+      const spans = spared.filter(({ target }) => target === name);
+      printSpared(job, name, spans);
     }
     for (const note of notes) print(`${job}: ${note}`);
     if (unfinished) print(`${job}: the ${kind} stopped early. The next run goes on from there.`);

@@ -1,7 +1,7 @@
 import { SingleBar } from "cli-progress";
 import { roughDuration, SECOND } from "../time/duration.js";
 
-/** Quick work shows nothing. */
+/** Work that ends sooner than this shows no bar. */
 const QUIET_MS = SECOND;
 const LINE_EVERY_MS = 5 * SECOND;
 

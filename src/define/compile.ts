@@ -1,21 +1,16 @@
-import { z } from "zod";
 import { badJob } from "../errors.js";
 import { hasState, traitsOf } from "../measures/traits.js";
 import { DAY, formatDuration, parseDuration } from "../time/duration.js";
 import { type Grain, nests, parseGrain } from "../time/grain.js";
-import { check, parsed } from "./fields.js";
+import type { JobDefinition } from "./definition.js";
+import { check, checkField, parsed } from "./fields.js";
 import type { Job, RollingView, Shape } from "./job.js";
+import { checkSizes } from "./limits.js";
 import { compileQueue } from "./queue-job.js";
-import type { JobDefinition } from "./rollup.js";
 import { type CheckedRollup, rollupSchema } from "./schema.js";
-import { checkSizes } from "./sizes.js";
 import { partsOf } from "./sql.js";
 import { compileQueries } from "./stages.js";
-import { checkCrossing, checkSync } from "./sync.js";
-
-export function isJobDefinition(value: unknown): value is JobDefinition {
-  return typeof value === "object" && value !== null && "type" in value && "options" in value;
-}
+import { checkSync } from "./sync.js";
 
 /** Checks all that can be checked without a database. */
 export function compileJob(definition: JobDefinition): Job {
@@ -36,14 +31,16 @@ export function compileJob(definition: JobDefinition): Job {
     throw badJob("source.timeColumn is missing", "Name the column that holds the event time.");
   }
   const shape = sync?.shape ?? compileShape(options);
-  if (connection !== source.connection) checkCrossing(options);
+  if (options.stages && connection !== source.connection) {
+    throw badJob('"stages" need the source and the target on one connection', "Use WITH in the query.");
+  }
   checkRetention(base.grain, source.retention);
-  // These merge on no engine. The rest are judged once the database is known.
+  // A query, or a measure with no state, merges on no engine. `bindTables` checks the other measures.
   const unmerged =
     shape.type === "measures" ? shape.measures.find((measure) => !hasState(measure)) : { name: undefined };
   for (const { grain } of unmerged ? targets.slice(1) : [])
     checkRetention(grain, source.retention, whyUnmerged(unmerged?.name));
-  // Every tick of the one bucket already reads the whole source.
+  // At the grain "all" each tick reads the whole source, so sweeps add nothing, unless ticks merge by xid.
   const { hourly, daily } = base.grain.unit === "all" && !isByXid ? {} : (options.sweeps ?? {});
   return {
     name: options.name,
@@ -95,7 +92,11 @@ export function checkRetention(grain: Grain, retention: Job["source"]["retention
 function compileTargets(options: CheckedRollup): Job["targets"] {
   const base = { ...options.target, grain: options.grain };
   const levels = Object.entries(options.levels)
-    .map(([grain, target]) => ({ timeColumn: base.timeColumn, ...target, grain: keyOf("levels", grain, parseGrain) }))
+    .map(([grain, target]) => ({
+      timeColumn: base.timeColumn,
+      ...target,
+      grain: checkField("levels", parsed(parseGrain), grain),
+    }))
     .sort((a, b) => (a.grain.ms < b.grain.ms ? -1 : 1));
   for (const [index, { grain }] of levels.entries()) {
     if (grain.name === levels[index - 1]?.grain.name) {
@@ -145,7 +146,7 @@ function compileShape({ dimensions, measures, query, stages, keyColumns, source 
 
 function compileRollingViews({ rollingViews, grain, query }: CheckedRollup): RollingView[] {
   return Object.entries(rollingViews).map(([text, view]) => {
-    const window = keyOf("rollingViews", text, parseDuration);
+    const window = checkField("rollingViews", parsed(parseDuration), text);
     if (query) throw badJob('"rollingViews" cannot merge the columns of a "query"', "Use dimensions and measures.");
     if (!fitsWindow(grain, window)) {
       throw badJob(
@@ -159,8 +160,4 @@ function compileRollingViews({ rollingViews, grain, query }: CheckedRollup): Rol
 
 export function fitsWindow(grain: Grain, window: number): boolean {
   return ["fixed", "day", "week"].includes(grain.unit) && window > grain.ms && window % grain.ms === 0;
-}
-
-function keyOf<T>(field: string, key: string, parse: (text: string) => T): T {
-  return check(z.record(z.string(), parsed(parse)), { [field]: key })[field] as T;
 }

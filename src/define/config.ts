@@ -24,7 +24,7 @@ export interface ConnectionOptions {
   readonly computeGroup?: string;
 }
 
-/** Other engines refuse these, since a limit that is ignored would look as if it held. */
+/** Other engines refuse these options: if they ignored one, the user would think that its limit applied. */
 export const DORIS_SESSION_FIELDS = ["sessionVariables", "workloadGroup", "computeGroup"] as const;
 
 export interface Config {

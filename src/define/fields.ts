@@ -16,7 +16,7 @@ export function parsed<T>(parse: (text: string) => T): z.ZodType<T, string> {
   });
 }
 
-/** Picks a schema by the value's form, so that errors speak of that form alone and not of a whole union. */
+/** Picks a schema by looking at the value. Unlike `z.union`, it reports only the faults of the chosen schema. */
 export function byForm<T>(choose: (value: unknown) => z.ZodType<T>): z.ZodType<T> {
   return z.unknown().transform((value, context) => {
     const result = choose(value).safeParse(value, { reportInput: true });
@@ -45,7 +45,7 @@ export function oneOf<const Word extends string>(...words: [Word, ...Word[]]): z
 
 export const duration: z.ZodType<number, string> = parsed(parseDuration);
 
-export const fragment: z.ZodType<Sql> = z
+export const sqlField: z.ZodType<Sql> = z
   .custom<Sql>(isSql, { message: "must be a fragment. Write it as sql`…`.", abort: true })
   .superRefine((piece, context) => {
     const message = sqlFault(piece);
@@ -85,6 +85,11 @@ export function check<T>(schema: z.ZodType<T>, value: unknown): T {
     [issue.path.join("."), describeIssue(issue)].filter(Boolean).join(": "),
   );
   throw badJob(faults.map((fault) => fault.replace(/([^.?])$/, "$1.")).join(" "), "");
+}
+
+/** The same for the value of one field, whose name then starts the message. */
+export function checkField<T>(field: string, schema: z.ZodType<T>, value: unknown): T {
+  return check(z.record(z.string(), schema), { [field]: value })[field] as T;
 }
 
 function describeIssue(issue: z.core.$ZodIssue): string {

@@ -4,8 +4,6 @@ import type { Grain } from "../time/grain.js";
 import type { Moment } from "../time/moment.js";
 import type { Zone } from "../time/zone.js";
 import type { Column, Sql } from "./sql.js";
-import type { Stage } from "./stages.js";
-import type { SyncShape } from "./sync.js";
 
 export interface TableName {
   /** Only a source on Doris may name one. */
@@ -51,6 +49,20 @@ export interface NamedMeasure {
   readonly where?: Sql | undefined;
 }
 
+export interface SyncShape {
+  readonly type: "sync";
+  /** Unset for all of the source's. */
+  readonly columns: readonly Dimension[] | undefined;
+  readonly keyColumns: readonly string[];
+  readonly closedOnly: boolean;
+}
+
+export interface Stage {
+  readonly name: string;
+  readonly query: Sql;
+  readonly distributeBy: string | undefined;
+}
+
 export type Shape =
   | SyncShape
   | { readonly type: "measures"; readonly dimensions: readonly Dimension[]; readonly measures: readonly NamedMeasure[] }
@@ -75,7 +87,7 @@ export interface RollingView {
 /** A checked definition, with its defaults filled in. What only the database knows is left to the engine. */
 export interface Job {
   readonly name: string;
-  /** The targets', which also holds progress and the lock. */
+  /** The connection of the targets. It also holds progress and the lock. */
   readonly connection: string;
   readonly source: Source;
   /** Finest first. */

@@ -49,3 +49,21 @@ export function overLimit(count: number, what: string, limit: number): string {
 export function checkLimit(count: number, what: string, limit: number, hint: string): void {
   if (count > limit) throw badJob(`it has ${overLimit(count, what, limit)}`, hint);
 }
+
+/** Refuses a definition with too many parts. Call it before the other checks, whose cost grows with each part. */
+export function checkSizes(options: unknown): void {
+  for (const [field, what, limit] of [
+    ["measures", "measures", LIMITS.measures],
+    ["dimensions", "dimensions", LIMITS.dimensions],
+    ["keyColumns", "keyColumns", LIMITS.dimensions],
+    ["columns", "columns", LIMITS.syncColumns],
+    ["levels", "levels", LIMITS.levels],
+    ["rollingViews", "rolling views", LIMITS.rollingViews],
+    ["rollups", "rollups", LIMITS.queueRollups],
+    ["notify", "notify rules", LIMITS.notifyRules],
+  ] as const) {
+    const value = (options as Record<string, unknown> | undefined)?.[field];
+    if (typeof value !== "object" || value === null) continue;
+    checkLimit((Array.isArray(value) ? value : Object.keys(value)).length, what, limit, "Split it into several jobs.");
+  }
+}

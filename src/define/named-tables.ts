@@ -10,7 +10,7 @@ const FROM_LIST = new RegExp(
 );
 const LIST_ITEM = new RegExp(String.raw`(?:^|,)\s*(${PATH})`, "giu");
 
-/** The names after FROM and JOIN. Some may be no table, such as a CTE, so the catalog has the last word. */
+/** The names after FROM and JOIN. Some may not be tables, such as a CTE, so look each one up in the catalog. */
 export function tablesNamedIn(text: string): TableName[] {
   const code = text.replace(/'(?:[^']|'')*'|--[^\n]*|\/\*[^]*?\*\//g, " ");
   return [...code.matchAll(FROM_LIST)]

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { badJob, describeError } from "../errors.js";
 import { traitsOf } from "../measures/traits.js";
-import { check, columnName, fields, fragment, tableName } from "./fields.js";
+import { check, columnName, fields, sqlField, tableName } from "./fields.js";
 import type { Job, TableName } from "./job.js";
 import { LIMITS } from "./limits.js";
 import type { QueueRollupOptions } from "./queue.js";
@@ -9,7 +9,7 @@ import { defineRollup, type RollupDefinition, type RollupOptions } from "./rollu
 import { column, rollupSchema } from "./schema.js";
 import type { Column, Sql } from "./sql.js";
 
-export interface Notification {
+interface Notification {
   readonly channel: string;
   readonly where: Sql;
   readonly payload?: Column | undefined;
@@ -18,7 +18,7 @@ export interface Notification {
 /** A job that drains its source. Its `targets` are those of all its rollups, and its `shape` only the first one's. */
 export interface QueueJob extends Job {
   readonly queue: {
-    /** An ordinary job each, with one target. */
+    /** Each is an ordinary job with one target. */
     readonly rollups: readonly [Job, ...Job[]];
     readonly notify: readonly Notification[];
     readonly batchSize: number;
@@ -44,7 +44,7 @@ const queueSchema = fields({
           (channel) => Buffer.byteLength(channel) <= LIMITS.postgresNameBytes,
           `is longer than ${LIMITS.postgresNameBytes} bytes. Shorten it.`,
         ),
-        where: fragment,
+        where: sqlField,
         payload: column.optional(),
       }),
     )

@@ -2,14 +2,14 @@ import type { Measure } from "../measures/measure.js";
 import type { Duration, GrainName, NamedColumns, SourceOptions, TargetOptions } from "./rollup.js";
 import type { Column, Sql } from "./sql.js";
 
-export interface QueueSourceOptions extends Pick<SourceOptions, "connection" | "table" | "timeUnit" | "timeZone"> {
+interface QueueSourceOptions extends Pick<SourceOptions, "connection" | "table" | "timeUnit" | "timeZone"> {
   /** The event time. A row without a usable one becomes a dead letter. Only the grain `"all"` can do without. */
   readonly timeColumn?: string;
   /** Only rows for which this holds are taken. The others stay in the queue, untouched. */
   readonly where?: Sql;
 }
 
-export interface QueueTargetOptions {
+interface QueueTargetOptions {
   readonly target: string | Omit<TargetOptions, "connection">;
   /** Default: `"1m"`. */
   readonly grain?: GrainName;
@@ -19,7 +19,7 @@ export interface QueueTargetOptions {
   readonly measures: Readonly<Record<string, Measure>>;
 }
 
-export interface NotifyOptions {
+interface NotifyOptions {
   /** The name that clients LISTEN on. */
   readonly channel: string;
   /** Rows for which this holds are announced, if their batch commits. */

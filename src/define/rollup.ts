@@ -1,8 +1,5 @@
 import type { Measure } from "../measures/measure.js";
-import type { QueueRollupDefinition } from "./queue.js";
 import type { Column, Sql } from "./sql.js";
-import type { StageOptions } from "./stages.js";
-import type { SyncDefinition } from "./sync.js";
 
 /** A whole number and `s`, `m`, `h`, `d` or `w`, such as `"5m"`. */
 export type Duration = string;
@@ -49,7 +46,14 @@ export interface QueryTools<StageName extends string = never> {
   readonly stages: { readonly [Name in StageName]: Sql };
 }
 
-export interface SweepOptions {
+interface StageOptions<Earlier extends string = string> {
+  /** The SELECT that fills the stage. It may read the stages above it. */
+  readonly query: (tools: QueryTools<Earlier>) => Sql;
+  /** On Citus, the column of the stage that its rows are spread by. Elsewhere it changes nothing. */
+  readonly distributeBy?: string;
+}
+
+interface SweepOptions {
   /** How far back the sweep at each hour's start looks. Default: `"3h"`. */
   readonly hourly?: Duration | false;
   /** How far back the daily sweep looks, and when. Default: `"7d"` at `"03:30"`. */
@@ -110,9 +114,6 @@ interface QueriedOptions<StageName extends string> {
 
 export type RollupOptions<StageName extends string = string> = CommonOptions &
   (MeasuredOptions | QueriedOptions<StageName>);
-
-/** What a job file exports. */
-export type JobDefinition = RollupDefinition | SyncDefinition | QueueRollupDefinition;
 
 export interface RollupDefinition {
   readonly type: "rollup";

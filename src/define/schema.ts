@@ -6,7 +6,7 @@ import { DAY, parseDuration, SECOND } from "../time/duration.js";
 import { parseGrain } from "../time/grain.js";
 import { type Moment, parseMoment } from "../time/moment.js";
 import { Zone } from "../time/zone.js";
-import { byForm, columnName, duration, fields, fragment, oneOf, parsed, sourceTableName, tableName } from "./fields.js";
+import { byForm, columnName, duration, fields, sqlField, oneOf, parsed, sourceTableName, tableName } from "./fields.js";
 import type { Dimension, NamedMeasure, Rhythm } from "./job.js";
 import { LIMITS } from "./limits.js";
 import { type Column, isSql } from "./sql.js";
@@ -14,7 +14,7 @@ import { queryFunction, stagesSchema } from "./stages.js";
 
 const zone = parsed((text) => Zone.named(text));
 
-export const column = byForm<Column>((value) => (isSql(value) ? fragment : columnName));
+export const column = byForm<Column>((value) => (isSql(value) ? sqlField : columnName));
 
 const namedDimensions = z
   .record(columnName, column)
@@ -37,7 +37,7 @@ const builtInMeasure = fields({
   type: z.enum(MEASURE_TYPES),
   column: column.optional(),
   parameter: z.number().optional(),
-  options: fields({ where: fragment.optional() }).optional(),
+  options: fields({ where: sqlField.optional() }).optional(),
 })
   .superRefine((given, context) => {
     const { columnIsOptional, parameterFault } = traitsOf(given);
@@ -48,7 +48,7 @@ const builtInMeasure = fields({
   .transform(({ options, ...measure }) => ({ ...measure, where: options?.where }));
 
 const measure = byForm<Omit<NamedMeasure, "name">>((value) => {
-  if (isSql(value)) return fragment.transform((aggregate) => ({ type: "sql" as const, column: aggregate }));
+  if (isSql(value)) return sqlField.transform((aggregate) => ({ type: "sql" as const, column: aggregate }));
   const isMeasure = typeof value === "object" && value !== null && "type" in value;
   return isMeasure ? builtInMeasure : z.never('is not a measure. Write count(), sum("column") or sql`…`.');
 });
@@ -107,8 +107,8 @@ export const rollupSchema = fields({
     timeColumn: columnName.optional(),
     timeUnit: oneOf("s", "ms").optional(),
     timeZone: zone.optional(),
-    where: fragment.optional(),
-    join: fragment.optional(),
+    where: sqlField.optional(),
+    join: sqlField.optional(),
     retention: parsed((text) =>
       /^\s*forever\s*$/i.test(text) ? ("forever" as const) : parseDuration(text),
     ).optional(),

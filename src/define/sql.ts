@@ -1,7 +1,7 @@
 import { LIMITS, overLimit } from "./limits.js";
 
 /** What may be interpolated into a `sql` fragment. An array becomes a comma-separated list. */
-export type SqlValue = Literal | Sql | readonly (Literal | Sql)[];
+type SqlValue = Literal | Sql | readonly (Literal | Sql)[];
 
 /** A column's name, or an expression. */
 export type Column = string | Sql;
@@ -36,7 +36,7 @@ export function isSql(value: unknown): value is Sql {
 
 function interpolate(value: unknown): readonly Part[] {
   if (isSql(value)) return partsOf(value);
-  // A list that is too long is kept whole, which costs nothing, for `sqlFault` to refuse.
+  // An empty or over-long list is not expanded, so that `sqlFault` can refuse it cheaply.
   if (!Array.isArray(value) || value.length === 0 || value.length > LIMITS.fragmentValues)
     return [{ type: "value", value }];
   return value.flatMap((item, index) => [...(index > 0 ? [text(", ")] : []), ...interpolate(item)]);
@@ -48,14 +48,13 @@ function text(cooked: string, raw: string = cooked): Part {
 
 /** SQL in which every interpolated value is a literal, never code. Fragments nest. */
 export function sql(strings: TemplateStringsArray, ...values: SqlValue[]): Sql {
-  // Faults wait for the job's own check, so that they can name it and spare its neighbours.
+  // Never throws: `sqlFault` reports misuse later, when the message can name the job and other jobs can still load.
   if (!Array.isArray(strings)) return fragment({ type: "value", value: undefined });
-  return {
-    [PARTS]: strings.flatMap((cooked: string, index) => [
-      text(cooked, strings.raw[index]),
-      ...(index < values.length ? interpolate(values[index]) : []),
-    ]),
-  };
+  const parts = strings.flatMap((cooked: string, index) => [
+    text(cooked, strings.raw[index]),
+    ...(index < values.length ? interpolate(values[index]) : []),
+  ]);
+  return { [PARTS]: parts };
 }
 
 /** A quoted name. Pass the parts of a qualified one separately: `sql.id("schema", "table")`. */

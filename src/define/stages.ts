@@ -1,24 +1,12 @@
 import { z } from "zod";
 import { badJob, describeError, hasCode } from "../errors.js";
-import { check, columnName, fields, fragment as fragmentField, suggest } from "./fields.js";
+import { checkField, columnName, fields, sqlField, suggest } from "./fields.js";
+import type { Stage } from "./job.js";
 import { LIMITS } from "./limits.js";
 import type { QueryTools } from "./rollup.js";
 import { fragment, partsOf, type Sql } from "./sql.js";
 
-export interface StageOptions<Earlier extends string = string> {
-  /** The SELECT that fills the stage. It may read the stages above it. */
-  readonly query: (tools: QueryTools<Earlier>) => Sql;
-  /** On Citus, the column of the stage that its rows are spread by. Elsewhere it changes nothing. */
-  readonly distributeBy?: string;
-}
-
-export interface Stage {
-  readonly name: string;
-  readonly query: Sql;
-  readonly distributeBy: string | undefined;
-}
-
-/** It becomes part of a table's name. A name of digits alone would also lose its place in the object. */
+/** The name becomes part of a table's name. It starts with a letter, because JavaScript reorders numeric keys. */
 const STAGE_NAME = new RegExp(String.raw`^[a-z]\w{0,${LIMITS.stageNameLength - 1}}$`, "i");
 
 type Build = (tools: QueryTools<string>) => unknown;
@@ -39,10 +27,10 @@ export function compileQueries(
   checkNames(names);
   const stages = Object.entries(options).map(([name, { query: build, distributeBy }], index) => ({
     name,
-    query: call(`stages.${name}.query`, build, names.slice(0, index), names),
+    query: buildQuery(`stages.${name}.query`, build, names.slice(0, index), names),
     distributeBy,
   }));
-  const last = call("query", query, names, names);
+  const last = buildQuery("query", query, names, names);
   const parts = [...stages.map((stage) => stage.query), last].flatMap(partsOf);
   const unread = names.find((name) => !parts.some((part) => part.type === "stage" && part.name === name));
   if (unread) {
@@ -65,7 +53,7 @@ function checkNames(names: readonly string[]): void {
   }
 }
 
-function call(field: string, build: Build, earlier: readonly string[], all: readonly string[]): Sql {
+function buildQuery(field: string, build: Build, earlier: readonly string[], all: readonly string[]): Sql {
   const stage = (name: string): Sql => {
     if (earlier.includes(name)) return fragment({ type: "stage", name });
     if (all.includes(name)) throw badJob(`the stage "${name}" is not filled yet`, "Move it above this one.");
@@ -83,5 +71,5 @@ function call(field: string, build: Build, earlier: readonly string[], all: read
     if (hasCode(error, "BAD_JOB")) throw badJob(`${field}: ${error.message}`, error.hint ?? "Mend the function.");
     throw badJob(`${field}: ${describeError(error)}`, "Mend the function.");
   }
-  return check(z.record(z.string(), fragmentField), { [field]: built })[field] as Sql;
+  return checkField(field, sqlField, built);
 }

@@ -1,14 +1,11 @@
 import { z } from "zod";
 import { badJob } from "../errors.js";
 import { check, fields } from "./fields.js";
-import type { Dimension } from "./job.js";
-import type { RollupOptions, TargetOptions } from "./rollup.js";
+import type { SyncShape } from "./job.js";
+import type { NamedColumns, RollupOptions, TargetOptions } from "./rollup.js";
 import { type CheckedRollup, rollupSchema } from "./schema.js";
-import type { Column } from "./sql.js";
 
 const SHARED = ["name", "source", "grain", "timeZone", "schedule", "lookback", "sweeps", "since", "timeout"] as const;
-
-type NamedColumns = Readonly<Record<string, Column>>;
 
 export interface SyncOptions extends Pick<RollupOptions, (typeof SHARED)[number]> {
   readonly target: string | Omit<TargetOptions, "timeAs">;
@@ -23,14 +20,6 @@ export interface SyncOptions extends Pick<RollupOptions, (typeof SHARED)[number]
 export interface SyncDefinition {
   readonly type: "sync";
   readonly options: SyncOptions;
-}
-
-export interface SyncShape {
-  readonly type: "sync";
-  /** Unset for all of the source's. */
-  readonly columns: readonly Dimension[] | undefined;
-  readonly keyColumns: readonly string[];
-  readonly closedOnly: boolean;
 }
 
 /** Describes a table that is kept equal to its source's rows, unaggregated. It is checked when it is loaded. */
@@ -67,12 +56,4 @@ export function checkSync(given: unknown): { options: CheckedRollup; shape: Sync
     options: { ...options, levels: {}, rollingViews: {} },
     shape: { type: "sync", columns, keyColumns, closedOnly },
   };
-}
-
-/** Refuses what would have to write to a source on another connection, which is only ever read. */
-export function checkCrossing({ stages, track }: CheckedRollup): void {
-  if (stages) throw badJob('"stages" need the source and the target on one connection', "Use WITH in the query.");
-  if (track && track.by !== "arrival") {
-    throw badJob("that tracking needs the source and the target on one connection", "Track by arrival.");
-  }
 }

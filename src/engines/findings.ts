@@ -1,4 +1,4 @@
-import type { JobDefinition } from "../define/rollup.js";
+import type { JobDefinition } from "../define/definition.js";
 import { hasCode, TidemarkError } from "../errors.js";
 import type { Target } from "./engine.js";
 

@@ -12,7 +12,7 @@ export interface Floor {
 }
 
 /** A column read as a time. */
-export interface EventTime {
+interface EventTime {
   readonly column: Expression;
   readonly unit: "s" | "ms" | undefined;
 }

@@ -88,6 +88,6 @@ export function sameName(one: string | undefined, other: string | undefined): bo
   return one?.toLowerCase() === other?.toLowerCase();
 }
 
-export function shown(expression: Expression): string {
+export function excerptOf(expression: Expression): string {
   return excerpt(expression.tokens());
 }

@@ -1,6 +1,6 @@
 import { type Bucket, readBucket, readEventTime } from "./bucket.js";
-import { changesBetweenRuns, contains, type Expression, isColumn, isOperator, shown } from "./expression.js";
-import { type Remarks, Untranslatable } from "./remarks.js";
+import { changesBetweenRuns, contains, type Expression, isColumn, isOperator, excerptOf } from "./expression.js";
+import { type Diagnostics, Untranslatable } from "./diagnostics.js";
 import { type Anchor, BOUND_REMEDY, type MovingTime, readMovingTime } from "./moving-time.js";
 import type { Scope } from "./scope.js";
 import { spellDuration } from "./units.js";
@@ -9,7 +9,7 @@ interface Context {
   readonly bucket: Bucket;
   readonly anchor: Anchor;
   readonly scope: Scope;
-  readonly remarks: Remarks;
+  readonly diagnostics: Diagnostics;
 }
 
 interface Bound {
@@ -27,13 +27,13 @@ const MIRRORED = new Map([
   [">=", "<="],
 ]);
 
-/** Parts a WHERE clause into the moving window on time, which becomes `lookback`, and the filter that remains. */
+/** Splits a WHERE clause into the moving window on time, which becomes `lookback`, and the filter that remains. */
 export function readFilter(where: Expression | undefined, context: Context): { where?: string; lookback?: string } {
-  const { scope, remarks } = context;
+  const { scope, diagnostics } = context;
   const kept: Expression[] = [];
   const bounds: Bound[] = [];
   for (const condition of where ? conditions(where) : []) {
-    remarks.attempt(() => {
+    diagnostics.attempt(() => {
       const found = contains(condition, changesBetweenRuns) ? readBounds(condition, context) : [];
       bounds.push(...found);
       if (found.length === 0 && scope.checkRepeatable(condition, "the filter")) kept.push(condition);
@@ -41,7 +41,7 @@ export function readFilter(where: Expression | undefined, context: Context): { w
   }
   return {
     where: kept.length === 0 ? undefined : kept.map((condition) => scope.sql(condition)).join(" AND "),
-    lookback: remarks.attempt(() => readWindow(bounds, context)),
+    lookback: diagnostics.attempt(() => readWindow(bounds, context)),
   };
 }
 
@@ -60,7 +60,11 @@ function readBounds(condition: Expression, { bucket, anchor, scope }: Context): 
     if (time === undefined || !isTime(time.column)) return [];
     const movingTime = readMovingTime(limit, anchor);
     if (movingTime.unit !== (isColumn(side) ? bucket.unit : undefined) || (rounded && rounded.grain !== bucket.grain)) {
-      throw new Untranslatable(condition.line, `${shown(condition)}, whose units are not the bucket's`, BOUND_REMEDY);
+      throw new Untranslatable(
+        condition.line,
+        `${excerptOf(condition)}, whose units are not the bucket's`,
+        BOUND_REMEDY,
+      );
     }
     return [{ operator, movingTime, onBucket: rounded !== undefined, condition }];
   };
@@ -73,33 +77,37 @@ function readBounds(condition: Expression, { bucket, anchor, scope }: Context): 
   }
   if (bounds.length > 0) return bounds;
   if (isOperator(condition, "or", "xor", "not") && contains(condition, isTime)) {
-    const construct = `a moving bound on time under ${condition.name.toUpperCase()}, in ${shown(condition)}`;
+    const construct = `a moving bound on time under ${condition.name.toUpperCase()}, in ${excerptOf(condition)}`;
     throw new Untranslatable(condition.line, construct, "Join it to the rest with AND, and put ORs in parentheses.");
   }
   if (mirrored && contains(condition, ({ kind }) => kind === "subquery") && !contains(condition, isTime)) {
     const remedy = `Bound ${bucket.column.name} instead. To follow an arrival time, add \`track\` to the job file.`;
-    throw new Untranslatable(condition.line, `${shown(condition)}, a bound that is not on the time column`, remedy);
+    throw new Untranslatable(condition.line, `${excerptOf(condition)}, a bound that is not on the time column`, remedy);
   }
   return [];
 }
 
-function readWindow(bounds: readonly Bound[], { bucket, remarks }: Context): string | undefined {
+function readWindow(bounds: readonly Bound[], { bucket, diagnostics }: Context): string | undefined {
   const [start, another] = bounds.filter(({ operator }) => operator.startsWith(">"));
   if (another) {
     const { condition } = another;
-    throw new Untranslatable(condition.line, `a second moving lower bound, ${shown(condition)}`, "Keep one of them.");
+    throw new Untranslatable(
+      condition.line,
+      `a second moving lower bound, ${excerptOf(condition)}`,
+      "Keep one of them.",
+    );
   }
   for (const { movingTime, condition } of bounds.filter(({ operator }) => operator.startsWith("<"))) {
     if (start === undefined || movingTime.base === "anchor") {
-      throw new Untranslatable(condition.line, `the moving upper bound ${shown(condition)}`, "Remove it.");
+      throw new Untranslatable(condition.line, `the moving upper bound ${excerptOf(condition)}`, "Remove it.");
     }
-    remarks.note(
-      `The upper bound in ${shown(condition)} is dropped: Tidemark writes up to the current bucket, ` +
+    diagnostics.note(
+      `The upper bound in ${excerptOf(condition)} is dropped: Tidemark writes up to the current bucket, ` +
         "whose values grow until it ends.",
     );
   }
   if (start === undefined) {
-    remarks.note(
+    diagnostics.note(
       "The old job read the whole source on every run. Tidemark reads what is recent: rows that arrive later than " +
         "`lookback` wait for a sweep, and rows later than `sweeps` for `tidemark verify --repair`.",
     );
@@ -112,20 +120,23 @@ function readWindow(bounds: readonly Bound[], { bucket, remarks }: Context): str
   );
   const seconds = coarser.reduce((all, floor) => all + (floor.seconds ?? Infinity), start.movingTime.back);
   if (seconds === Infinity) {
-    const construct = `${shown(start.condition)}, which reaches back no fixed time`;
+    const construct = `${excerptOf(start.condition)}, which reaches back no fixed time`;
     throw new Untranslatable(start.condition.line, construct, BOUND_REMEDY);
   }
-  noteFaults(start, bucket, remarks);
+  noteFaults(start, bucket, diagnostics);
   if (seconds <= 0) {
-    remarks.note("The old job never looked behind its newest bucket for late rows, so `lookback` keeps its default.");
+    diagnostics.note(
+      "The old job never looked behind its newest bucket for late rows, so `lookback` keeps its default.",
+    );
     return undefined;
   }
   const lookback = spellDuration(seconds);
-  if (coarser.length > 0) remarks.note(`The old bound is rounded down; a lookback of ${lookback} covers all it read.`);
+  if (coarser.length > 0)
+    diagnostics.note(`The old bound is rounded down; a lookback of ${lookback} covers all it read.`);
   return lookback;
 }
 
-function noteFaults({ operator, movingTime, onBucket }: Bound, bucket: Bucket, remarks: Remarks): void {
+function noteFaults({ operator, movingTime, onBucket }: Bound, bucket: Bucket, diagnostics: Diagnostics): void {
   const repaired = "The first run repairs them, as far back as the source goes.";
   const fits = (seconds: number | undefined) => seconds !== undefined && seconds % (bucket.seconds ?? Infinity) === 0;
   const rounded = movingTime.floors.findLast(({ grain, seconds }) => grain === bucket.grain || fits(seconds));
@@ -133,17 +144,23 @@ function noteFaults({ operator, movingTime, onBucket }: Bound, bucket: Bucket, r
   const onEdge =
     (rounded !== undefined || movingTime.base === "anchor") && fits(movingTime.back - (rounded?.back ?? 0));
   if (!onBucket && !onEdge) {
-    remarks.note(`The old job's bound cuts through a bucket, so it overwrote counts with low ones. ${repaired}`);
+    diagnostics.note(`The old job's bound cuts through a bucket, so it overwrote counts with low ones. ${repaired}`);
   } else if (!onBucket && operator === ">") {
-    remarks.note(`The old job's \`>\` drops rows exactly on a bucket's edge, which leaves counts too low. ${repaired}`);
+    diagnostics.note(
+      `The old job's \`>\` drops rows exactly on a bucket's edge, which leaves counts too low. ${repaired}`,
+    );
   }
   if (movingTime.base === "clock") {
-    remarks.note("The old job never caught up after an outage longer than its window. The first run fills such gaps.");
+    diagnostics.note(
+      "The old job never caught up after an outage longer than its window. The first run fills such gaps.",
+    );
   } else if (movingTime.fallback === undefined) {
-    remarks.note("The old job loads nothing into an empty target, where its anchor is NULL. Tidemark backfills one.");
+    diagnostics.note(
+      "The old job loads nothing into an empty target, where its anchor is NULL. Tidemark backfills one.",
+    );
   } else {
-    remarks.note(
-      `The old job began an empty target at ${shown(movingTime.fallback)}. Tidemark begins at the source's first row, ` +
+    diagnostics.note(
+      `The old job began an empty target at ${excerptOf(movingTime.fallback)}. Tidemark begins at the source's first row, ` +
         "unless you set `since`.",
     );
   }

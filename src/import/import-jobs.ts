@@ -6,12 +6,12 @@ import { printable } from "../observe/text.js";
 import { cutOverSteps } from "./cut-over.js";
 import { sameName } from "./expression.js";
 import { renderJobFile } from "./job-file.js";
-import { Remarks } from "./remarks.js";
-import { fullName, mayBeSameTable, Tables } from "./tables.js";
+import { Diagnostics } from "./diagnostics.js";
+import { fullName, mayBeSameTable, DeclaredTables } from "./tables.js";
 import { excerpt, splitStatements, type Statement } from "./tokens.js";
 import { oldJobName, type Rollup, translate } from "./translate.js";
 
-export interface ImportedJob {
+interface ImportedJob {
   name: string;
   /** The job file that was written. */
   file: string;
@@ -36,29 +36,30 @@ export async function importJobs(
   jobsFolder: string,
 ): Promise<{ jobs: ImportedJob[]; skipped: string[] }> {
   const sql = await readSql(sqlFile);
-  const lexing = new Remarks();
+  const lexing = new Diagnostics();
   const statements = lexing.attempt(() => splitStatements(sql)) ?? [];
   let problems = describeRefusals("the file", lexing);
 
-  const tables = new Tables();
-  const others = statements.filter((statement) => oldJobName(statement) === undefined && !tables.learn(statement));
+  const tables = new DeclaredTables();
+  const others = statements.filter((statement) => oldJobName(statement) === undefined && !tables.record(statement));
   const translations: Translation[] = [];
   let database: string | undefined;
   for (const statement of statements) {
     if (sameName(statement.tokens[0]?.text, "use")) database = statement.tokens.at(-1)?.value;
     const oldName = oldJobName(statement);
-    const remarks = new Remarks();
-    refuseHiddenJob(statement, remarks);
-    const rollup = oldName === undefined ? undefined : remarks.attempt(() => translate(statement, tables, remarks));
+    const diagnostics = new Diagnostics();
+    refuseHiddenJob(statement, diagnostics);
+    const rollup =
+      oldName === undefined ? undefined : diagnostics.attempt(() => translate(statement, tables, diagnostics));
     if (rollup) {
-      if (database) remarks.note(`The old job was created after USE ${database}: the connection must name it too.`);
+      if (database) diagnostics.note(`The old job was created after USE ${database}: the connection must name it too.`);
       // With a dot in it, the name could pass for a declaration file or a test.
       const file = join(jobsFolder, `${rollup.name.replaceAll(".", "_")}.ts`);
-      const translation = { rollup, file, notes: remarks.notes };
-      refuseClashes(translation, translations, statement.line, remarks);
+      const translation = { rollup, file, notes: diagnostics.notes };
+      refuseClashes(translation, translations, statement.line, diagnostics);
       translations.push(translation);
     }
-    problems = problems.concat(describeRefusals(oldName === undefined ? "the file" : `job ${oldName}`, remarks));
+    problems = problems.concat(describeRefusals(oldName === undefined ? "the file" : `job ${oldName}`, diagnostics));
   }
 
   if (problems.length > 0) {
@@ -107,25 +108,34 @@ async function readSql(sqlFile: string): Promise<string> {
 }
 
 /** A missing `;` would otherwise let a job be skipped with the statement before it. */
-function refuseHiddenJob({ tokens }: Statement, remarks: Remarks): void {
+function refuseHiddenJob({ tokens }: Statement, diagnostics: Diagnostics): void {
   const hidden = tokens.find(
     ({ text }, at) => at > 0 && sameName(text, "create") && sameName(tokens[at + 1]?.text, "job"),
   );
-  if (hidden) remarks.refuse(hidden.line, "a CREATE JOB inside another statement", "Put a ; before it.");
+  if (hidden) diagnostics.refuse(hidden.line, "a CREATE JOB inside another statement", "Put a ; before it.");
 }
 
-function refuseClashes(job: Translation, earlier: readonly Translation[], line: number, remarks: Remarks): void {
+function refuseClashes(
+  job: Translation,
+  earlier: readonly Translation[],
+  line: number,
+  diagnostics: Diagnostics,
+): void {
   const { table } = job.rollup.target;
   const namesake = earlier.find(({ file }) => sameName(file, job.file));
-  if (namesake) remarks.refuse(line, `the same file name as job ${namesake.rollup.oldName}`, "Rename one of them.");
+  if (namesake) diagnostics.refuse(line, `the same file name as job ${namesake.rollup.oldName}`, "Rename one of them.");
   const sharer = earlier.find(({ rollup }) => mayBeSameTable(rollup.target.table, table));
   if (sharer) {
     const construct = `the target ${fullName(table)}, which job ${sharer.rollup.oldName} also writes`;
-    remarks.refuse(line, construct, "Two jobs cannot share a target: keep one, and let its `sweeps` catch late rows.");
+    diagnostics.refuse(
+      line,
+      construct,
+      "Two jobs cannot share a target: keep one, and let its `sweeps` catch late rows.",
+    );
   }
 }
 
-function describeRefusals(subject: string, { refusals }: Remarks): string[] {
+function describeRefusals(subject: string, { refusals }: Diagnostics): string[] {
   return refusals
     .toSorted((one, other) => one.line - other.line)
     .map(({ line, message, remedy }) => `${subject}, line ${line}: cannot translate ${message}. ${remedy}`);

@@ -1,7 +1,7 @@
 import type { MeasureType } from "../measures/measure.js";
 import { MEASURE_TYPES, traitsOf } from "../measures/traits.js";
-import { type Expression, isCall, isKeyword, isOperator, shown } from "./expression.js";
-import type { Remarks } from "./remarks.js";
+import { type Expression, isCall, isKeyword, isOperator, excerptOf } from "./expression.js";
+import type { Diagnostics } from "./diagnostics.js";
 import type { Scope, Value } from "./scope.js";
 
 export type Measure =
@@ -14,7 +14,7 @@ interface Choice {
   readonly otherwise: Expression | undefined;
 }
 
-export function readMeasure(expression: Expression, scope: Scope, remarks: Remarks): Measure {
+export function readMeasure(expression: Expression, scope: Scope, diagnostics: Diagnostics): Measure {
   const distinct = isCall(expression, "count") && isKeyword(expression.args[0], "distinct");
   const [argument, extra] = expression.args.slice(distinct ? 1 : 0);
   const call = distinct
@@ -33,7 +33,9 @@ export function readMeasure(expression: Expression, scope: Scope, remarks: Remar
     }
     if (call === "sum" && isNumber(value, "1") && isNumber(otherwise, "0")) return { call: "count", where };
     if (call === "count" && isNeverNull(value) && isNeverNull(otherwise)) {
-      remarks.note(`${shown(expression)} counts every row, since neither branch is NULL. It is kept as written.`);
+      diagnostics.note(
+        `${excerptOf(expression)} counts every row, since neither branch is NULL. It is kept as written.`,
+      );
     }
   }
   return { call, of: scope.value(argument) };

@@ -9,10 +9,10 @@ import {
   isOperator,
   isToday,
   sameName,
-  shown,
+  excerptOf,
   wholeNumber,
 } from "./expression.js";
-import { Remarks, Untranslatable } from "./remarks.js";
+import { Diagnostics, Untranslatable } from "./diagnostics.js";
 import { parseSelect } from "./parse-select.js";
 import { fullName, mayBeSameTable, type TableName } from "./tables.js";
 import { TokenReader } from "./tokens.js";
@@ -80,19 +80,19 @@ export function readMovingTime(expression: Expression, anchor: Anchor, inSubquer
       return { ...time, back: time.back + seconds };
     }
   }
-  throw new Untranslatable(expression.line, `${shown(expression)} in the bound on time`, BOUND_REMEDY);
+  throw new Untranslatable(expression.line, `${excerptOf(expression)} in the bound on time`, BOUND_REMEDY);
 }
 
 function readSubquery(subquery: Expression, anchor: Anchor): MovingTime {
-  const remarks = new Remarks();
-  const { items, from, joins, where, groupBy } = parseSelect(new TokenReader(subquery.body ?? []), remarks);
+  const diagnostics = new Diagnostics();
+  const { items, from, joins, where, groupBy } = parseSelect(new TokenReader(subquery.body ?? []), diagnostics);
   // A bound on time only helps the anchor prune. Any other filter means that the job owns part of the target.
   const filtered = where && findAll(where, isColumn).some(({ name }) => !sameName(name, anchor.column));
-  const more = remarks.refusals.length + joins.length + groupBy.length + items.length - 1;
+  const more = diagnostics.refusals.length + joins.length + groupBy.length + items.length - 1;
   if (items[0] && !filtered && more === 0 && mayBeSameTable(from.table, anchor.table)) {
     return readMovingTime(items[0].expression, anchor, true);
   }
-  const construct = `the subquery ${shown(subquery)}, which is not the newest time in all of ${fullName(anchor.table)}`;
+  const construct = `the subquery ${excerptOf(subquery)}, which is not the newest time in all of ${fullName(anchor.table)}`;
   throw new Untranslatable(subquery.line, construct, BOUND_REMEDY);
 }
 

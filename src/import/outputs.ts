@@ -8,11 +8,11 @@ import {
   isColumn,
   isKeyword,
   sameName,
-  shown,
+  excerptOf,
   wholeNumber,
 } from "./expression.js";
 import { conditions } from "./filter.js";
-import { type Remarks, Untranslatable, USE_QUERY } from "./remarks.js";
+import { type Diagnostics, Untranslatable, USE_QUERY } from "./diagnostics.js";
 import type { Select } from "./parse-select.js";
 import type { Scope } from "./scope.js";
 
@@ -30,15 +30,15 @@ export function checkAggregates(select: Select, line: number): void {
     throw new Untranslatable(line, "an unaggregated copy", "Write this job by hand with `defineSync`.");
   }
   const star = items.find(({ expression }) => isKeyword(expression, "*") || isKeyword(expression.args[1], "*"));
-  if (star) throw new Untranslatable(star.expression.line, shown(star.expression), "List the columns.");
+  if (star) throw new Untranslatable(star.expression.line, excerptOf(star.expression), "List the columns.");
 }
 
-/** Parts the select list into the target's key and its measures, and checks the key against GROUP BY. */
+/** Splits the select list into the target's key and its measures, and checks the key against GROUP BY. */
 export function splitOutputs(
   outputs: readonly Output[],
   select: Select,
   scope: Scope,
-  remarks: Remarks,
+  diagnostics: Diagnostics,
 ): { keys: Output[]; measures: Output[] } {
   const identity = (expression: Expression) => {
     const bucket = readBucket(expression);
@@ -53,39 +53,41 @@ export function splitOutputs(
   const selected = new Set(outputs.map(({ expression }) => identity(expression)));
   const grouped = new Set<string>();
   for (const written of select.groupBy) {
-    const expression = selected.has(identity(written)) ? written : resolveGroup(written, select, remarks);
+    const expression = selected.has(identity(written)) ? written : resolveGroup(written, select, diagnostics);
     if (expression && !contains(expression, isAggregate)) grouped.add(identity(expression));
-    else remarks.refuse(written.line, `GROUP BY ${shown(written)}, which matches no selected key`, MATCH_GROUP_BY);
+    else
+      diagnostics.refuse(written.line, `GROUP BY ${excerptOf(written)}, which matches no selected key`, MATCH_GROUP_BY);
   }
   for (const { expression } of keys) {
     if (!contains(expression, isColumn)) {
       const remedy = "Remove it. A job owns its whole target, so it would delete rows that hold any other value.";
-      remarks.refuse(expression.line, `the constant ${shown(expression)} in the select list`, remedy);
+      diagnostics.refuse(expression.line, `the constant ${excerptOf(expression)} in the select list`, remedy);
     } else if (!grouped.has(identity(expression))) {
-      const construct = `${shown(expression)}, which is neither in GROUP BY nor a known aggregate`;
-      remarks.refuse(expression.line, construct, MATCH_GROUP_BY);
+      const construct = `${excerptOf(expression)}, which is neither in GROUP BY nor a known aggregate`;
+      diagnostics.refuse(expression.line, construct, MATCH_GROUP_BY);
     }
   }
   for (const { expression } of measures) {
     const isDimension = (part: Expression) => grouped.has(scope.identity(part));
     const parts = findAll(expression, (part) => isAggregate(part) || isColumn(part) || isDimension(part));
     const loose = parts.find((part) => isColumn(part) && !isDimension(part));
-    if (loose) remarks.refuse(loose.line, `${shown(loose)} outside an aggregate in ${shown(expression)}`, USE_QUERY);
+    if (loose)
+      diagnostics.refuse(loose.line, `${excerptOf(loose)} outside an aggregate in ${excerptOf(expression)}`, USE_QUERY);
   }
   return { keys, measures };
 }
 
 /** The selected expression that an ordinal or an alias stands for. */
-function resolveGroup(written: Expression, { items }: Select, remarks: Remarks): Expression | undefined {
+function resolveGroup(written: Expression, { items }: Select, diagnostics: Diagnostics): Expression | undefined {
   if (written.kind === "number") return items[(wholeNumber(written) ?? 0) - 1]?.expression;
   if (!isColumn(written) || written.qualifier?.length) return undefined;
   const isNamesake = (part: Expression) => isColumn(part) && sameName(part.name, written.name);
   const item =
     items.find(({ alias }) => sameName(alias, written.name)) ?? items.find(({ expression }) => isNamesake(expression));
   if (item && !isColumn(item.expression) && contains(item.expression, isNamesake)) {
-    remarks.note(
-      `GROUP BY ${shown(written)} names both an alias and a source column. The job groups by ` +
-        `${shown(item.expression)}; if Doris chose the column, the old values are partial, and the first run repairs them.`,
+    diagnostics.note(
+      `GROUP BY ${excerptOf(written)} names both an alias and a source column. The job groups by ` +
+        `${excerptOf(item.expression)}; if Doris chose the column, the old values are partial, and the first run repairs them.`,
     );
   }
   return item?.expression;
@@ -106,7 +108,7 @@ export function findBucket(
   const likely = all.filter(({ bucket }) => bounded.has(scope.identity(bucket.column)));
   const [found, another] = likely.length > 0 ? likely : all;
   if (found === undefined) {
-    const tried = keys.filter(({ expression }) => !isColumn(expression)).map(({ expression }) => shown(expression));
+    const tried = keys.filter(({ expression }) => !isColumn(expression)).map(({ expression }) => excerptOf(expression));
     throw new Untranslatable(
       select.items[0]?.expression.line ?? select.from.line,
       `a select list with no time bucket${tried.length > 0 ? ` (not read as one: ${tried.join("; ")})` : ""}`,
@@ -115,12 +117,12 @@ export function findBucket(
   }
   const { expression } = found.output;
   if (another) {
-    const construct = `two time buckets, ${shown(expression)} and ${shown(another.output.expression)}`;
+    const construct = `two time buckets, ${excerptOf(expression)} and ${excerptOf(another.output.expression)}`;
     throw new Untranslatable(expression.line, construct, "Keep one, and add the other to the job file as a dimension.");
   }
   if (found.bucket.grain === undefined) {
     const remedy = "Use a period that divides a day, counted from midnight, or one day, week, month or year.";
-    throw new Untranslatable(expression.line, `${shown(expression)}, which matches no grain`, remedy);
+    throw new Untranslatable(expression.line, `${excerptOf(expression)}, which matches no grain`, remedy);
   }
   return { ...found, grain: found.bucket.grain };
 }

@@ -1,38 +1,40 @@
 import { DateTime } from "luxon";
-import { type Remarks, Untranslatable } from "./remarks.js";
+import { type Diagnostics, Untranslatable } from "./diagnostics.js";
 import type { TokenReader } from "./tokens.js";
 import { DAY_SECONDS, HOUR_SECONDS, MINUTE_SECONDS, unitSeconds, WEEK_SECONDS } from "./units.js";
 
 /** Reads what follows ON SCHEDULE. Returns its cron expression, or nothing once it is refused. */
-export function readSchedule(reader: TokenReader, remarks: Remarks): string | undefined {
+export function readSchedule(reader: TokenReader, diagnostics: Diagnostics): string | undefined {
   const { line } = reader;
   if (reader.take("at")) {
     readTime(reader);
-    remarks.refuse(line, "a one-off AT schedule", "Give it an EVERY schedule, or leave it in Doris.");
+    diagnostics.refuse(line, "a one-off AT schedule", "Give it an EVERY schedule, or leave it in Doris.");
     return undefined;
   }
   reader.expect("every");
   const count = reader.next("a number", "number").value;
   const unit = reader.next("a unit of time", "word").value;
   const starts = reader.take("starts") ? readTime(reader) : undefined;
-  if (reader.sees("ends")) {
-    remarks.refuse(reader.line, "ENDS", "Remove it, and delete the job file when the job should stop.");
+  if (reader.isAt("ends")) {
+    diagnostics.refuse(reader.line, "ENDS", "Remove it, and delete the job file when the job should stop.");
     reader.at++;
     readTime(reader);
   }
 
   const seconds = /^\d+$/.test(count) ? Number(count) * (unitSeconds(unit) ?? 0) : 0;
-  const start = starts === undefined ? undefined : remarks.attempt(() => parseStart(starts, line));
+  const start = starts === undefined ? undefined : diagnostics.attempt(() => parseStart(starts, line));
   const cron = toCron(seconds, start ?? DateTime.utc(2001, 1, 1));
   if (cron === undefined) {
     const remedy = "Use an interval that divides a minute, an hour or a day, or exactly one day or one week.";
-    remarks.refuse(line, `EVERY ${count} ${unit.toUpperCase()}, which cron cannot express`, remedy);
+    diagnostics.refuse(line, `EVERY ${count} ${unit.toUpperCase()}, which cron cannot express`, remedy);
   }
   if (start === undefined && seconds > MINUTE_SECONDS) {
-    remarks.note(`With no STARTS time the old job ran counting from its creation; "${cron}" runs on the clock.`);
+    diagnostics.note(`With no STARTS time the old job ran counting from its creation; "${cron}" runs on the clock.`);
   }
   if (start !== undefined && start.toMillis() > Date.now()) {
-    remarks.note(`STARTS '${starts}' sets only the times that the job runs at: Tidemark does not wait for that date.`);
+    diagnostics.note(
+      `STARTS '${starts}' sets only the times that the job runs at: Tidemark does not wait for that date.`,
+    );
   }
   return cron;
 }

@@ -1,5 +1,13 @@
-import { changesBetweenRuns, type Expression, findAll, isColumn, isOperator, sameName, shown } from "./expression.js";
-import { type Remarks, USE_QUERY } from "./remarks.js";
+import {
+  changesBetweenRuns,
+  type Expression,
+  findAll,
+  isColumn,
+  isOperator,
+  sameName,
+  excerptOf,
+} from "./expression.js";
+import { type Diagnostics, USE_QUERY } from "./diagnostics.js";
 import type { Select } from "./parse-select.js";
 import { fullName, mayBeSameTable, type TableName } from "./tables.js";
 import { isName, joinTokens, type Token } from "./tokens.js";
@@ -7,14 +15,14 @@ import { isName, joinTokens, type Token } from "./tokens.js";
 /** A column's name, or SQL. */
 export type Value = { readonly column: string } | { readonly sql: string };
 
-/** The tables that a SELECT reads. A job knows its source by its bare table name, so the alias has to go. */
+/** The tables that a SELECT reads. A job knows its source by its bare table name, so its alias is removed. */
 export class Scope {
   private readonly select: Select;
-  private readonly remarks: Remarks;
+  private readonly diagnostics: Diagnostics;
 
-  constructor(select: Select, remarks: Remarks) {
+  constructor(select: Select, diagnostics: Diagnostics) {
     this.select = select;
-    this.remarks = remarks;
+    this.diagnostics = diagnostics;
   }
 
   /** The joins as one fragment. */
@@ -22,11 +30,19 @@ export class Scope {
     const { from, joins } = this.select;
     for (const { table, alias, on, line } of joins) {
       if (mayBeSameTable(table, target)) {
-        this.remarks.refuse(line, `a join to the target ${fullName(table)}`, "Remove it: Tidemark finds what is new.");
+        this.diagnostics.refuse(
+          line,
+          `a join to the target ${fullName(table)}`,
+          "Remove it: Tidemark finds what is new.",
+        );
       } else if (mayBeSameTable(table, from.table)) {
-        this.remarks.refuse(line, `a join of ${fullName(table)} to itself`, USE_QUERY);
+        this.diagnostics.refuse(line, `a join of ${fullName(table)} to itself`, USE_QUERY);
       } else if (sameName(alias ?? table.name, from.table.name)) {
-        this.remarks.refuse(line, `a lookup table known as ${from.table.name}, like the source`, "Give it an alias.");
+        this.diagnostics.refuse(
+          line,
+          `a lookup table known as ${from.table.name}, like the source`,
+          "Give it an alias.",
+        );
       }
       if (on) this.checkRepeatable(on, "a join");
     }
@@ -38,12 +54,16 @@ export class Scope {
     const parts = findAll(expression, (part) => changesBetweenRuns(part) || isOperator(part, "over"));
     for (const part of parts) {
       if (part.kind === "subquery") {
-        this.remarks.refuse(part.line, `the subquery ${shown(part)} in ${place}`, "Join the lookup table instead.");
+        this.diagnostics.refuse(
+          part.line,
+          `the subquery ${excerptOf(part)} in ${place}`,
+          "Join the lookup table instead.",
+        );
       } else if (part.kind === "operator") {
-        this.remarks.refuse(part.line, `the window function ${shown(part)}`, USE_QUERY);
+        this.diagnostics.refuse(part.line, `the window function ${excerptOf(part)}`, USE_QUERY);
       } else {
         const remedy = "Remove it: a bucket must come out the same whenever it is computed.";
-        this.remarks.refuse(part.line, `${shown(part)} in ${place}`, remedy);
+        this.diagnostics.refuse(part.line, `${excerptOf(part)} in ${place}`, remedy);
       }
     }
     return parts.length === 0;

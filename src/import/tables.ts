@@ -1,5 +1,5 @@
 import { sameName } from "./expression.js";
-import { Remarks, Untranslatable } from "./remarks.js";
+import { Diagnostics, Untranslatable } from "./diagnostics.js";
 import { TokenReader, type Statement, type Token } from "./tokens.js";
 
 export interface TableName {
@@ -36,20 +36,20 @@ export function mayBeSameTable(one: TableName, other: TableName): boolean {
 }
 
 /** What the file's CREATE TABLE statements say. */
-export class Tables {
+export class DeclaredTables {
   /** `table` is missing where a statement leaves the columns unknown. */
   private readonly statements: { name: TableName; table: Table | undefined }[] = [];
 
   /** Returns whether the statement was a CREATE TABLE that could be read. */
-  learn(statement: Statement): boolean {
+  record(statement: Statement): boolean {
     const reader = new TokenReader(statement.tokens);
     const creates = reader.take("create", "table");
     if (!creates && !reader.take("alter", "table")) return false;
     reader.take("if", "not", "exists");
-    const name = new Remarks().attempt(() => parseTableName(reader));
+    const name = new Diagnostics().attempt(() => parseTableName(reader));
     const movesColumns = statement.tokens.some(({ text }) => /^(?:column|order|rename|replace)$/i.test(text));
     if (name === undefined || (!creates && !movesColumns)) return false;
-    const table = creates ? new Remarks().attempt(() => this.parseTable(reader)) : undefined;
+    const table = creates ? new Diagnostics().attempt(() => this.parseTable(reader)) : undefined;
     this.statements.push({ name, table });
     return table !== undefined;
   }
@@ -68,7 +68,7 @@ export class Tables {
     if (reader.take("like")) return this.find(parseTableName(reader));
     const columns = splitAtCommas(reader.parenthesized())
       .map((tokens) => new TokenReader(tokens))
-      .filter((entry) => !entry.done && !entry.sees("index"))
+      .filter((entry) => !entry.done && !entry.isAt("index"))
       .map((entry) => ({ name: entry.name(), type: entry.next("a type", "word").value.toUpperCase() }));
     while (!reader.done && !(reader.word(1) === "key" && reader.word(2) === "(")) reader.at++;
     if (reader.done) return { columns, key: undefined };

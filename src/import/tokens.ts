@@ -1,4 +1,4 @@
-import { Untranslatable } from "./remarks.js";
+import { Untranslatable } from "./diagnostics.js";
 
 export interface Token {
   readonly kind: "word" | "quoted" | "string" | "number" | "symbol";
@@ -112,12 +112,12 @@ export class TokenReader {
     return this.peek(ahead)?.text.toLowerCase() ?? "";
   }
 
-  sees(...words: string[]): boolean {
+  isAt(...words: string[]): boolean {
     return words.every((word, ahead) => this.word(ahead) === word);
   }
 
   take(...words: string[]): boolean {
-    if (!this.sees(...words)) return false;
+    if (!this.isAt(...words)) return false;
     this.at += words.length;
     return true;
   }
@@ -140,7 +140,7 @@ export class TokenReader {
   /** A dotted name. */
   path(): string[] {
     const parts = [this.name()];
-    while (this.sees(".") && isName(this.peek(1))) {
+    while (this.isAt(".") && isName(this.peek(1))) {
       this.at++;
       parts.push(this.name());
     }

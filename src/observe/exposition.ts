@@ -1,4 +1,4 @@
-import { type Group, METRICS } from "./figures.js";
+import { type Group, METRICS } from "./metrics.js";
 
 export const EXPOSITION_TYPE = "text/plain; version=0.0.4; charset=utf-8";
 

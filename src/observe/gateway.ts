@@ -7,7 +7,7 @@ import { EXPOSITION_TYPE } from "./exposition.js";
 const PUSH_TIMEOUT_MS = 3 * SECOND;
 const LIST_TIMEOUT_MS = 30 * SECOND;
 
-export interface GroupKey {
+interface GroupKey {
   readonly rollup: string;
   readonly kind?: Kind | undefined;
 }
@@ -19,7 +19,7 @@ function segment(label: string, value: string): string {
     : `/${label}@base64/${Buffer.from(value).toString("base64url")}`;
 }
 
-/** One project's groups on a Pushgateway. `FAILED` means that one request was at fault, and `TRANSIENT` a timeout. */
+/** One project's groups on a Pushgateway. It throws `FAILED` for a refused request, and `TRANSIENT` for a timeout. */
 export class Gateway {
   /** With no password, so it may be shown. */
   readonly url: string;
@@ -35,7 +35,7 @@ export class Gateway {
     }
   }
 
-  /** Replaces these metrics in a group, and leaves its others standing. */
+  /** Replaces these metrics in a group, and keeps the group's other metrics. */
   async pushAdd(key: GroupKey, body: string): Promise<void> {
     await this.#send("POST", this.#path(key), PUSH_TIMEOUT_MS, body);
   }

@@ -1,6 +1,6 @@
 import { isIP } from "node:net";
 
-/** Names that no public DNS server answers for. Docker Desktop reaches the host's loopback by the last. */
+/** Names that no public DNS server answers for. Docker Desktop uses `host.docker.internal` for the host. */
 const LOCAL_NAME = /(^|\.)localhost$|^host\.docker\.internal$/;
 
 export function isLoopback(address: string): boolean {

@@ -8,8 +8,8 @@ import { counted, printable } from "./text.js";
 
 export type { Logger };
 
-/** Lines a minute about one error. An outage gives every job the same one. */
-const MOST_REPEATS = 3;
+/** The most lines a minute about one error. In an outage, every job fails with the same error. */
+const MAX_REPEATS = 3;
 
 /** Logs to stderr: a JSON object per line, or short lines for a person. A slow reader never holds up a job. */
 export async function createLogger(asJson: boolean): Promise<{ log: Logger; droppedLines: () => number }> {
@@ -33,16 +33,16 @@ async function formatForPeople(): Promise<(line: string) => string> {
 }
 
 export function logPasses(events: RunEvents, log: Logger): void {
-  const isNews = limitRepeats(log);
+  const shouldLog = limitRepeats(log);
   events.on("retry", (job, cause) => {
     const error = describeError(cause);
-    if (isNews("warn", "retries", job, error)) log.warn({ job, error }, `${job}: retrying: ${error}`);
+    if (shouldLog("warn", "retries", job, error)) log.warn({ job, error }, `${job}: retrying: ${error}`);
   });
   events.on("pass", (report) => {
     const { job, kind, outcome, rowsWritten, durationMs, error, spared = [], notes = [] } = report;
     const remarks = [...spared.map(({ target, from, to }) => `Spared ${target} from ${from} to ${to}.`), ...notes];
     const level = outcome === "failure" ? "error" : outcome === "skipped" || remarks.length > 0 ? "warn" : "info";
-    if (error && remarks.length === 0 && !isNews(level, "passes", job, error)) return;
+    if (error && remarks.length === 0 && !shouldLog(level, "passes", job, error)) return;
     const result = error ? `${outcome}: ${error}` : `wrote ${counted(rowsWritten, "row")} in ${durationMs} ms.`;
     log[level](report, [`${job}: ${kind} ${result}`, ...remarks].join(" "));
   });
@@ -58,13 +58,13 @@ function limitRepeats(log: Logger): (level: Level, what: string, job: string, er
       tallies.set(key, tally);
       setTimeout(() => {
         tallies.delete(key);
-        const [repeats, jobs] = [tally.seen - MOST_REPEATS, [...tally.jobs]];
+        const [repeats, jobs] = [tally.seen - MAX_REPEATS, [...tally.jobs]];
         if (repeats > 0)
           log[level]({ repeats, jobs, error }, `${repeats} more ${what} of ${counted(jobs.length, "job")}: ${error}`);
       }, MINUTE).unref();
     }
     tally.seen += 1;
-    if (tally.seen > MOST_REPEATS) tally.jobs.add(job);
-    return tally.seen <= MOST_REPEATS;
+    if (tally.seen > MAX_REPEATS) tally.jobs.add(job);
+    return tally.seen <= MAX_REPEATS;
   };
 }

@@ -3,7 +3,7 @@ import type { CheckedMetrics } from "../define/metrics.js";
 import { badUsage } from "../errors.js";
 import { Gateway } from "./gateway.js";
 
-export interface RetireResult {
+interface RetireResult {
   readonly jobs: readonly { readonly job: string; readonly groupsRemoved: number }[];
 }
 
@@ -18,11 +18,9 @@ export async function retire(
   const gateway = new Gateway(pushgateway, project);
   const groups = await gateway.groups();
   const known = [...new Set(groups.map(({ rollup }) => rollup))].sort();
+  const candidates = known.map((name) => ({ name }));
   const chosen = names.map((name) => {
-    const found = findNamed(
-      known.map((each) => ({ name: each })),
-      name.trim(),
-    );
+    const found = findNamed(candidates, name.trim());
     if (found) return found.name;
     throw badUsage(`${gateway.url} has no job "${name}" in the project "${project}"`, suggest(name, known));
   });

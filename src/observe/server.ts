@@ -3,9 +3,9 @@ import { createServer, type IncomingMessage, type OutgoingHttpHeaders } from "no
 import type { AddressInfo } from "node:net";
 import type { Address } from "../define/metrics.js";
 import { badUsage, describeError } from "../errors.js";
-import type { Card } from "./card.js";
+import type { ObservedJob } from "./observed-job.js";
 import { EXPOSITION_TYPE, expose } from "./exposition.js";
-import { groupsOf } from "./figures.js";
+import { metricGroups } from "./metrics.js";
 import { isLocalHost, isLoopback } from "./host.js";
 import { PAGE_HEADERS, statusPage } from "./page/page.js";
 
@@ -39,18 +39,19 @@ const WRONG_HOST: Reply = {
 
 async function answer(
   { method, url = "/" }: IncomingMessage,
-  cards: readonly Card[],
+  observedJobs: readonly ObservedJob[],
   droppedLogLines?: number,
 ): Promise<Reply> {
   if (method !== "GET" && method !== "HEAD") {
     return { status: 405, body: "This server is read-only.\n", headers: { allow: "GET, HEAD" } };
   }
   const [, path = "", query] = /^([^?]*?)\/?(?:\?(.*))?$/s.exec(url) ?? [];
-  if (path === "") return { ...statusPage(cards, new URLSearchParams(query), Date.now()), headers: PAGE_HEADERS };
+  if (path === "")
+    return { ...statusPage(observedJobs, new URLSearchParams(query), Date.now()), headers: PAGE_HEADERS };
   if (path === "/healthz") return { status: 200, body: "ok\n" };
   if (path === "/metrics") {
     const body = await expose(
-      cards.flatMap((card) => groupsOf(card)),
+      observedJobs.flatMap((observed) => metricGroups(observed)),
       droppedLogLines,
     );
     return { status: 200, body, headers: { "content-type": EXPOSITION_TYPE } };
@@ -58,33 +59,33 @@ async function answer(
   return { status: 404, body: "Not found. There are /, /metrics and /healthz.\n" };
 }
 
-function joined(host: string, port: number): string {
+function hostAndPort(host: string, port: number): string {
   return `${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
 /** Answers from memory alone, so no request waits for the database. */
 export async function serve(
   { host, port }: Address,
-  cards: readonly Card[],
+  observedJobs: readonly ObservedJob[],
   droppedLogLines?: () => number,
 ): Promise<Served> {
   let checksHost = true;
   const server = createServer((request, response) => {
     const isRefused = checksHost && !isLocalHost(request.headers.host, host);
-    void (isRefused ? Promise.resolve(WRONG_HOST) : answer(request, cards, droppedLogLines?.()))
+    void (isRefused ? Promise.resolve(WRONG_HOST) : answer(request, observedJobs, droppedLogLines?.()))
       .catch((error: unknown): Reply => ({ status: 500, body: `${describeError(error)}\n` }))
       .then(({ status, body, headers }) => response.writeHead(status, { ...HEADERS, ...headers }).end(body));
   });
   await once(server.listen(port, host), "listening").catch((error: NodeJS.ErrnoException) => {
     throw badUsage(
-      `cannot serve metrics on ${joined(host, port)}: ${LISTEN_FAULTS[error.code ?? ""] ?? error.message}`,
+      `cannot serve metrics on ${hostAndPort(host, port)}: ${LISTEN_FAULTS[error.code ?? ""] ?? error.message}`,
       'Give another address, or "off", in --listen, TIDEMARK_LISTEN or metrics.listen.',
     );
   });
   const bound = server.address() as AddressInfo;
   checksHost = isLoopback(bound.address);
   return {
-    url: `http://${joined(bound.address, bound.port)}`,
+    url: `http://${hostAndPort(bound.address, bound.port)}`,
     async close() {
       const closed = once(server.close(), "close");
       server.closeAllConnections();

@@ -27,7 +27,7 @@ export interface Project {
 let jiti: Jiti | undefined;
 
 async function importDefault(file: string): Promise<unknown> {
-  // Job files get this very copy of the library, so they load with no node_modules nearby.
+  // `tidemark` resolves to the running copy of the library, so job files load without a node_modules folder.
   jiti ??= createJiti(import.meta.url, { virtualModules: { tidemark: api } });
   const module = await jiti.import<{ default?: unknown }>(file);
   return Object.hasOwn(module, "default") ? module.default : undefined;

@@ -1,5 +1,5 @@
 import { compileJob } from "../define/compile.js";
-import type { JobDefinition } from "../define/rollup.js";
+import type { JobDefinition } from "../define/definition.js";
 import type { Database, Target } from "../engines/engine.js";
 import { type Checked, failure, ok, type Verdict, warning } from "../engines/findings.js";
 import { TidemarkError } from "../errors.js";

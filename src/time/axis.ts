@@ -15,7 +15,7 @@ export function toPosition(axis: Axis, time: number): number {
   if (!("zone" in axis)) return time;
   const wall = axis.zone.highestWall(time);
   if (axis.type === "date") return floorTo(wall, DAY);
-  // A repeated hour's values all count as its first time round, so the second lies just past them.
+  // When an hour repeats, stored values belong to its first occurrence, so a time in the second lies just after them.
   return wall === axis.zone.wall(time) ? wall : wall + 1;
 }
 

@@ -81,20 +81,20 @@ export class ZonelessCalendar extends Calendar {
 
   override floor(time: number): number {
     const edge = this.#buckets.floor(time);
-    return this.#isUnclear(edge) ? this.floor(this.#unclearAround(edge).from) : edge;
+    return this.#isAmbiguous(edge) ? this.floor(this.#ambiguousAround(edge).from) : edge;
   }
 
   override next(time: number): number {
     const edge = this.#buckets.next(time);
-    return this.#isUnclear(edge) ? this.next(this.#unclearAround(edge).to - 1) : edge;
+    return this.#isAmbiguous(edge) ? this.next(this.#ambiguousAround(edge).to - 1) : edge;
   }
 
-  #isUnclear(edge: number): boolean {
-    return this.grain.unit !== "all" && this.#unclearAround(edge).from < edge;
+  #isAmbiguous(edge: number): boolean {
+    return this.grain.unit !== "all" && this.#ambiguousAround(edge).from < edge;
   }
 
-  /** Exclusive at both ends. */
-  #unclearAround(edge: number): Span {
+  /** The ambiguous stretch that holds `edge`, exclusive at both ends. It is empty if there is none. */
+  #ambiguousAround(edge: number): Span {
     for (const { at, shift } of this.#columnZone.changes({ from: edge - DAY, to: edge + DAY })) {
       const reach = Math.max(-shift, 1);
       if (Math.abs(edge - at) < reach) return { from: at - reach, to: at + reach };

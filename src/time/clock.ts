@@ -10,7 +10,7 @@ export class ClockReading {
 
   /**
    * The latest that the database's clock may show now. The host's clock can step back, and the monotonic one stands
-   * still while the host sleeps, so the faster counts. An estimate that is too late costs one turn, which reads afresh.
+   * still while the host sleeps, so the larger is used. An estimate that is too late costs only one needless turn.
    */
   latest(): number {
     return this.#time + Math.max(Date.now() - this.#hostTime, performance.now() - this.#monotonicTime);

@@ -7,7 +7,7 @@ import type { Zone } from "./zone.js";
 const HINT = 'Write five fields, or six with seconds first, such as "*/5 * * * *".';
 /** 29 February can be eight years away. */
 const SEARCH_DAYS = 8 * 366;
-/** By expression, since each takes a millisecond to find and hundreds of jobs share a few. */
+/** Caches `interval` by expression: it takes a millisecond to compute, and hundreds of jobs share a few schedules. */
 const INTERVALS = new Map<string, number>();
 
 /** A cron expression that can be asked about any clock, which node-cron's own tasks cannot. */
@@ -51,12 +51,12 @@ export class Cron {
 
   /** The longest wait between two of its times. */
   get interval(): number {
-    const interval = INTERVALS.get(this.text) ?? this.#longestGap();
+    const interval = INTERVALS.get(this.text) ?? this.#maxGap();
     INTERVALS.set(this.text, interval);
     return interval;
   }
 
-  #longestGap(): number {
+  #maxGap(): number {
     const [hours = [], minutes = [], seconds = []] = this.#timesOfDay;
     const days: number[] = [];
     for (let day = 0; day < SEARCH_DAYS * DAY; day += DAY) if (this.#runsOn(day)) days.push(day);

@@ -6,7 +6,7 @@ export const HOUR = 60 * MINUTE;
 export const DAY = 24 * HOUR;
 export const WEEK = 7 * DAY;
 
-export type Unit = "s" | "m" | "h" | "d" | "w" | "mo" | "y";
+type Unit = "s" | "m" | "h" | "d" | "w" | "mo" | "y";
 
 const SPELLINGS: Record<Unit, RegExp> = {
   s: /^(s|secs?|seconds?)$/,

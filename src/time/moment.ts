@@ -5,11 +5,10 @@ import { ALL_TIME } from "./span.js";
 import type { Zone } from "./zone.js";
 
 /** A time as given, which may still need a zone or a clock to become an instant. */
-export type Moment =
-  { readonly type: "instant" | "wall"; readonly ms: number } | { readonly type: "relative"; readonly ms: number };
+export type Moment = { readonly type: "instant" | "wall" | "relative"; readonly ms: number };
 
 const HINT = 'Write it year first, as in "2025-03-10" or "2025-03-10T10:00Z", or relative to now, as in "-2h".';
-const WIDEST_OFFSET_MINUTES = 16 * 60;
+const MAX_OFFSET_MINUTES = 16 * 60;
 const SHAPE =
   /^(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?))?(?:(?:t|\s+)(\d\d?)((?::\d\d){0,2}(?:[.,]\d+)?)\s*(z|utc|[+-][\d:]+)?)?$/i;
 
@@ -27,7 +26,7 @@ export function parseMoment(value: string | Date): Moment {
   // What is left is ISO 8601's compact form; luxon would also read a bare number as a time today.
   const iso = year ? tidy : /^\d{8}(T|$)/.test(text) ? text : "";
   const time = DateTime.fromISO(iso, { zone: "utc", setZone: true });
-  if (Math.abs(time.offset) > WIDEST_OFFSET_MINUTES) throw badUsage(`"${value}" has an offset that no zone has`, HINT);
+  if (Math.abs(time.offset) > MAX_OFFSET_MINUTES) throw badUsage(`"${value}" has an offset that no zone has`, HINT);
   return checked({ type: /T.*[Z+-]/.test(iso) ? "instant" : "wall", ms: time.toMillis() }, value);
 }
 

@@ -4,7 +4,7 @@ import { DAY, MINUTE, SECOND } from "./duration.js";
 import type { Span } from "./span.js";
 
 /** From `at` on, the clock reads `shift` milliseconds later; it is negative when clocks go back. */
-export interface ClockChange {
+interface ClockChange {
   readonly at: number;
   readonly shift: number;
 }

@@ -1,10 +1,10 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { compileJob } from "../../src/define/compile.js";
 import { checkConfig } from "../../src/define/config.js";
-import { Card } from "../../src/observe/card.js";
-import { groupsOf } from "../../src/observe/figures.js";
+import { ObservedJob } from "../../src/observe/observed-job.js";
+import { metricGroups } from "../../src/observe/metrics.js";
 import { Pusher } from "../../src/observe/pusher.js";
-import { keepFresh } from "../../src/observe/refresher.js";
+import { pollProgress } from "../../src/observe/poller.js";
 import { newProgress } from "../../src/plan/progress.js";
 import { recordPass } from "../../src/plan/record.js";
 import { overrideMetrics } from "../../src/project/metrics.js";
@@ -24,18 +24,18 @@ function progressAfter(...kinds) {
 }
 
 function cardOf(name = "e") {
-  const card = new Card(name, job);
-  card.noteProgress(progressAfter("tick"));
-  return card;
+  const observed = new ObservedJob(name, job);
+  observed.noteProgress(progressAfter("tick"));
+  return observed;
 }
 
 test("a sweep that failed here stays failed through others' ticks, until one of them sweeps", () => {
-  const card = cardOf();
-  const sweep = () => groupsOf(card).find(({ kind }) => kind === "hourly").samples;
-  card.noteFailure("hourly", "cut off");
-  card.noteProgress(progressAfter("tick", "tick"));
+  const observed = cardOf();
+  const sweep = () => metricGroups(observed).find(({ kind }) => kind === "hourly").samples;
+  observed.noteFailure("hourly", "cut off");
+  observed.noteProgress(progressAfter("tick", "tick"));
   expect(sweep()).toContainEqual({ metric: "last_run_success", value: 0 });
-  card.noteProgress(progressAfter("tick", "tick", "hourly"));
+  observed.noteProgress(progressAfter("tick", "tick", "hourly"));
   expect(sweep()).toContainEqual({ metric: "last_run_success", value: 1 });
 });
 
@@ -43,27 +43,27 @@ describe("rereading progress", () => {
   test("gets round 500 jobs at five reads a second", async () => {
     vi.useFakeTimers();
     const read = vi.fn(async () => progressAfter());
-    const watched = Array.from({ length: 500 }, (_, index) => ({ card: new Card(`j${index}`, job), read }));
-    const stop = keepFresh(watched, (card, progress) => card.noteProgress(progress));
+    const watched = Array.from({ length: 500 }, (_, index) => ({ observed: new ObservedJob(`j${index}`, job), read }));
+    const stop = pollProgress(watched, (observed, progress) => observed.noteProgress(progress));
     await vi.advanceTimersByTimeAsync(99_000);
     stop();
     await vi.advanceTimersByTimeAsync(99_000);
     expect(read).toHaveBeenCalledTimes(500);
-    expect(watched.filter(({ card }) => !card.progress)).toEqual([]);
+    expect(watched.filter(({ observed }) => !observed.progress)).toEqual([]);
   });
 
   test("drops a read that a turn overtook", async () => {
     vi.useFakeTimers();
-    const card = new Card("e", job);
+    const observed = new ObservedJob("e", job);
     const read = async () => {
       await Promise.resolve();
-      card.noteProgress(progressAfter("tick", "tick"));
+      observed.noteProgress(progressAfter("tick", "tick"));
       return progressAfter("tick");
     };
-    const stop = keepFresh([{ card, read }], (_, progress) => card.noteProgress(progress));
+    const stop = pollProgress([{ observed, read }], (_, progress) => observed.noteProgress(progress));
     await vi.advanceTimersByTimeAsync(1);
     stop();
-    expect(card.progress.counters.tick.success).toBe(2);
+    expect(observed.progress.counters.tick.success).toBe(2);
   });
 });
 
@@ -71,9 +71,9 @@ describe("the pusher", () => {
   test("of a runner that is cut off does not put its old figures over another's", async () => {
     const pushAdd = vi.fn();
     const pusher = new Pusher({ pushAdd } as any, [], () => {});
-    const card = cardOf();
-    card.noteFailure("tick", "cut off");
-    pusher.notePass(card, "tick");
+    const observed = cardOf();
+    observed.noteFailure("tick", "cut off");
+    pusher.notePass(observed, "tick");
     await pusher.close();
     expect(pushAdd.mock.calls.flatMap(([, body]) => body.match(/^tidemark.*/gm))).toEqual([
       'tidemark_last_run_success{rollup="e",kind="tick"} 0',

@@ -2,7 +2,7 @@ import { chromium } from "playwright-core";
 import { count } from "tidemark";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { compileJob } from "../../src/define/compile.js";
-import { Card } from "../../src/observe/card.js";
+import { ObservedJob } from "../../src/observe/observed-job.js";
 import { serve } from "../../src/observe/server.js";
 import { newProgress } from "../../src/plan/progress.js";
 import { recordPass } from "../../src/plan/record.js";
@@ -17,7 +17,7 @@ const MARKUP = `<b id="bold">"it's" & more</b>`;
 
 /** A job whose one tick has just succeeded. */
 function healthyCard(name) {
-  const card = new Card(name, compileJob(rollup({ name })));
+  const card = new ObservedJob(name, compileJob(rollup({ name })));
   const progress = newProgress(Date.now());
   recordPass(progress, { kind: "tick", outcome: "success", at: Date.now(), rowsWritten: 1, durationMs: 5 });
   card.noteProgress(progress);
@@ -104,7 +104,7 @@ describe.skipIf(!executablePath)("the status page, in Chromium", () => {
   });
 
   test("keeps markup in names, errors and searches as text", async () => {
-    const card = new Card(`jobs/${MARKUP}.ts`, undefined);
+    const card = new ObservedJob(`jobs/${MARKUP}.ts`, undefined);
     card.noteFailure("tick", `cannot be loaded: ${MARKUP}`);
     const url = await serveCards([card]);
     const { page } = await visit(`${url}/?q=${encodeURIComponent(MARKUP)}`);

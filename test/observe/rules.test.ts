@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { parse, stringify } from "yaml";
-import { METRICS } from "../../src/observe/figures.js";
+import { METRICS } from "../../src/observe/metrics.js";
 import { ALERTS } from "../../tools/grafana/alerts.js";
 import { generatedFiles } from "../../tools/grafana/files.js";
 import { promtool } from "../servers/prometheus.js";

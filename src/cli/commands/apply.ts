@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import type { ApplyOptions } from "../../app/api.js";
-import { call, nowOption, show } from "../context.js";
+import { nowOption, printResult, withApp } from "../context.js";
 import { exitCodeOf } from "../exit.js";
 import { print, printErrors, printPasses } from "../output.js";
 import { printChanges } from "./plan.js";
@@ -13,9 +13,9 @@ export function applyCommand(): Command {
     .option("--trust-history", "adopt, and take the target's old rows as right")
     .addOption(nowOption())
     .action(async (jobs: string[], options: ApplyOptions, command: Command) => {
-      const result = await call(command, (app) => app.apply({ ...options, jobs }));
+      const result = await withApp(command, (app) => app.apply({ ...options, jobs }));
       const passes = result.jobs.flatMap((job) => job.passes);
-      show(command, result, ({ jobs: reports, errors }) => {
+      printResult(command, result, ({ jobs: reports, errors }) => {
         for (const report of reports) printChanges(report);
         if (passes.length > 0) printPasses(passes);
         const ready = reports.filter((report) => exitCodeOf(report.passes) === 0).map(({ job }) => job);

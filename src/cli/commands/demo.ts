@@ -6,7 +6,7 @@ import type { ReplayResult } from "../../app/replay.js";
 import { EARTHQUAKES } from "../../engines/samples.js";
 import { badUsage } from "../../errors.js";
 import { formatCount } from "../../observe/text.js";
-import { type GlobalOptions, show } from "../context.js";
+import { type GlobalOptions, printResult } from "../context.js";
 import { print, printTable, warn } from "../output.js";
 import { ProgressBar } from "../progress-bar.js";
 import { printVerification, verifyExitCode } from "./verify.js";
@@ -20,7 +20,7 @@ export function demoCommand(): Command {
       }
       warn("Replaying a week of the U.S. Geological Survey's earthquake feed, in the order it was published…");
       const result = await runDemo();
-      show(command, result, printDemo);
+      printResult(command, result, printDemo);
       process.exitCode = verifyExitCode(result.verify);
     });
 }

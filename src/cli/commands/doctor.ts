@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { Command } from "commander";
 import type { DoctorResult } from "../../app/api.js";
 import { counted, printable } from "../../observe/text.js";
-import { call, type GlobalOptions, onStopSignal, show } from "../context.js";
+import { type GlobalOptions, onStopSignal, printResult, withApp } from "../context.js";
 import { print, warn, withoutPasswords } from "../output.js";
 
 export function doctorCommand(): Command {
@@ -12,7 +12,7 @@ export function doctorCommand(): Command {
     .option("--deep", "also try each assumption about Doris, in a scratch database that is then dropped")
     .addHelpText("after", "\nExit codes: 0 no error (there may be warnings), 1 an error, 2 a bad definition.")
     .action(async (jobs: string[], { deep }: { deep?: boolean }, command: Command) => {
-      const result = await call(
+      const result = await withApp(
         command,
         (app) => {
           if (deep) {
@@ -26,7 +26,7 @@ export function doctorCommand(): Command {
         jobs.length > 0 || (await hasJobs(command)),
       );
       const findings = result.findings.map((finding) => ({ ...finding, message: withoutPasswords(finding.message) }));
-      show(command, { findings }, (shown) => {
+      printResult(command, { findings }, (shown) => {
         if (deep) print(`Tidemark ${command.parent?.version()}, Node ${process.version}, ${process.platform}\n`);
         printFindings(shown);
       });
@@ -35,7 +35,7 @@ export function doctorCommand(): Command {
     });
 }
 
-/** A server can be examined before any job is written. A path that was asked for must exist, as it must elsewhere. */
+/** False only if the default jobs folder is missing, so that a server can be checked before any job is written. */
 async function hasJobs(command: Command): Promise<boolean> {
   const options = command.optsWithGlobals<GlobalOptions>();
   const { config, jobsPath } = await (await import("../../project/load.js")).loadProject(options);

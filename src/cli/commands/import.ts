@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { type GlobalOptions, show } from "../context.js";
+import { type GlobalOptions, printResult } from "../context.js";
 import { print } from "../output.js";
 
 export function importCommand(): Command {
@@ -12,7 +12,7 @@ export function importCommand(): Command {
         import("../../import/import-jobs.js"),
       ]);
       const { jobsPath } = await loadProject(command.optsWithGlobals<GlobalOptions>());
-      show(command, await importJobs(file, shortPath(jobsPath)), ({ jobs, skipped }) => {
+      printResult(command, await importJobs(file, shortPath(jobsPath)), ({ jobs, skipped }) => {
         for (const job of jobs) {
           print(`Wrote ${job.file}, the job ${job.name}.`);
           for (const note of job.notes) print(`Note: ${note}`);

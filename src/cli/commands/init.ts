@@ -2,7 +2,7 @@ import { dirname, join, relative, resolve } from "node:path";
 import { Command } from "commander";
 import { SAMPLE_REQUESTS } from "../../engines/samples.js";
 import { STARTER_URL, writeStarter } from "../../project/starter.js";
-import { type GlobalOptions, show } from "../context.js";
+import { type GlobalOptions, printResult } from "../context.js";
 import { print } from "../output.js";
 
 export function initCommand(): Command {
@@ -27,7 +27,7 @@ export function initCommand(): Command {
           await app.close();
         }
       }
-      show(command, { files: files.map((file) => relative(process.cwd(), file)) }, ({ files: written }) => {
+      printResult(command, { files: files.map((file) => relative(process.cwd(), file)) }, ({ files: written }) => {
         print(`Wrote ${written.join(" and ")}.`);
         if (!isEmbedded)
           return print('Keep your URL in TIDEMARK_URL, point the job at your table, then try "npx tidemark plan".');

@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import type { PlanOptions } from "../../app/api.js";
 import type { ApplyReport } from "../../run/report.js";
-import { call, nowOption, show } from "../context.js";
+import { nowOption, printResult, withApp } from "../context.js";
 import { exitCodeOf } from "../exit.js";
 import { print, printErrors, shortSpans } from "../output.js";
 
@@ -17,8 +17,8 @@ export function planCommand(): Command {
     .argument("[job...]", "default: all")
     .addOption(nowOption())
     .action(async (jobs: string[], options: PlanOptions, command: Command) => {
-      const result = await call(command, (app) => app.plan({ ...options, jobs }));
-      show(command, result, ({ jobs: plans, errors }) => {
+      const result = await withApp(command, (app) => app.plan({ ...options, jobs }));
+      printResult(command, result, ({ jobs: plans, errors }) => {
         for (const plan of plans) {
           printChanges(plan);
           for (const { kind, target, spans, spared, sql } of plan.writes) {

@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import type { Keys, RerunOptions } from "../../app/api.js";
-import { call, keyOption, nowOption, show, TIME_HELP } from "../context.js";
+import { keyOption, nowOption, printResult, TIME_HELP, withApp } from "../context.js";
 import { exitCodeOf } from "../exit.js";
 import { printPasses } from "../output.js";
 
@@ -15,8 +15,8 @@ export function rerunCommand(): Command {
     .addOption(nowOption())
     .addHelpText("after", TIME_HELP)
     .action(async (job: string, { key, ...options }: RerunOptions & { key?: Keys }, command: Command) => {
-      const result = await call(command, (app) => app.rerun(job, { ...options, keys: key }));
-      show(command, result, ({ passes }) => printPasses(passes));
+      const result = await withApp(command, (app) => app.rerun(job, { ...options, keys: key }));
+      printResult(command, result, ({ passes }) => printPasses(passes));
       process.exitCode = exitCodeOf(result.passes);
     });
 }

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { type GlobalOptions, show } from "../context.js";
+import { type GlobalOptions, printResult } from "../context.js";
 import { print } from "../output.js";
 
 export function retireCommand(): Command {
@@ -12,7 +12,7 @@ export function retireCommand(): Command {
         import("../../observe/retire.js"),
       ]);
       const { config } = await loadProject(command.optsWithGlobals<GlobalOptions>());
-      show(command, await retire(config.metrics, jobs), (result) => {
+      printResult(command, await retire(config.metrics, jobs), (result) => {
         for (const { job } of result.jobs) print(`${job}: removed from the Pushgateway.`);
       });
     });

@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import type { RunOptions } from "../../app/api.js";
-import { call, nowOption, onStopSignal, show } from "../context.js";
+import { nowOption, onStopSignal, printResult, withApp } from "../context.js";
 import { exitCodeOf } from "../exit.js";
 import { print, printPasses, warn } from "../output.js";
 
@@ -12,14 +12,14 @@ export function runCommand(): Command {
     .option("--max-duration <duration>", "start no new chunk after this long, such as 50s")
     .addOption(nowOption())
     .action(async (jobs: string[], options: RunOptions, command: Command) => {
-      const result = await call(command, (app) => {
+      const result = await withApp(command, (app) => {
         onStopSignal(() => {
           void app.close();
           warn("Stopping once the chunks under way are done. A second signal stops at once.");
         });
         return app.run({ ...options, jobs });
       });
-      show(command, result, ({ passes }) =>
+      printResult(command, result, ({ passes }) =>
         passes.length > 0 ? printPasses(passes) : print('Nothing is due. "--kind tick" runs a tick anyway.'),
       );
       process.exitCode = exitCodeOf(result.passes);

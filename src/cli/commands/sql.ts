@@ -1,10 +1,10 @@
 import { Command } from "commander";
 import { counted } from "../../observe/text.js";
-import { call, show } from "../context.js";
+import { printResult, withApp } from "../context.js";
 import { print, printTable } from "../output.js";
 
 /** Laying out a longer table takes longer than anyone would read it. */
-const ROWS_SHOWN = 1000;
+const MAX_ROWS_SHOWN = 1000;
 
 export function sqlCommand(): Command {
   return new Command("sql")
@@ -12,13 +12,13 @@ export function sqlCommand(): Command {
     .argument("<statement>", 'in quotes, as in "SELECT 1"')
     .option("--connection <name>", "a connection from the config", "default")
     .action(async (statement: string, options: { connection: string }, command: Command) => {
-      show(command, await call(command, (app) => app.sql(statement, options), false), ({ columns, rows }) => {
+      printResult(command, await withApp(command, (app) => app.sql(statement, options), false), ({ columns, rows }) => {
         if (columns.length === 0) return print("Done.");
         printTable(
           columns,
-          rows.slice(0, ROWS_SHOWN).map((row) => columns.map((column) => row[column] ?? "NULL")),
+          rows.slice(0, MAX_ROWS_SHOWN).map((row) => columns.map((column) => row[column] ?? "NULL")),
         );
-        print(`(${counted(rows.length, "row")}${rows.length > ROWS_SHOWN ? "; --json prints them all" : ""})`);
+        print(`(${counted(rows.length, "row")}${rows.length > MAX_ROWS_SHOWN ? "; --json prints them all" : ""})`);
       });
     });
 }

@@ -1,7 +1,7 @@
 import { Command } from "commander";
 import { counted } from "../../observe/text.js";
 import { SECOND } from "../../time/duration.js";
-import { type GlobalOptions, onStopSignal, openApp, show } from "../context.js";
+import { type GlobalOptions, onStopSignal, openApp, printResult } from "../context.js";
 import { exitCodeOf } from "../exit.js";
 
 /** How long the log's reader gets to take the last lines. */
@@ -24,7 +24,7 @@ export function startCommand(): Command {
       try {
         const result = await app.start({ jobs });
         for (const error of result.errors ?? []) log.error(error, `${error.job}: ${error.error}`);
-        show(command, result, () => {});
+        printResult(command, result, () => {});
         if (result.jobs.length === 0) {
           process.exitCode = exitCodeOf(result.errors ?? []);
           return;
@@ -38,7 +38,7 @@ export function startCommand(): Command {
         log.info("stopping once the chunks under way are done");
       } finally {
         await app.close();
-        // Lines that nobody reads would keep the process alive.
+        // Log lines that the reader never takes would keep the process alive.
         setTimeout(() => process.exit(), LOG_FLUSH_MS).unref();
       }
     });

@@ -2,17 +2,17 @@ import { Command } from "commander";
 import { counted, formatCount } from "../../observe/text.js";
 import type { JobStatus } from "../../run/status.js";
 import { roughDuration, SECOND } from "../../time/duration.js";
-import { call, show } from "../context.js";
+import { printResult, withApp } from "../context.js";
 import { exitCodeOf } from "../exit.js";
-import { print, printErrors, printTable, shortSpans, shortTime } from "../output.js";
+import { PASS_COLUMNS, passCells, print, printErrors, printTable, shortSpans, shortTime } from "../output.js";
 
 export function statusCommand(): Command {
   return new Command("status")
     .description("show progress and recent passes")
     .argument("[job...]", "default: all; one job shows more")
     .action(async (jobs: string[], _: unknown, command: Command) => {
-      const result = await call(command, (app) => app.status({ jobs }));
-      show(command, result, ({ jobs: statuses, errors }) => {
+      const result = await withApp(command, (app) => app.status({ jobs }));
+      printResult(command, result, ({ jobs: statuses, errors }) => {
         if (statuses.length > 0)
           printTable(["job", "state", "last tick", "anchor", "horizon", "owed"], statuses.map(summary));
         for (const status of statuses) printDetails(status, statuses.length === 1);
@@ -34,28 +34,21 @@ function printDeadLetters({ job, queue }: JobStatus): void {
   print(`${job}: dead letters in ${deadLetterTable}: ${formatCount(deadLetters)}. Last error: ${lastError ?? "-"}`);
 }
 
-function printDetails({ job, state, levels, passes, lateness, suggestedLookback }: JobStatus, isAlone: boolean): void {
-  if (isAlone && passes.length > 0) {
+function printDetails(
+  { job, state, levels, passes, lateness, suggestedLookback }: JobStatus,
+  isOnlyJob: boolean,
+): void {
+  if (isOnlyJob && passes.length > 0) {
     print();
-    printTable(
-      ["at", "kind", "outcome", "from", "to", "rows written", "took"],
-      passes.map((pass) => [
-        shortTime(pass.at),
-        pass.kind,
-        pass.outcome,
-        shortTime(pass.from),
-        shortTime(pass.to),
-        pass.rowsWritten,
-        roughDuration(pass.durationMs),
-      ]),
-    );
+    const rows = passes.map((pass) => [shortTime(pass.at), ...passCells(pass)]);
+    printTable(["at", ...PASS_COLUMNS], rows);
   }
   const failure = passes.find(({ error }) => error !== undefined);
-  if (failure && (isAlone || state === "failing"))
+  if (failure && (isOnlyJob || state === "failing"))
     print(`${job}: the ${failure.kind} at ${shortTime(failure.at)} failed: ${failure.error}`);
-  for (const { target, owed } of isAlone ? levels : [])
+  for (const { target, owed } of isOnlyJob ? levels : [])
     if (owed.length > 0) print(`${job}: ${target} owes ${shortSpans(owed)}.`);
-  if (isAlone && lateness.length > 0) {
+  if (isOnlyJob && lateness.length > 0) {
     print(
       `${job}: sweeps repaired ${lateness.map(({ within, rows }) => `${counted(rows, "row")} within ${within}`).join(", ")}.`,
     );

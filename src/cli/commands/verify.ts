@@ -2,8 +2,8 @@ import { Command } from "commander";
 import type { Keys, VerifyOptions, VerifyResult } from "../../app/api.js";
 import type { Row } from "../../engines/engine.js";
 import { counted } from "../../observe/text.js";
-import { call, keyOption, nowOption, show, TIME_HELP } from "../context.js";
-import { DIFFERENCES, exitCodeOf } from "../exit.js";
+import { keyOption, nowOption, printResult, TIME_HELP, withApp } from "../context.js";
+import { EXIT_DIFFERENCES, exitCodeOf } from "../exit.js";
 import { print, printErrors, printSpared, printTable, shortSpans, shortTime } from "../output.js";
 
 export function verifyCommand(): Command {
@@ -18,14 +18,14 @@ export function verifyCommand(): Command {
     .addOption(nowOption())
     .addHelpText("after", TIME_HELP)
     .action(async (jobs: string[], { key, ...options }: VerifyOptions & { key?: Keys }, command: Command) => {
-      const result = await call(command, (app) => app.verify({ ...options, jobs, keys: key }));
-      show(command, result, printVerification);
+      const result = await withApp(command, (app) => app.verify({ ...options, jobs, keys: key }));
+      printResult(command, result, printVerification);
       process.exitCode = verifyExitCode(result);
     });
 }
 
 export function verifyExitCode({ levels, errors = [] }: VerifyResult): number {
-  return exitCodeOf(errors) || (levels.some(({ spans }) => spans.length > 0) ? DIFFERENCES : 0);
+  return exitCodeOf(errors) || (levels.some(({ spans }) => spans.length > 0) ? EXIT_DIFFERENCES : 0);
 }
 
 function formatRow(row: Row | null): string {
@@ -38,19 +38,15 @@ function formatRow(row: Row | null): string {
 
 export function printVerification({ levels, errors }: VerifyResult): void {
   if (levels.length > 0) {
-    printTable(
-      ["job", "target", "from", "to", "compared", "missing", "extra", "different"],
-      levels.map((level) => [
-        level.job,
-        level.target,
-        shortTime(level.from),
-        shortTime(level.to),
-        level.compared,
-        level.missing,
-        level.extra,
-        level.different,
-      ]),
-    );
+    const counts = ["compared", "missing", "extra", "different"] as const;
+    const rows = levels.map((level) => [
+      level.job,
+      level.target,
+      shortTime(level.from),
+      shortTime(level.to),
+      ...counts.map((name) => level[name]),
+    ]);
+    printTable(["job", "target", "from", "to", ...counts], rows);
   }
   for (const { job, target, spans, spared = [], rows = [], found } of levels) {
     if (rows.length > 0) {
@@ -67,7 +63,7 @@ export function printVerification({ levels, errors }: VerifyResult): void {
         `${job}: ${target} differs from ${shortSpans(spans)}.${found === undefined ? " Add --repair to mend it." : ""}`,
       );
   }
-  // A table of zeros looks like a clean result.
+  // Say so when nothing was compared, because a table of zeros looks like a clean result.
   for (const job of new Set(levels.map((level) => level.job))) {
     if (
       levels.every((level) => level.job !== job || (level.compared === 0 && level.spans.length === 0 && !level.found))

@@ -1,7 +1,6 @@
 import { findNamed, suggest } from "../../define/fields.js";
-import type { Shape } from "../../define/job.js";
+import type { Shape, Stage } from "../../define/job.js";
 import type { Sql } from "../../define/sql.js";
-import type { Stage } from "../../define/stages.js";
 import { badJob } from "../../errors.js";
 import type { Slice } from "../engine.js";
 import type { Catalog, ColumnInfo, Dialect, TableInfo } from "./dialect.js";

@@ -1,6 +1,5 @@
 import { findNamed, suggest } from "../../define/fields.js";
-import type { Dimension, Job } from "../../define/job.js";
-import type { SyncShape } from "../../define/sync.js";
+import type { Dimension, Job, SyncShape } from "../../define/job.js";
 import { badJob } from "../../errors.js";
 import { type Catalog, type ColumnInfo, type Dialect, type TableInfo, verbatim } from "./dialect.js";
 import type { Field, Fields } from "./fields.js";

@@ -1,23 +1,23 @@
 import { formatTableName, type Job } from "../../define/job.js";
 import type { JobStatus } from "../../run/status.js";
 import { formatDuration, roughDuration } from "../../time/duration.js";
-import type { Card } from "../card.js";
+import type { ObservedJob } from "../observed-job.js";
 import { formatCount } from "../text.js";
 import type { Health } from "./health.js";
 import { type Html, html, type Part } from "./html.js";
-import { badge, length, utc, type View } from "./parts.js";
+import { badge, formatSeconds, utc, type View } from "./parts.js";
 import { LEGEND, timeline } from "./timeline.js";
 
-function facts(card: Card, job: Job, status: JobStatus, view: View): Html {
+function facts(observed: ObservedJob, job: Job, status: JobStatus, view: View): Html {
   const sweeps = (["hourly", "daily"] as const).map((kind): [string, Part] => [
     `Last ${kind} sweep`,
-    job.rhythms[kind] ? view.ago(card.progress?.counters[kind]?.lastSuccessAt) : "off",
+    job.rhythms[kind] ? view.ago(observed.progress?.counters[kind]?.lastSuccessAt) : "off",
   ]);
   const entries: [string, Part][] = [
     ["Last good tick", view.ago(status.lastSuccess)],
     ["Newest bucket", view.ago(status.levels[0]?.anchor)],
     ...sweeps,
-    ["Owed", status.owedSeconds > 0 ? length(status.owedSeconds) : "nothing"],
+    ["Owed", status.owedSeconds > 0 ? formatSeconds(status.owedSeconds) : "nothing"],
     ["Horizon", status.horizon ? utc(status.horizon) : "none"],
     ["Source", formatTableName(job.source.table)],
     ["Grain", job.targets[0].grain.name],
@@ -26,7 +26,7 @@ function facts(card: Card, job: Job, status: JobStatus, view: View): Html {
       "Lookback",
       [formatDuration(job.rhythms.tick.lookback), status.suggestedLookback && `, ${status.suggestedLookback} advised`],
     ],
-    ["Progress read", view.ago(card.readAt)],
+    ["Progress read", view.ago(observed.readAt)],
   ];
   return html`<dl class="card">${entries.map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>`;
 }
@@ -39,13 +39,15 @@ function passRow({ at, kind, outcome, from, to, rowsWritten, durationMs, error }
 }
 
 /** One job: its freshness, a timeline for each target, and its recent passes. */
-export function details({ card, status, errors }: Health, view: View): Html {
+export function details({ observed, status, errors }: Health, view: View): Html {
   const faults = errors.map((error) => html`<p class="card error">${error}</p>`);
-  if (!card.job || !status) return html`${faults}`;
-  const timelines = status.levels.map(({ target }) => html`<div>${target}</div>${timeline(card, view.window, target)}`);
+  if (!observed.job || !status) return html`${faults}`;
+  const timelines = status.levels.map(
+    ({ target }) => html`<div>${target}</div>${timeline(observed, view.window, target)}`,
+  );
   const passes = html`<div class="card"><table><thead><tr><th>At</th><th>Kind</th><th>Outcome</th><th>Span</th>
     <th class="number">Rows written</th><th class="number">Took</th></tr></thead>${status.passes.map(passRow)}</table></div>`;
-  return html`${faults}${facts(card, card.job, status, view)}
+  return html`${faults}${facts(observed, observed.job, status, view)}
     <section><div class="bar"><h2>Timeline</h2>${view.rangeTabs()}</div>
     <div class="card padded">${timelines}
     <div class="axis soft"><span>${utc(view.window.from)}</span><span>now</span></div></div>${LEGEND}</section>

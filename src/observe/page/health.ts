@@ -1,12 +1,12 @@
 import type { Progress } from "../../plan/progress.js";
 import { failingKinds, type JobStatus, statusOf } from "../../run/status.js";
-import type { Card } from "../card.js";
+import type { ObservedJob } from "../observed-job.js";
 
 /** Worst first. `unknown`: its progress has not been read yet. */
 export const STATES = ["failing", "stale", "catching up", "unknown", "new", "ok"] as const;
 
 export interface Health {
-  readonly card: Card;
+  readonly observed: ObservedJob;
   readonly state: (typeof STATES)[number];
   /** Unset when its definition is bad. */
   readonly status: JobStatus | undefined;
@@ -18,8 +18,8 @@ function lastError({ passes }: Progress, kind: string): string {
   return passes.find((pass) => pass.kind === kind)?.error ?? "it failed before the last 20 passes. See the log.";
 }
 
-export function healthOf(card: Card, now: number): Health {
-  const { job, progress, unrecorded, readAt } = card;
+export function healthOf(observed: ObservedJob, now: number): Health {
+  const { job, progress, unrecorded, readAt } = observed;
   const status = job && statusOf(job, progress, now);
   const recorded = job && progress ? failingKinds(job, progress).filter((kind) => !unrecorded.has(kind)) : [];
   const errors = [
@@ -27,5 +27,5 @@ export function healthOf(card: Card, now: number): Health {
     ...recorded.map((kind) => `${kind}: ${lastError(progress as Progress, kind)}`),
   ];
   const state = errors.length > 0 || !status ? "failing" : readAt === undefined ? "unknown" : status.state;
-  return { card, state, status, errors };
+  return { observed, state, status, errors };
 }

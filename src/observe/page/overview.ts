@@ -1,26 +1,26 @@
-import type { Card } from "../card.js";
+import type { ObservedJob } from "../observed-job.js";
 import { type Health, healthOf, STATES } from "./health.js";
 import { type Html, html } from "./html.js";
-import { badge, length, type View } from "./parts.js";
+import { badge, formatSeconds, type View } from "./parts.js";
 import { LEGEND, timeline } from "./timeline.js";
 
-function row({ card, state, status, errors }: Health, view: View): Html {
+function row({ observed, state, status, errors }: Health, view: View): Html {
   return html`<tbody><tr>
-    <th scope="row"><a href="${view.link({ job: card.name })}">${card.name}</a></th>
+    <th scope="row"><a href="${view.link({ job: observed.name })}">${observed.name}</a></th>
     <td>${badge(state)}</td>
     <td class="number">${view.ago(status?.lastSuccess)}</td>
     <td class="number">${view.ago(status?.levels[0]?.anchor)}</td>
-    <td class="number">${status?.owedSeconds ? length(status.owedSeconds) : "–"}</td>
-    <td class="wide">${timeline(card, view.window)}</td>
+    <td class="number">${status?.owedSeconds ? formatSeconds(status.owedSeconds) : "–"}</td>
+    <td class="wide">${timeline(observed, view.window)}</td>
     </tr>${errors.map((error) => html`<tr><td class="error" colspan="6">${error}</td></tr>`)}</tbody>`;
 }
 
 /** Every job, the worst first. */
-export function overview(cards: readonly Card[], view: View): Html {
+export function overview(observedJobs: readonly ObservedJob[], view: View): Html {
   const [search, chosen] = [view.get("q"), view.get("state").toLowerCase()];
-  const found = cards
+  const found = observedJobs
     .filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()))
-    .map((card) => healthOf(card, view.now));
+    .map((observed) => healthOf(observed, view.now));
   const byState = STATES.map((state) => ({ state, jobs: found.filter((job) => job.state === state) }));
   const shown = byState.filter(({ state }) => chosen === "" || state === chosen).flatMap(({ jobs }) => jobs);
   const tabs = byState

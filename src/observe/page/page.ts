@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { findNamed } from "../../define/fields.js";
-import type { Card } from "../card.js";
+import type { ObservedJob } from "../observed-job.js";
 import { details } from "./details.js";
 import { healthOf } from "./health.js";
 import { Html, html, type Part } from "./html.js";
@@ -33,22 +33,22 @@ function frame(view: View, title: string, heading: Part, content: Html): string 
 }
 
 export function statusPage(
-  cards: readonly Card[],
+  observedJobs: readonly ObservedJob[],
   query: URLSearchParams,
   now: number,
 ): { status: number; body: string } {
   const view = new View(query, now);
   const name = view.get("job");
-  if (name === "") return { status: 200, body: frame(view, "Tidemark", "Tidemark", overview(cards, view)) };
+  if (name === "") return { status: 200, body: frame(view, "Tidemark", "Tidemark", overview(observedJobs, view)) };
   const home = html`<a href="${view.link({ job: "" })}">Tidemark</a>`;
-  const card = findNamed(cards, name);
-  if (!card) {
+  const observed = findNamed(observedJobs, name);
+  if (!observed) {
     return {
       status: 404,
       body: frame(view, "Tidemark", home, html`<p class="card">This runner has no job "${name}".</p>`),
     };
   }
-  const health = healthOf(card, now);
-  const heading = html`${home} / ${card.name} ${badge(health.state)}`;
-  return { status: 200, body: frame(view, `${card.name} - Tidemark`, heading, details(health, view)) };
+  const health = healthOf(observed, now);
+  const heading = html`${home} / ${observed.name} ${badge(health.state)}`;
+  return { status: 200, body: frame(view, `${observed.name} - Tidemark`, heading, details(health, view)) };
 }

@@ -4,7 +4,7 @@ import type { Span } from "../../time/span.js";
 import { type Html, html } from "./html.js";
 
 const RANGES = ["1h", "1d", "7d", "30d", "365d"];
-const USUAL_RANGE = "7d";
+const DEFAULT_RANGE = "7d";
 
 /** What a request asks to see, and when. */
 export class View {
@@ -16,7 +16,7 @@ export class View {
   constructor(query: URLSearchParams, now: number) {
     this.#query = query;
     this.now = now;
-    this.range = RANGES.find((range) => range === this.get("range").toLowerCase()) ?? USUAL_RANGE;
+    this.range = RANGES.find((range) => range === this.get("range").toLowerCase()) ?? DEFAULT_RANGE;
     this.window = { from: now - parseDuration(this.range), to: now };
   }
 
@@ -41,7 +41,7 @@ export class View {
   ago(time: string | number | null | undefined): Html {
     if (time === null || time === undefined) return html`–`;
     const ms = new Date(time).getTime();
-    return html`<time datetime="${formatTime(ms)}" title="${utc(ms)} UTC">${length((this.now - ms) / SECOND)} ago</time>`;
+    return html`<time datetime="${formatTime(ms)}" title="${utc(ms)} UTC">${formatSeconds((this.now - ms) / SECOND)} ago</time>`;
   }
 }
 
@@ -49,7 +49,7 @@ export function utc(time: string | number): string {
   return new Date(time).toISOString().slice(0, 19).replace("T", " ");
 }
 
-export function length(seconds: number): string {
+export function formatSeconds(seconds: number): string {
   return roughDuration(Math.max(1, Math.round(seconds)) * SECOND);
 }
 

@@ -2,25 +2,25 @@ import type { Job } from "../../define/job.js";
 import { horizonOf } from "../../plan/coverage.js";
 import { owedBy } from "../../plan/owed.js";
 import { clip, coarsen, type Span } from "../../time/span.js";
-import type { Card } from "../card.js";
+import type { ObservedJob } from "../observed-job.js";
 import { type Html, html } from "./html.js";
 import { utc } from "./parts.js";
 
 /** In the order that they are painted. */
 const LAYERS = { done: "done", behind: "behind the horizon", repaired: "repaired", owed: "owed" } as const;
 const WIDTH = 1000;
-/** A minute in a week must still be seen. */
-const THINNEST = 6;
-const MOST_MARKS = 40;
+/** So that one minute is still visible in a week. */
+const MIN_MARK_WIDTH = 6;
+const MAX_MARKS = 40;
 
 export const LEGEND: Html = html`<p class="legend soft">${Object.entries(LAYERS).map(
   ([layer, label]) => html`<span><i class="${layer}"></i>${label}</span>`,
 )}</p>`;
 
-function layersOf(card: Card, now: number, target: string | undefined): Record<keyof typeof LAYERS, Span[]> {
-  const { progress, repaired } = card;
+function layersOf(observed: ObservedJob, now: number, target: string | undefined): Record<keyof typeof LAYERS, Span[]> {
+  const { progress, repaired } = observed;
   if (!progress) return { done: [], behind: [], repaired: [], owed: [] };
-  const horizon = horizonOf(card.job as Job, progress, now);
+  const horizon = horizonOf(observed.job as Job, progress, now);
   const level = target === undefined ? undefined : progress.levels[target];
   return {
     done: [{ from: -Infinity, to: progress.watermarks.tick }],
@@ -31,15 +31,15 @@ function layersOf(card: Card, now: number, target: string | undefined): Record<k
 }
 
 /** One target's event time, or the whole job's. What no tick has reached yet is left blank. */
-export function timeline(card: Card, window: Span, target?: string): Html {
-  const layers = layersOf(card, window.to, target);
+export function timeline(observed: ObservedJob, window: Span, target?: string): Html {
+  const layers = layersOf(observed, window.to, target);
   const scale = WIDTH / (window.to - window.from);
   const marks = (Object.keys(LAYERS) as (keyof typeof LAYERS)[]).map((layer) =>
-    coarsen(clip(layers[layer], window), MOST_MARKS).map(({ from, to }) => {
-      const width = Math.max((to - from) * scale, THINNEST);
+    coarsen(clip(layers[layer], window), MAX_MARKS).map(({ from, to }) => {
+      const width = Math.max((to - from) * scale, MIN_MARK_WIDTH);
       const x = Math.min((from - window.from) * scale, WIDTH - width);
       return html`<rect class="${layer}" x="${x.toFixed(1)}" width="${width.toFixed(1)}" height="1"><title>${LAYERS[layer]}: ${utc(from)} to ${utc(to)}</title></rect>`;
     }),
   );
-  return html`<svg viewBox="0 0 ${WIDTH} 1" preserveAspectRatio="none" role="img" aria-label="Timeline of ${target ?? card.name}">${marks}</svg>`;
+  return html`<svg viewBox="0 0 ${WIDTH} 1" preserveAspectRatio="none" role="img" aria-label="Timeline of ${target ?? observed.name}">${marks}</svg>`;
 }

@@ -4,10 +4,10 @@ import { isScheduled, type Kind, type Progress } from "../plan/progress.js";
 import type { PassReport } from "../run/report.js";
 import { type Span, union } from "../time/span.js";
 
-const REPAIRS_KEPT = 40;
+const MAX_REPAIRED_SPANS = 40;
 
 /** A failure that could not be stored in progress, so only this process knows of it. */
-export interface Unrecorded {
+interface UnrecordedFailure {
   readonly error: string;
   /** How many passes of its kind progress held at the time, if it had been read. */
   readonly after: number | undefined;
@@ -18,18 +18,18 @@ function passCount(progress: Progress, kind: Kind): number {
 }
 
 /** The latest that this process knows of one job. Metrics and the status page read this, and never the database. */
-export class Card {
+export class ObservedJob {
   /** A file's path, when the file does not load. */
   readonly name: string;
   /** Unset when its definition is bad. */
   readonly job: Job | undefined;
-  readonly unrecorded = new Map<Kind, Unrecorded>();
+  readonly unrecorded = new Map<Kind, UnrecordedFailure>();
   progress: Progress | undefined;
-  /** When the database last told of its progress, or that it has none. */
+  /** When `progress` was last read from the database, even if there was none. */
   readAt: number | undefined;
   /** The same moment by `performance.now()`, which a step of the host's clock does not move. */
   readAtMonotonic = -Infinity;
-  /** Gathered as passes go by, since progress keeps only the last few. */
+  /** The spans that passes repaired. They are collected here, because progress keeps only the last few passes. */
   repaired: Span[] = [];
 
   constructor(name: string, job: Job | undefined) {
@@ -43,7 +43,7 @@ export class Card {
     this.readAtMonotonic = performance.now();
     if (!progress) return;
     const repairs = progress.passes.flatMap(({ repaired = [] }) => repaired);
-    if (repairs.length > 0) this.repaired = union([...this.repaired, ...repairs]).slice(-REPAIRS_KEPT);
+    if (repairs.length > 0) this.repaired = union([...this.repaired, ...repairs]).slice(-MAX_REPAIRED_SPANS);
     // Another runner may have done the pass that failed here.
     for (const [kind, { after }] of this.unrecorded) {
       const willRun = isScheduled(kind) || owedBy(progress, kind).length > 0;
@@ -51,7 +51,7 @@ export class Card {
     }
   }
 
-  /** A pass that failed here may not have been due, and then no recorded one follows it. Says whether one had failed. */
+  /** Clears the failure of a kind that is not due, as no later pass would clear it. Returns whether there was one. */
   noteNotDue(kind: Kind): boolean {
     return this.unrecorded.delete(kind);
   }
@@ -63,7 +63,7 @@ export class Card {
 
   noteFailure(kind: Kind, error: string): void {
     const after = this.progress && passCount(this.progress, kind);
-    // A bad definition stops every kind, and is told once.
+    // A bad definition stops every kind, but is reported only under "tick".
     this.unrecorded.set(this.job ? kind : "tick", { error, after });
   }
 }

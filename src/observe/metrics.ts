@@ -2,7 +2,7 @@ import type { Job } from "../define/job.js";
 import { isScheduled, KINDS, type Kind, type Progress } from "../plan/progress.js";
 import { failingKinds, owedSeconds } from "../run/status.js";
 import { SECOND } from "../time/duration.js";
-import type { Card } from "./card.js";
+import type { ObservedJob } from "./observed-job.js";
 
 /** Each has the prefix `tidemark_`. Those that end in `_total` are counters, and the rest gauges. */
 export const METRICS = {
@@ -49,12 +49,12 @@ export function isTurnedOff(job: Job, kind: Kind): boolean {
   return isScheduled(kind) && !job.rhythms[kind];
 }
 
-function ofJob({ targets: [{ grain }] }: Job, progress: Progress | undefined): Sample[] {
+function jobSamples({ targets: [{ grain }] }: Job, progress: Progress | undefined): Sample[] {
   const hasTime = grain.unit !== "all";
   return samples({
     grain_seconds: hasTime ? seconds(grain.ms) : undefined,
     anchor_timestamp_seconds: hasTime ? seconds(Object.values(progress?.levels ?? {})[0]?.anchor) : undefined,
-    // By progress's own clock, so that every runner gives the same figure.
+    // Measured at the last time in `progress` and not at the present, so that every runner gives the same figure.
     owed_seconds: progress && owedSeconds(progress, Math.max(progress.watermarks.tick, progress.passes[0]?.at ?? 0)),
     created_timestamp_seconds: seconds(progress?.createdAt),
     queue_rows_total: progress?.queue?.counted,
@@ -63,7 +63,7 @@ function ofJob({ targets: [{ grain }] }: Job, progress: Progress | undefined): S
   });
 }
 
-function counted(progress: Progress | undefined, kind: Kind): Sample[] {
+function counterSamples(progress: Progress | undefined, kind: Kind): Sample[] {
   const counters = progress?.counters[kind];
   return [
     { metric: "runs_total", outcome: "success", value: counters?.success ?? 0 },
@@ -77,12 +77,12 @@ function counted(progress: Progress | undefined, kind: Kind): Sample[] {
   ];
 }
 
-/** With `usesProgress` false, it tells only what this process knows at first hand. */
-export function groupsOf(card: Card, usesProgress: boolean = true): Group[] {
-  const { name: rollup, job, unrecorded } = card;
+/** With `usesProgress` false, it leaves out all that comes from stored progress. */
+export function metricGroups(observed: ObservedJob, usesProgress: boolean = true): Group[] {
+  const { name: rollup, job, unrecorded } = observed;
   if (!job) return [{ rollup, kind: "tick", samples: samples({ last_run_success: 0 }) }];
-  const isKnown = usesProgress && card.readAt !== undefined;
-  const progress = isKnown ? card.progress : undefined;
+  const isKnown = usesProgress && observed.readAt !== undefined;
+  const progress = isKnown ? observed.progress : undefined;
   const failing = new Set([...unrecorded.keys(), ...(progress ? failingKinds(job, progress) : [])]);
   const groups = KINDS.filter((kind) => !isTurnedOff(job, kind)).map((kind) => ({
     rollup,
@@ -92,8 +92,8 @@ export function groupsOf(card: Card, usesProgress: boolean = true): Group[] {
         last_run_success: failing.has(kind) ? 0 : isKnown ? 1 : undefined,
         interval_seconds: isScheduled(kind) ? seconds(job.rhythms[kind]?.schedule.interval) : undefined,
       }),
-      ...(isKnown ? counted(progress, kind) : []),
+      ...(isKnown ? counterSamples(progress, kind) : []),
     ],
   }));
-  return [...groups, { rollup, kind: undefined, samples: ofJob(job, progress) }];
+  return [...groups, { rollup, kind: undefined, samples: jobSamples(job, progress) }];
 }

@@ -14,8 +14,8 @@ export class Untranslatable extends Error {
 
 export const USE_QUERY = "Remove it, or write this job by hand with `query`.";
 
-/** What reading one job turned up. Refusals are gathered, so that one message can name them all. */
-export class Remarks {
+/** The refusals and notes for one job. Refusals are collected, so that one message can name them all. */
+export class Diagnostics {
   readonly refusals: Untranslatable[] = [];
   readonly notes: string[] = [];
 
@@ -27,6 +27,7 @@ export class Remarks {
     this.notes.push(printable(text));
   }
 
+  /** Calls `read`. If that throws `Untranslatable`, records the refusal and returns undefined. */
   attempt<T>(read: () => T): T | undefined {
     try {
       return read();
