@@ -1,15 +1,14 @@
 import type { Job, TableName } from "../define/job.js";
 import type { BoundJob, Level } from "../plan/level.js";
-import type { Partition } from "../plan/open.js";
 import type { Progress } from "../plan/progress.js";
 import type { Span } from "../time/span.js";
 import type { Examinable } from "./findings.js";
 import type { Adoption, Claiming, Owners } from "./ownership.js";
 import type { QueueStore } from "./queue.js";
+import type { Reader, Row, Slice } from "./reader.js";
 import type { Source } from "./source.js";
 
-/** Values travel as text, so that no digit or microsecond is lost. */
-export type Row = Record<string, string | null>;
+export type * from "./reader.js";
 
 export interface QueryResult {
   readonly columns: string[];
@@ -57,67 +56,17 @@ export interface StateStore {
 export interface BindOptions {
   /** Where the source is, when that is another database. */
   readonly remote?: Source;
-  /** Measures whose columns `changes` may add to existing targets; `*` stands for the columns of a `query`. */
+  /** Measures whose columns `SchemaPlan.changes` may add to existing targets; `*` stands for the columns of a `query`. */
   readonly adding?: readonly string[];
-  /** Write to tables beside the targets, under their names plus this. Levels keep their own names. */
+  /** For a rebuild: write to tables named as the targets plus this suffix. Levels keep their own names. */
   readonly suffix?: string;
   /** The levels that `suffix` applies to. Default: all. */
   readonly levels?: readonly string[];
 }
 
-/** Part of a level's rows. */
-export interface Slice {
-  readonly level: Level;
-  /** Sorted, apart, and on the level's edges. */
-  readonly spans: readonly Span[];
-  /** Only rows with these values in these key columns. */
-  readonly keys?: Readonly<Row> | undefined;
-  /** By measure: it is NULL in buckets that start before this time. */
-  readonly blankBefore?: Readonly<Record<string, number>>;
-  /** The target was just seen to hold nothing here. */
-  readonly isVacant?: boolean;
-  /**
-   * It rests on nothing that this turn has done, so it may be worked on in pieces, elsewhere. For a replace, that means
-   * that an earlier turn saved its debt; each bucket is still written atomically.
-   */
-  readonly isHistory?: boolean;
-}
-
-/** One bucket's target rows against its query's. */
-export interface BucketComparison {
-  readonly bucket: number;
-  /** Keys on either side. */
-  readonly compared: number;
-  readonly missing: number;
-  readonly extra: number;
-  readonly different: number;
-}
-
-export interface Difference {
-  readonly key: Row;
-  readonly stored: Row | null;
-  readonly expected: Row | null;
-}
-
-/** Asks for the first or last time in a target, or among all the source's rows whatever the job's filter. */
-export type Probe = readonly [table: Level | "source", end: "first" | "last", within: Span];
-
-/** What can be asked of a job's tables. All bounds reach the database as constants on the bare column. */
-export interface Reader {
-  /** Answers the probes in order, in one round trip where the tables allow it. Undefined means no row. */
-  bounds(probes: readonly Probe[]): Promise<(number | undefined)[]>;
-  /** Replace's comparison without the write: the keys compared, and the buckets that differ, in order. */
-  compare(slice: Slice): Promise<{ compared: number; buckets: BucketComparison[] }>;
-  differences(slice: Slice, limit: number): Promise<Difference[]>;
-  /** For a job tracked by arrival: spans that hold every row that arrived at or after `since`. */
-  arrivals(since: number): Promise<Span[]>;
-  /** Empty where the engine cannot tell what has changed. */
-  partitions(): Promise<Partition[]>;
-}
-
-/** What a job tracked by xid needs. Its target is its query over the source rows that its cursor sees. */
+/** How far a job that is tracked by xid has read. Its target equals its query over the source rows behind the cursor. */
 export interface Cursor {
-  /** False before the first `changes` has run, and whenever the cursor cannot be trusted. */
+  /** False until `SchemaPlan.changes` has first run, and whenever the cursor cannot be trusted. */
   readonly isValid: boolean;
   /** The DDL that `install` would run on the source. */
   readonly sourceChanges: readonly string[];
@@ -126,14 +75,14 @@ export interface Cursor {
   isInstalled(): Promise<boolean>;
   /** Alters the source, outside any turn. */
   install(): Promise<void>;
-  /** A statement such as `advance` would send. Null when nothing can be merged. */
+  /** An example of what `Turn.advance` would send. Null when nothing can be merged. */
   explain(now: number): string | null;
 }
 
 export interface Replaced {
-  /** Those that differed. */
+  /** The rows that differed. */
   readonly rows: number;
-  /** The newest bucket that a row was written to, where the engine can tell without another look. */
+  /** The newest bucket that a row was written to, if the engine can tell without another query. */
   readonly newest?: number | undefined;
 }
 
@@ -142,7 +91,7 @@ export interface Advanced {
   readonly rows: number;
   /** Where the finest level has gained rows. */
   readonly merged: readonly Span[];
-  /** The newest bucket among those. */
+  /** The newest bucket in `merged`. */
   readonly newest?: number;
   /** Where the source has changed in ways that were not merged. */
   readonly touched: readonly Span[];
@@ -158,7 +107,7 @@ export interface SchemaPlan {
   readonly notes: readonly string[];
   /** The DDL that makes the targets fit, each statement safe to repeat. Throws for one that cannot be made to. */
   changes(): string[];
-  /** The DDL that creates or replaces each rolling view, by name, with measures blank as in a slice. */
+  /** The DDL that creates or replaces each rolling view, by name, with measures NULL as in `Slice.blankBefore`. */
   views(blankBefore: (level: Level) => Readonly<Record<string, number>>): Record<string, string[]>;
 }
 
@@ -176,7 +125,7 @@ export interface Tables extends BoundJob, Examinable {
   readonly keyColumns: readonly string[];
   /** How long a chunk should take: long enough to outweigh a turn's fixed cost. */
   readonly chunkGoalMs: number;
-  /** The statement that `replace` would send. */
+  /** The statement that `Turn.replace` would send. */
   explain(slice: Slice): string;
   /**
    * Runs `work` while holding the job's lock, creating the state tables if need be. Throws `BUSY` after `waitMs`.
@@ -190,7 +139,7 @@ export interface Turn extends Reader, Claiming {
   /** Read under the lock, as is `progress`. */
   readonly clock: number;
   readonly progress: Progress | undefined;
-  /** Saves what is owed, before writes. Other runners must see it if any of those writes lands. */
+  /** Saves what is owed, before the writes. If any write takes effect, other runners must see this progress. */
   begin(progress: Progress): Promise<void>;
   /** The turn's last call. */
   save(progress: Progress): Promise<void>;
@@ -198,7 +147,7 @@ export interface Turn extends Reader, Claiming {
   replace(slice: Slice): Promise<Replaced>;
   /** For a job tracked by xid: merges a batch of new rows and moves the cursor, durably with the turn's last save. */
   readonly advance?: (blankBefore: Readonly<Record<string, number>>) => Promise<Advanced>;
-  /** Runs statements from `changes` or `views`. */
+  /** Runs statements from the `SchemaPlan`. */
   alter(statements: readonly string[]): Promise<void>;
   /** After a changed definition's `alter`: tries the swap and the views that will follow, undoes them, and throws if they fail. */
   readonly rehearse?: () => Promise<void>;

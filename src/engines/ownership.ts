@@ -1,6 +1,6 @@
 import type { Job, TableName } from "../define/job.js";
 import type { Progress } from "../plan/progress.js";
-import type { Slice } from "./engine.js";
+import type { Slice } from "./reader.js";
 
 /** A name as the database resolves it, with its schema. `kind` is unset when nothing has that name yet. */
 export interface Located {

@@ -1,4 +1,4 @@
-import type { Probe, Reader } from "./engine.js";
+import type { Probe, Reader } from "./reader.js";
 
 /** `Reader.bounds` for a single probe. */
 export async function probe(reader: Pick<Reader, "bounds">, ...asked: Probe): Promise<number | undefined> {

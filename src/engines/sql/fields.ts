@@ -1,10 +1,9 @@
-import { findNamed, suggest } from "../../define/fields.js";
 import type { Job, NamedMeasure, Shape } from "../../define/job.js";
 import type { Column } from "../../define/sql.js";
 import { badJob, hasCode } from "../../errors.js";
 import type { Merge } from "../../measures/measure.js";
 import { traitsOf } from "../../measures/traits.js";
-import type { Aggregate, Catalog, ColumnInfo, ColumnType, TableInfo } from "./dialect.js";
+import type { Aggregate, ColumnInfo, ColumnType } from "./dialect.js";
 import { render } from "./render.js";
 import type { BoundSource } from "./source.js";
 
@@ -37,13 +36,12 @@ export async function measuredFields(
   job: Job,
   { dimensions, measures }: Extract<Shape, { type: "measures" }>,
   source: BoundSource,
-  catalog: Catalog<TableInfo>,
 ): Promise<Fields> {
   const describe: Describe = async (expressions, tail = "") => {
     if (expressions.length === 0) return [];
     const list = expressions.map((expression, index) => `${expression} AS c${index}`).join(", ");
     const where = source.where ? ` WHERE ${source.where}` : "";
-    return catalog.describe(`SELECT ${list} FROM ${source.from}${where}${tail}`, source.zone);
+    return source.catalog.describe(`SELECT ${list} FROM ${source.from}${where}${tail}`, source.zone);
   };
   const keys = dimensions.map(({ name, column }) => {
     const { sql, info } = resolveGroupable(source, column);
@@ -125,28 +123,4 @@ async function aggregatesOf(
       .aggregates({ ...measure, type: measure.type, value, valueType, where, time, mustMerge })
       .map((aggregate) => ({ ...aggregate, measure }));
   });
-}
-
-/** Sorts a `query`'s columns into time, keys and values. */
-export function queriedFields(
-  source: BoundSource,
-  columns: readonly ColumnInfo[],
-  timeName: string | undefined,
-  keyColumns: readonly string[],
-): Fields & { readonly time: ColumnInfo | undefined } {
-  const names = columns.map(({ name }) => name);
-  const find = (name: string, role: string): ColumnInfo => {
-    const column = findNamed(columns, name);
-    if (column) return column;
-    throw badJob(`the query returns no ${role} column "${name}"`, `Name one so with AS. ${suggest(name, names)}`);
-  };
-  const time = timeName === undefined ? undefined : find(timeName, "time");
-  const keys = keyColumns.map((name) => find(name, "key"));
-  const values = columns.filter((column) => column !== time && !keys.includes(column));
-  const field = (column: ColumnInfo): Field => ({
-    ...column,
-    nullable: true,
-    fromRows: source.dialect.id(column.name),
-  });
-  return { time, keys: keys.map(field), values: values.map(field) };
 }

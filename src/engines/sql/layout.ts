@@ -1,13 +1,16 @@
-import type { TableName } from "../../define/job.js";
+import { findNamed } from "../../define/fields.js";
+import type { Stage, TableName, Target } from "../../define/job.js";
 import type { BoundJob, Level } from "../../plan/level.js";
 import type { Axis } from "../../time/axis.js";
+import type { Span } from "../../time/span.js";
+import type { Difference, Row, Slice } from "../reader.js";
 import type { Source } from "../source.js";
 import type { ColumnInfo, Dialect, PairedColumn, TableInfo } from "./dialect.js";
-import type { Field } from "./fields.js";
+import type { Field, Fields } from "./fields.js";
+import type { ScratchTables } from "./scratch.js";
 import type { BoundSource } from "./source.js";
-import type { BoundStage } from "./stages.js";
 
-/** A field at its place in one target. Its name, type and nullability are those of the column, if that exists. */
+/** A field as a column of one target. Its name, type and nullability are those of the column, if that exists. */
 export interface Slot extends PairedColumn {
   readonly name: string;
   readonly field: Field;
@@ -19,7 +22,7 @@ export interface Layout<Table extends TableInfo = TableInfo> extends Level {
   readonly input: Layout<Table> | undefined;
   /** The table that is written. */
   readonly table: TableName;
-  /** The table that readers know. It differs while a new one is built beside it. */
+  /** The table that readers know. It differs from `table` during a rebuild. */
   readonly target: TableName;
   readonly existing: Table | undefined;
   /** Unset for the grain "all". */
@@ -28,6 +31,38 @@ export interface Layout<Table extends TableInfo = TableInfo> extends Level {
   readonly values: readonly Slot[];
 }
 
+export type Slots = Pick<Layout, "time" | "keys" | "values">;
+
+/** What a shape needs to choose the columns of one target. */
+export interface TargetContext {
+  readonly target: Target;
+  /** The target's. */
+  readonly dialect: Dialect;
+  /** The shape's fields, in the types of the target's database. */
+  readonly fields: Fields;
+  readonly existing: TableInfo | undefined;
+}
+
+/** All that differs between a job with measures, one with a `query`, and a sync. */
+export interface BoundShape {
+  /** In the types of the source's database. */
+  readonly fields: Fields;
+  readonly stages?: readonly BoundStage[];
+  slots(context: TargetContext): Slots;
+  /** A SELECT of a level's rows from the source, under the slots' aliases. `tables` names the stages' tables. */
+  rows(bound: BoundTables, layout: Layout, spans: readonly Span[], tables?: ScratchTables): string;
+  /** A SELECT of a slice's `n_keys`, `n_missing`, `n_extra` and `n_differing`, for each `bucket_at`. */
+  counts(bound: BoundTables, slice: Slice): string;
+  /** A SELECT of the rows that differ, newest first, and how to read one. */
+  differences(bound: BoundTables, slice: Slice): { sql: string; parse: (row: Row) => Difference };
+}
+
+/** A stage with the columns that its query gives. `distributeBy` is spelt as that column is. */
+export interface BoundStage extends Stage {
+  readonly columns: readonly ColumnInfo[];
+}
+
+/** A job matched to its source and its targets. */
 export interface BoundTables<Table extends TableInfo = TableInfo> extends BoundJob {
   readonly dialect: Dialect;
   /** Its table is of this engine's kind unless `remote` is set. */
@@ -36,12 +71,28 @@ export interface BoundTables<Table extends TableInfo = TableInfo> extends BoundJ
   readonly levels: readonly [Layout<Table>, ...Layout<Table>[]];
   /** Every value column, including state that an adopted target may lack. */
   readonly fields: readonly Field[];
-  /** The time column among a `query`'s results. */
-  readonly queryTime: ColumnInfo | undefined;
+  readonly shape: BoundShape;
   readonly stages?: readonly BoundStage[] | undefined;
   /** The measures whose columns may be added to existing targets; `*` stands for those of a `query`. */
   readonly adding: readonly string[];
   readonly notes: readonly string[];
+}
+
+export function toSlot(existing: TableInfo | undefined, field: Field, alias: string): Slot {
+  const column = findNamed(existing?.columns ?? [], field.name);
+  const { name, type, family } = column ?? field;
+  const keepsType = field.isGuess && (family === "decimal" || family === "integer");
+  // A new column takes NULL even if its source does not, so that the source may drop its NOT NULL later.
+  const nullable = column?.nullable ?? true;
+  return {
+    field: keepsType ? { ...field, type, family } : field,
+    alias,
+    name,
+    type,
+    family,
+    nullable,
+    exists: !!column,
+  };
 }
 
 export function layoutOf<Table extends TableInfo>({ levels }: BoundTables<Table>, level: Level): Layout<Table> {

@@ -2,26 +2,26 @@ import { type Axis, fromPosition } from "../../time/axis.js";
 import { ZonelessCalendar } from "../../time/calendar.js";
 import { DAY } from "../../time/duration.js";
 import { parseGrain } from "../../time/grain.js";
-import { formatTime } from "../../time/moment.js";
 import { ALL_TIME, type Span } from "../../time/span.js";
-import type { BucketComparison, Difference, Probe, Row, Slice } from "../engine.js";
+import type { BucketComparison, Probe, Row, Slice } from "../reader.js";
 import type { ProbeReader } from "../probe.js";
 import { quoteTable } from "./dialect.js";
-import { type BoundTables, layoutOf, type Slot } from "./layout.js";
-import { indent, pairedRows, within } from "./select.js";
-import { syncCounts, syncDifferences } from "./sync-compare.js";
+import { type BoundTables, layoutOf } from "./layout.js";
+import { indent, within } from "./select.js";
 
 export type Query = (sql: string) => Promise<Row[]>;
 
-const MOST_ARRIVAL_SPANS = 500;
+const MAX_ARRIVAL_SPANS = 500;
 
 /** The part of `ProbeReader` that is the same in every SQL database. */
 export function sqlReader(bound: BoundTables, query: Query): Omit<ProbeReader, "partitions"> {
   return {
     probe: (...asked) => probe(bound, query, asked),
     compare: (slice) => compare(bound, query, slice),
-    differences: (slice, limit) =>
-      (bound.job.shape.type === "sync" ? syncDifferences : differences)(bound, query, slice, limit),
+    async differences(slice, limit) {
+      const { sql, parse } = bound.shape.differences(bound, slice);
+      return (await query(`${sql} LIMIT ${limit}`)).map(parse);
+    },
     arrivals: (since) => arrivals(bound, query, since),
   };
 }
@@ -31,7 +31,7 @@ function timeOf(axis: Axis | undefined, position: string | null | undefined): nu
 }
 
 /** A SELECT whose one value is NULL or missing where there is no row, and how to read it. */
-function probing(
+function probeSelect(
   bound: BoundTables,
   [table, end, span]: Probe,
 ): { sql: string; read: (found: string | null | undefined) => number | undefined } {
@@ -50,7 +50,7 @@ function probing(
 async function probe(bound: BoundTables, query: Query, asked: Probe): Promise<number | undefined> {
   const [, , span] = asked;
   if (span.from >= span.to) return undefined;
-  const { sql, read } = probing(bound, asked);
+  const { sql, read } = probeSelect(bound, asked);
   return read((await query(sql))[0]?.found);
 }
 
@@ -59,19 +59,9 @@ export async function probeAll(
   query: Query,
   probes: readonly Probe[],
 ): Promise<(number | undefined)[]> {
-  const each = probes.map((asked) => probing(bound, asked));
+  const each = probes.map((asked) => probeSelect(bound, asked));
   const [row] = await query(`SELECT ${each.map(({ sql }, index) => `(${sql}) AS found_${index}`).join(",\n  ")}`);
   return each.map(({ read }, index) => read(row?.[`found_${index}`]));
-}
-
-function keyCounts(bound: BoundTables, slice: Slice): string {
-  const { time } = layoutOf(bound, slice.level);
-  return [
-    `  SELECT ${time ? bound.dialect.position(time.axis, "t") : "0"} AS bucket_at, count(*) AS n_keys,`,
-    "    sum(1 - in_stored) AS n_missing, sum(1 - in_expected) AS n_extra, sum(differs) AS n_differing",
-    `  FROM (\n${indent(indent(pairedRows(bound, slice)))}\n  ) paired`,
-    ...(time ? ["  GROUP BY t"] : []),
-  ].join("\n");
 }
 
 async function compare(bound: BoundTables, query: Query, slice: Slice): ReturnType<ProbeReader["compare"]> {
@@ -82,7 +72,7 @@ async function compare(bound: BoundTables, query: Query, slice: Slice): ReturnTy
       "SELECT CASE WHEN n_differing > 0 THEN bucket_at END AS found, sum(n_keys) AS n_keys,",
       "  sum(n_missing) AS n_missing, sum(n_extra) AS n_extra, sum(n_differing) AS n_differing",
       "FROM (",
-      bound.job.shape.type === "sync" ? indent(syncCounts(bound, slice)) : keyCounts(bound, slice),
+      indent(bound.shape.counts(bound, slice)),
       ") by_bucket",
       "GROUP BY 1",
     ].join("\n"),
@@ -92,40 +82,11 @@ async function compare(bound: BoundTables, query: Query, slice: Slice): ReturnTy
     .map((row): BucketComparison => {
       const [compared, missing, extra] = [Number(row.n_keys), Number(row.n_missing), Number(row.n_extra)];
       const different = Number(row.n_differing) - missing - extra;
-      return {
-        bucket: timeOf(time && bound.dialect.timeColumn(time.axis).axis, row.found),
-        compared,
-        missing,
-        extra,
-        different,
-      };
+      const bucket = timeOf(time && bound.dialect.timeColumn(time.axis).axis, row.found);
+      return { bucket, compared, missing, extra, different };
     });
   const compared = rows.reduce((sum, row) => sum + Number(row.n_keys), 0);
   return { compared, buckets: buckets.sort((a, b) => a.bucket - b.bucket) };
-}
-
-async function differences(bound: BoundTables, query: Query, slice: Slice, limit: number): Promise<Difference[]> {
-  const { time, keys, values } = layoutOf(bound, slice.level);
-  const shown = values.filter(({ field }) => !field.isState);
-  const order = [...(time ? [time] : []), ...keys].map(({ alias }) => alias);
-  const columns = [
-    ...(time ? [`${bound.dialect.position(time.axis, "t")} AS found`] : []),
-    ...keys.map(({ alias }) => alias),
-    ...shown.flatMap(({ alias }) => [`e_${alias}`, `s_${alias}`]),
-  ];
-  const rows = await query(
-    `SELECT ${columns.join(", ")}, in_expected, in_stored\nFROM (\n${indent(pairedRows(bound, slice))}\n) paired\n` +
-      `WHERE differs = 1 ORDER BY ${order.map((alias) => (alias === "t" ? "t DESC" : alias)).join(", ")} LIMIT ${limit}`,
-  );
-  return rows.map((row) => {
-    const pick = (slots: readonly Slot[], prefix: string): Row =>
-      Object.fromEntries(slots.map(({ name, alias }) => [name, row[prefix + alias] ?? null]));
-    return {
-      key: { ...(time && { [time.name]: formatTime(timeOf(time.axis, row.found)) }), ...pick(keys, "") },
-      stored: row.in_stored === "1" ? pick(shown, "s_") : null,
-      expected: row.in_expected === "1" ? pick(shown, "e_") : null,
-    };
-  });
 }
 
 async function arrivals({ dialect, source, levels }: BoundTables, query: Query, since: number): Promise<Span[]> {
@@ -138,13 +99,13 @@ async function arrivals({ dialect, source, levels }: BoundTables, query: Query, 
     within(dialect, time.sql, time.axis, [ALL_TIME]),
   ];
   const position = dialect.position(time.axis, time.sql);
-  // Too many scattered buckets are asked for again in wider cells, so that the reply stays small.
+  // When there are too many spans, group them into wider cells and ask again, so that the reply stays small.
   for (let cell = Math.min(levels[0].calendar.grain.ms, DAY); ; cell *= 32) {
     const rows = await query(
       `SELECT min(${position}) AS earliest, max(${position}) AS latest FROM ${quoteTable(dialect, source.table.name)}\n` +
-        `WHERE ${where.join(" AND ")}\nGROUP BY floor(${position} / ${cell}) LIMIT ${MOST_ARRIVAL_SPANS + 1}`,
+        `WHERE ${where.join(" AND ")}\nGROUP BY floor(${position} / ${cell}) LIMIT ${MAX_ARRIVAL_SPANS + 1}`,
     );
-    if (rows.length > MOST_ARRIVAL_SPANS) continue;
+    if (rows.length > MAX_ARRIVAL_SPANS) continue;
     return rows.map((row) => ({ from: timeOf(time.axis, row.earliest), to: timeOf(time.axis, row.latest) + 1 }));
   }
 }

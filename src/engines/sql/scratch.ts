@@ -1,5 +1,5 @@
 import { TidemarkError } from "../../errors.js";
-import type { Reader, Slice } from "../engine.js";
+import type { Reader, Slice } from "../reader.js";
 import type { ColumnInfo } from "./dialect.js";
 
 /** The quoted name of a step's scratch table. */

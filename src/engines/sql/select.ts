@@ -5,7 +5,7 @@ import type { Calendar } from "../../time/calendar.js";
 import { ALL_TIME, clip, hull, type Span } from "../../time/span.js";
 import { type Stride, strides } from "../../time/stride.js";
 import { UTC } from "../../time/zone.js";
-import type { Slice } from "../engine.js";
+import type { Slice } from "../reader.js";
 import { type Dialect, quoteTable } from "./dialect.js";
 import { SINGLETON } from "./fields.js";
 import { type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "./layout.js";
@@ -14,7 +14,7 @@ import type { ScratchTables, StagedSlice } from "./scratch.js";
 import { type BoundSource, quotePath } from "./source.js";
 
 export function indent(sql: string): string {
-  // A newline inside a string is data, so text that may hold one keeps its lines as they are.
+  // Indenting would change a string that spans lines, so SQL that may hold one is left as it is.
   return sql.split("\n").some((line) => /\$\w*\$|\\/.test(line) || /['"`]/.test(line.replace(/(['"`])[^'"`]*\1/g, "")))
     ? sql
     : sql.replace(/^/gm, "  ");
@@ -28,7 +28,7 @@ export function within(dialect: Dialect, column: string, axis: Axis, spans: read
   return spans.length === 1 ? range(whole) : `${range(whole)} AND (${spans.map(range).join(" OR ")})`;
 }
 
-/** The label of the bucket that holds `column`. It halves the strides, so that a row meets few comparisons. */
+/** The label of the bucket that holds `column`. The CASE is a binary search of the strides. */
 function label(dialect: Dialect, column: string, input: Axis, output: Axis, among: readonly Stride[]): string {
   const half = Math.floor(among.length / 2);
   const middle = among[half] as Stride;
@@ -55,7 +55,7 @@ export function bucketOf(
   return label(dialect, column, input, output, strides(calendar, input, output, spans));
 }
 
-/** The source rows that count in some spans. The grain "all" mirrors the source, rows with no usable time included. */
+/** The condition on the source's time. The grain "all" has none, so it also counts rows with no usable time. */
 function sourceBounds(
   source: BoundSource,
   column: string,
@@ -67,6 +67,7 @@ function sourceBounds(
   return [within(source.dialect, column, source.time.axis, clip(spans, { from: since ?? -Infinity }))];
 }
 
+/** A job's `query` or one of its stages, with its placeholders filled in for `spans`. */
 export function renderQuery(
   query: Sql,
   source: BoundSource,
@@ -91,7 +92,7 @@ export function renderQuery(
   });
 }
 
-function select(columns: readonly string[], from: string, where: readonly string[]): string {
+export function select(columns: readonly string[], from: string, where: readonly string[]): string {
   return [
     `SELECT ${columns.join(",\n  ")}`,
     `FROM ${from}`,
@@ -99,74 +100,35 @@ function select(columns: readonly string[], from: string, where: readonly string
   ].join("\n");
 }
 
-function grouped(
-  dialect: Dialect,
-  layout: Layout,
-  expression: (slot: Slot) => string,
-  from: string,
-  where: readonly string[],
-): string {
-  const columns = slotsOf(layout).map(
-    (slot) => `${slot.field === SINGLETON ? "1" : expression(slot)} AS ${slot.alias}`,
-  );
-  const rows = select(columns, from, where);
+/** A SELECT list with one item for each slot. */
+export function aliased(layout: Layout, expression: (slot: Slot) => string): string[] {
+  return slotsOf(layout).map((slot) => `${slot.field === SINGLETON ? "1" : expression(slot)} AS ${slot.alias}`);
+}
+
+/** Groups a SELECT of `aliased` columns by the level's key. */
+export function grouped(dialect: Dialect, layout: Layout, rows: string): string {
   const key = layout.keys[0]?.field === SINGLETON ? [] : keyOf(layout);
   if (key.length === 0) return rows;
   const having = dialect.mayMakeEmptyGroup ? "\nHAVING count(*) > 0" : "";
   return `${rows}\nGROUP BY ${key.map((_, index) => index + 1).join(", ")}${having}`;
 }
 
-function ungrouped(layout: Layout, expression: (slot: Slot) => string, from: string, where: readonly string[]): string {
-  return select(
-    slotsOf(layout).map((slot) => `${expression(slot)} AS ${slot.alias}`),
-    from,
-    where,
-  );
-}
-
-function fromSource({ job, source, since }: BoundTables, layout: Layout, spans: readonly Span[]): string {
-  const { dialect, time } = source;
-  const where = [
-    ...sourceBounds(source, time?.sql ?? "", layout.calendar, spans, since),
-    ...(source.where ? [source.where] : []),
-  ];
-  const expression = (slot: Slot): string =>
-    slot === layout.time && time && job.shape.type !== "sync"
-      ? bucketOf(dialect, time.sql, layout.calendar, time.axis, layout.time.axis, spans)
-      : slot.field.fromRows;
-  const { name, fence } = source.table;
-  const read = (from: string, conditions: readonly string[]): string =>
-    job.shape.type === "sync"
-      ? ungrouped(layout, expression, from, conditions)
-      : grouped(dialect, layout, expression, from, conditions);
-  if (!fence) return read(source.from, where);
-  // A filter may name a lookup table, and then it has to wait for the join.
-  const after = job.source.join && source.where ? [source.where] : [];
-  const table = quoteTable(dialect, name);
-  const rows = select(
-    ["*"],
-    table,
-    where.filter((condition) => !after.includes(condition)),
-  );
-  const from = `(\n${indent(`${rows}\n${fence}`)}\n) ${dialect.id(name.name)}${source.from.slice(table.length)}`;
-  return read(from, after);
-}
-
-export function fromQuery(
-  bound: BoundTables,
-  query: Sql,
-  layout: Layout,
+/** A SELECT of `columns` from the source's rows in `spans`, with the job's joins and filter. */
+export function selectSource(
+  { job, source, since }: BoundTables,
+  { calendar }: Layout,
+  columns: readonly string[],
   spans: readonly Span[],
-  tables?: ScratchTables,
 ): string {
-  const { dialect, source, since, queryTime } = bound;
-  const expression = (slot: Slot): string =>
-    slot === layout.time ? dialect.id(queryTime?.name ?? "") : slot.field.fromRows;
-  const inner = renderQuery(query, source, layout.calendar, layout.time?.axis, spans, since, tables);
-  const columns = slotsOf(layout).map((slot) => `${expression(slot)} AS ${slot.alias}`);
-  // Whatever the query does, nothing may be written outside the span.
-  const where = layout.time ? [within(dialect, expression(layout.time), layout.time.axis, spans)] : [];
-  return select(columns, `(\n${indent(inner)}\n) user_query`, where);
+  const { dialect, time, table } = source;
+  const bounds = sourceBounds(source, time?.sql ?? "", calendar, spans, since);
+  const filter = source.where ? [source.where] : [];
+  if (!table.fence) return select(columns, source.from, [...bounds, ...filter]);
+  // The filter may name a lookup table, so it must come after a join.
+  const [inner, outer] = job.source.join ? [bounds, filter] : [[...bounds, ...filter], []];
+  const name = quoteTable(dialect, table.name);
+  const rows = indent(`${select(["*"], name, inner)}\n${table.fence}`);
+  return select(columns, `(\n${rows}\n) ${dialect.id(table.name.name)}${source.from.slice(name.length)}`, outer);
 }
 
 /** A slot's value from the rows of a finer level, known as `finer`. */
@@ -184,9 +146,8 @@ function fromLevel({ dialect }: BoundTables, layout: Layout, input: Layout, span
       ? bucketOf(dialect, column, layout.calendar, time.axis, layout.time.axis, spans)
       : merged(dialect, input, slot);
   const from = `${quoteTable(dialect, input.table)} finer`;
-  return grouped(dialect, layout, expression, from, [
-    within(dialect, column, time.axis, layout.time ? spans : [ALL_TIME]),
-  ]);
+  const where = within(dialect, column, time.axis, layout.time ? spans : [ALL_TIME]);
+  return grouped(dialect, layout, select(aliased(layout, expression), from, [where]));
 }
 
 function keyFilter(dialect: Dialect, layout: Layout, { keys = {} }: Slice, column: (slot: Slot) => string): string[] {
@@ -198,14 +159,9 @@ function keyFilter(dialect: Dialect, layout: Layout, { keys = {} }: Slice, colum
 
 /** What a slice's input gives, under the slots' aliases and in its own types. */
 export function computedRows(bound: BoundTables, slice: StagedSlice): string {
-  const { job } = bound;
   const layout = layoutOf(bound, slice.level);
-  return layout.input
-    ? fromLevel(bound, layout, layout.input, slice.spans)
-    : (slice.staged?.(slice) ??
-        (job.shape.type === "query"
-          ? fromQuery(bound, job.shape.query, layout, slice.spans)
-          : fromSource(bound, layout, slice.spans)));
+  if (layout.input) return fromLevel(bound, layout, layout.input, slice.spans);
+  return slice.staged?.(slice) ?? bound.shape.rows(bound, layout, slice.spans);
 }
 
 /** What a slice should hold, under the slots' aliases and in the target's types. */

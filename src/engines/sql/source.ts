@@ -1,8 +1,9 @@
 import { findNamed, suggest } from "../../define/fields.js";
-import { formatTableName, type Job, type TableName } from "../../define/job.js";
+import { formatTableName, type Job, type TableName, type Target } from "../../define/job.js";
 import type { Column } from "../../define/sql.js";
 import { badJob, describeError } from "../../errors.js";
 import type { Axis } from "../../time/axis.js";
+import { Calendar, ZonelessCalendar } from "../../time/calendar.js";
 import { DAY, SECOND } from "../../time/duration.js";
 import { UTC, Zone } from "../../time/zone.js";
 import { type Catalog, type ColumnInfo, type Dialect, quoteTable, type TableInfo } from "./dialect.js";
@@ -16,6 +17,7 @@ export interface TimeColumn extends ColumnInfo {
 /** A job's source as its database has it. */
 export interface BoundSource<Table extends TableInfo = TableInfo> {
   readonly dialect: Dialect;
+  readonly catalog: Catalog<Table>;
   readonly table: Table;
   /** The job's zone. */
   readonly zone: Zone;
@@ -52,6 +54,7 @@ export async function bindSource<Table extends TableInfo>(
   checkTime(job, time);
   return {
     dialect,
+    catalog,
     table,
     zone,
     from: [quoteTable(dialect, table.name), ...(source.join ? [render(dialect, zone, source.join)] : [])].join("\n  "),
@@ -80,6 +83,10 @@ async function findSource<Table extends TableInfo>(name: TableName, catalog: Cat
   const grant = await catalog.missingGrant?.(name);
   if (grant) throw badJob(`${subject} does not exist, or this user may not read it`, `If it exists, run: ${grant}`);
   throw badJob(`${subject} does not exist`, "Check source.table, and that the URL names the right database.");
+}
+
+export function calendarOf({ time, zone }: BoundSource, { grain }: Target): Calendar {
+  return time?.axis.type === "wall" ? new ZonelessCalendar(grain, zone, time.axis.zone) : new Calendar(grain, zone);
 }
 
 /** Quotes `column` or `table.column`. */

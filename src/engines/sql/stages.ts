@@ -2,17 +2,12 @@ import { findNamed, suggest } from "../../define/fields.js";
 import type { Shape, Stage } from "../../define/job.js";
 import type { Sql } from "../../define/sql.js";
 import { badJob } from "../../errors.js";
-import type { Slice } from "../engine.js";
-import type { Catalog, ColumnInfo, Dialect, TableInfo } from "./dialect.js";
-import { type BoundTables, layoutOf } from "./layout.js";
+import type { Slice } from "../reader.js";
+import type { ColumnInfo, Dialect } from "./dialect.js";
+import { type BoundStage, type BoundTables, layoutOf } from "./layout.js";
 import { inStage, type QueryStep, type ScratchTables, type Staging } from "./scratch.js";
-import { fromQuery, indent, renderQuery } from "./select.js";
+import { indent, renderQuery } from "./select.js";
 import type { BoundSource } from "./source.js";
-
-/** A stage with the columns that its query gives. `distributeBy` is spelt as that column is. */
-export interface BoundStage extends Stage {
-  readonly columns: readonly ColumnInfo[];
-}
 
 type Render = (query: Sql, tables: ScratchTables) => string;
 
@@ -28,8 +23,7 @@ export function inlineStages(dialect: Dialect, stages: readonly Stage[], query: 
 /** Finds the columns of each stage and of the last query. */
 export async function describeQueries(
   { query, stages }: Extract<Shape, { type: "query" }>,
-  { dialect, zone }: BoundSource,
-  catalog: Catalog<TableInfo>,
+  { dialect, catalog, zone }: BoundSource,
   sample: Render,
 ): Promise<{ stages: BoundStage[]; columns: ColumnInfo[] }> {
   const bound: BoundStage[] = [];
@@ -58,9 +52,8 @@ function bindStage(stage: Stage, columns: readonly ColumnInfo[]): BoundStage {
 
 /** Unset for a job that has no stages. */
 export function stagingOf(bound: BoundTables): Staging | undefined {
-  const { job, source, since, stages = [] } = bound;
-  const { shape } = job;
-  if (shape.type !== "query" || stages.length === 0) return undefined;
+  const { source, since, stages = [] } = bound;
+  if (stages.length === 0) return undefined;
   const select = (query: Sql, { level, spans }: Slice, tables: ScratchTables): string => {
     const { calendar, time } = layoutOf(bound, level);
     return renderQuery(query, source, calendar, time?.axis, spans, since, tables);
@@ -73,6 +66,6 @@ export function stagingOf(bound: BoundTables): Staging | undefined {
         select: (slice, tables) => select(query, slice, tables),
       }),
     ),
-    rows: ({ level, spans }, tables) => fromQuery(bound, shape.query, layoutOf(bound, level), spans, tables),
+    rows: ({ level, spans }, tables) => bound.shape.rows(bound, layoutOf(bound, level), spans, tables),
   };
 }

@@ -7,7 +7,7 @@ import type { BoundSource } from "../sql/source.js";
 import type { Portable } from "./portable.js";
 import type { Importer, Source } from "../source.js";
 
-export interface Crossing {
+interface ImportContext {
   readonly job: Job;
   readonly source: BoundSource;
   readonly remote: Source;
@@ -17,31 +17,31 @@ export interface Crossing {
 }
 
 /** Gives fields the target's types and its way of merging buckets. They are still computed at the source. */
-export function importFields(crossing: Crossing, { keys, values }: Fields): Fields {
+export function importFields(context: ImportContext, { keys, values }: Fields): Fields {
   const measures = new Set(values.map(({ measure }) => measure));
   return {
-    keys: keys.map((key) => importKey(crossing, key)),
+    keys: keys.map((key) => importKey(context, key)),
     values: [...measures].flatMap((measure) => {
       const own = values.filter((field) => field.measure === measure);
-      if (!measure || measure.type === "sql") return own.map((field) => importField(crossing, field));
-      return importMeasure(crossing, { ...measure, type: measure.type }, own);
+      if (!measure || measure.type === "sql") return own.map((field) => importField(context, field));
+      return importMeasure(context, { ...measure, type: measure.type }, own);
     }),
   };
 }
 
-function importKey(crossing: Crossing, key: Field): Field {
-  const { job, remote } = crossing;
-  if (job.shape.type !== "measures" || key.family !== "text") return importField(crossing, key);
+function importKey(context: ImportContext, key: Field): Field {
+  const { job, remote } = context;
+  if (job.shape.type !== "measures" || key.family !== "text") return importField(context, key);
   // The source's collation may fold case or trailing spaces, and its GROUP BY would then merge keys.
-  const portable = portableOf(crossing, key);
-  const exact = importField(crossing, key, portable.postgres ? { ...portable, postgres: "text" } : portable);
+  const portable = portableOf(context, key);
+  const exact = importField(context, key, portable.postgres ? { ...portable, postgres: "text" } : portable);
   return { ...exact, fromRows: verbatim(remote.dialect, key.fromRows) };
 }
 
-function importField(crossing: Crossing, field: Field, portable: Portable = portableOf(crossing, field)): Field {
-  const type = crossing.importer.typeFor(portable);
+function importField(context: ImportContext, field: Field, portable: Portable = portableOf(context, field)): Field {
+  const type = context.importer.typeFor(portable);
   if (type) return { ...field, ...type, collation: undefined, origin: { type: field.type, family: field.family } };
-  const where = crossing.job.shape.type === "sync" ? ' in "columns"' : "";
+  const where = context.job.shape.type === "sync" ? ' in "columns"' : "";
   throw badJob(
     `the column "${field.name}" is ${field.type}, which no type of the target's database holds without loss`,
     `Cast it to text or to a narrower type${where}, or leave it out.`,
@@ -49,7 +49,7 @@ function importField(crossing: Crossing, field: Field, portable: Portable = port
 }
 
 /** A database describes a computed column loosely, so a source column's own type is used where it decides the field's. */
-function portableOf({ source, remote, importer }: Crossing, field: Field): Portable {
+function portableOf({ source, remote, importer }: ImportContext, field: Field): Portable {
   const described = remote.portable(field);
   if (importer.isNative) return described;
   const { measure, isState } = field;
@@ -65,15 +65,15 @@ function portableOf({ source, remote, importer }: Crossing, field: Field): Porta
 }
 
 function importMeasure(
-  crossing: Crossing,
+  context: ImportContext,
   measure: NamedMeasure & { type: Exclude<NamedMeasure["type"], "sql"> },
   fields: readonly Field[],
 ): Field[] {
-  const { job, dialect, importer } = crossing;
+  const { job, dialect, importer } = context;
   const suffixOf = ({ name }: Field): string => name.slice(measure.name.length);
   const typeOf = (suffix: string): ColumnType | undefined => {
     const field = fields.find((each) => suffixOf(each) === suffix);
-    return field && importField(crossing, field);
+    return field && importField(context, field);
   };
   const time = typeOf("__at");
   const aggregates: Aggregate[] =
@@ -87,31 +87,15 @@ function importMeasure(
       : [];
   // An enum's order, or a collation's, stays at the source, so the target would pick another text.
   const isOrdered = fields.some(
-    (field) => (field.merge === "min" || field.merge === "max") && portableOf(crossing, field).kind === "text",
+    (field) => (field.merge === "min" || field.merge === "max") && portableOf(context, field).kind === "text",
   );
   const merges = !isOrdered && aggregates.map(({ suffix }) => suffix).join() === fields.map(suffixOf).join();
   return fields.flatMap((given, index) => {
     const field = { ...given, fromBuckets: undefined, fromPair: undefined };
     const aggregate = merges ? aggregates[index] : undefined;
-    if (!aggregate?.fromBuckets) return field.isState ? [] : [importField(crossing, field)];
+    if (!aggregate?.fromBuckets) return field.isState ? [] : [importField(context, field)];
     // A sketch's type may not exist at the target until its extension is created there.
-    const imported = importer.isNative && aggregate.stored ? field : importField(crossing, field);
+    const imported = importer.isNative && aggregate.stored ? field : importField(context, field);
     return [{ ...imported, fromBuckets: aggregate.fromBuckets }];
   });
-}
-
-/** A query does its own grouping, which nothing can undo, so a key that folds is refused. */
-export async function checkQueryKeys(
-  { job, source, remote }: Pick<Crossing, "job" | "source" | "remote">,
-  select: string,
-  { keys }: Fields,
-): Promise<void> {
-  for (const key of keys.filter(({ family }) => family === "text")) {
-    const remedy = await remote.folding(select, key, { zone: source.zone, timeout: job.timeout });
-    if (remedy === undefined) continue;
-    throw badJob(
-      `the query's key "${key.name}" has a collation in which different texts are equal, so keys would merge`,
-      `Select it, and group by it, as ${remedy}.`,
-    );
-  }
 }

@@ -1,0 +1,56 @@
+import type { Level } from "../plan/level.js";
+import type { Partition } from "../plan/open.js";
+import type { Span } from "../time/span.js";
+
+/** Values travel as text, so that no digit or microsecond is lost. */
+export type Row = Record<string, string | null>;
+
+/** Part of a level's rows. */
+export interface Slice {
+  readonly level: Level;
+  /** Sorted, disjoint, and aligned with the level's buckets. */
+  readonly spans: readonly Span[];
+  /** Only rows with these values in these key columns. */
+  readonly keys?: Readonly<Row> | undefined;
+  /** By measure: it is NULL in buckets that start before this time. */
+  readonly blankBefore?: Readonly<Record<string, number>>;
+  /** The target was just seen to hold nothing here. */
+  readonly isVacant?: boolean;
+  /**
+   * It needs no uncommitted write of this turn, so the engine may split it across connections. For a replace, an
+   * earlier turn must have saved the spans as owed. Each bucket is still written atomically.
+   */
+  readonly isHistory?: boolean;
+}
+
+/** One bucket's target rows against its query's. */
+export interface BucketComparison {
+  readonly bucket: number;
+  /** The keys that are stored, expected or both. */
+  readonly compared: number;
+  readonly missing: number;
+  readonly extra: number;
+  readonly different: number;
+}
+
+export interface Difference {
+  readonly key: Row;
+  readonly stored: Row | null;
+  readonly expected: Row | null;
+}
+
+/** Asks for the first or last time in a target, or among all the source's rows whatever the job's filter. */
+export type Probe = readonly [table: Level | "source", end: "first" | "last", within: Span];
+
+/** What can be asked of a job's tables. All bounds reach the database as constants on the bare column. */
+export interface Reader {
+  /** Answers the probes in order, in one round trip where the tables allow it. Undefined means no row. */
+  bounds(probes: readonly Probe[]): Promise<(number | undefined)[]>;
+  /** Compares as `Turn.replace` does, but writes nothing. Gives the buckets that differ, in order. */
+  compare(slice: Slice): Promise<{ compared: number; buckets: BucketComparison[] }>;
+  differences(slice: Slice, limit: number): Promise<Difference[]>;
+  /** For a job tracked by arrival: spans that hold every row that arrived at or after `since`. */
+  arrivals(since: number): Promise<Span[]>;
+  /** Empty where the engine cannot tell what has changed. */
+  partitions(): Promise<Partition[]>;
+}

@@ -1,0 +1,89 @@
+import { findNamed } from "../../../define/fields.js";
+import type { Target } from "../../../define/job.js";
+import { traitsOf } from "../../../measures/traits.js";
+import { type Axis, fromPosition } from "../../../time/axis.js";
+import { DAY } from "../../../time/duration.js";
+import { formatTime } from "../../../time/moment.js";
+import type { Difference, Row } from "../../reader.js";
+import { type Field, SINGLETON } from "../fields.js";
+import { type BoundShape, type Layout, layoutOf, type Slot, type TargetContext, toSlot } from "../layout.js";
+import { indent, pairedRows } from "../select.js";
+import type { BoundSource } from "../source.js";
+
+/** What the two shapes of rollup share: a target has one row for each bucket and key. */
+export function bucketed(source: BoundSource): Omit<BoundShape, "fields" | "rows"> {
+  return {
+    slots(context) {
+      const { fields, existing } = context;
+      const time = timeSlot(source, context);
+      const keys = time || fields.keys.length > 0 ? fields.keys : [SINGLETON];
+      return {
+        time,
+        keys: keys.map((field, index) => toSlot(existing, field, `k${index}`)),
+        values: fields.values.map((field, index) => ({
+          ...toSlot(existing, field, `v${index}`),
+          inexact: isInexact(field),
+        })),
+      };
+    },
+    counts(bound, slice) {
+      const { time } = layoutOf(bound, slice.level);
+      return [
+        `SELECT ${time ? bound.dialect.position(time.axis, "t") : "0"} AS bucket_at, count(*) AS n_keys,`,
+        `  ${PAIR_COUNTS}`,
+        `FROM (\n${indent(pairedRows(bound, slice))}\n) paired`,
+        ...(time ? ["GROUP BY t"] : []),
+      ].join("\n");
+    },
+    differences(bound, slice) {
+      const { time, keys, values } = layoutOf(bound, slice.level);
+      const shown = values.filter(({ field }) => !field.isState);
+      const aliases = keys.map(({ alias }) => alias);
+      const columns = [
+        ...(time ? [`${bound.dialect.position(time.axis, "t")} AS found`] : []),
+        ...aliases,
+        ...shown.flatMap(({ alias }) => [`e_${alias}`, `s_${alias}`]),
+      ];
+      return {
+        sql:
+          `SELECT ${columns.join(", ")}, in_expected, in_stored\nFROM (\n${indent(pairedRows(bound, slice))}\n) paired\n` +
+          `WHERE differs = 1 ORDER BY ${[...(time ? ["t DESC"] : []), ...aliases].join(", ")}`,
+        parse: (row) => parsePair(row, time, keys, shown),
+      };
+    },
+  };
+}
+
+/** Counts the rows of `Dialect.pairs`. */
+export const PAIR_COUNTS =
+  "sum(1 - in_stored) AS n_missing, sum(1 - in_expected) AS n_extra, sum(differs) AS n_differing";
+
+/** Reads a row of `Dialect.pairs` that has its time as `found`. */
+export function parsePair(row: Row, time: Layout["time"], keys: readonly Slot[], values: readonly Slot[]): Difference {
+  const pick = (slots: readonly Slot[], prefix: string): Row =>
+    Object.fromEntries(slots.map(({ name, alias }) => [name, row[prefix + alias] ?? null]));
+  return {
+    key: { ...(time && { [time.name]: formatTime(fromPosition(time.axis, Number(row.found))) }), ...pick(keys, "") },
+    stored: row.in_stored === "1" ? pick(values, "s_") : null,
+    expected: row.in_expected === "1" ? pick(values, "e_") : null,
+  };
+}
+
+export function bucketAxis({ zone }: BoundSource, timeAs: Target["timeAs"], sourceAxis: Axis): Axis {
+  return timeAs === "date" ? { type: "date", zone } : sourceAxis;
+}
+
+function isInexact({ family, measure }: Field): boolean {
+  return family === "float" && !(measure && traitsOf(measure).final === "input");
+}
+
+function timeSlot(source: BoundSource, { target, dialect, existing }: TargetContext): Layout["time"] {
+  if (!source.time || target.grain.unit === "all") return undefined;
+  const name = target.timeColumn ?? source.time.name;
+  const holdsDates = target.grain.ms >= DAY && findNamed(existing?.columns ?? [], name)?.family === "date";
+  const { axis, ...type } = dialect.timeColumn(
+    bucketAxis(source, holdsDates ? "date" : target.timeAs, source.time.axis),
+  );
+  const field = { ...type, name, nullable: false, fromRows: source.time.sql };
+  return { ...toSlot(existing, field, "t"), nullable: false, axis };
+}

@@ -1,0 +1,26 @@
+import type { Job, Shape } from "../../../define/job.js";
+import { measuredFields } from "../fields.js";
+import type { BoundShape, Slot } from "../layout.js";
+import { aliased, bucketOf, grouped, selectSource } from "../select.js";
+import type { BoundSource } from "../source.js";
+import { bucketed } from "./buckets.js";
+
+/** A rollup with dimensions and measures, whose GROUP BY is written here. */
+export async function bindMeasures(
+  job: Job,
+  shape: Extract<Shape, { type: "measures" }>,
+  source: BoundSource,
+): Promise<BoundShape> {
+  return {
+    ...bucketed(source),
+    fields: await measuredFields(job, shape, source),
+    rows(bound, layout, spans) {
+      const { dialect, time } = bound.source;
+      const expression = (slot: Slot): string =>
+        time && slot === layout.time
+          ? bucketOf(dialect, time.sql, layout.calendar, time.axis, layout.time.axis, spans)
+          : slot.field.fromRows;
+      return grouped(dialect, layout, selectSource(bound, layout, aliased(layout, expression), spans));
+    },
+  };
+}
