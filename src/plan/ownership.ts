@@ -10,8 +10,8 @@ export function unlessVacant(progress: Progress | undefined): Progress | undefin
   return progress && Object.keys(progress.levels).length > 0 && !progress.successor ? progress : undefined;
 }
 
-export function hasSameTables(a: Pick<Progress, "tables">, b: Pick<Progress, "tables">): boolean {
-  const sorted = ({ tables }: typeof a): string => hash(Object.values(tables ?? {}).sort());
+export function hasSameTables(a: Progress | undefined, b: Pick<Progress, "tables"> | undefined): boolean {
+  const sorted = (of: typeof b): string => hash(Object.values(of?.tables ?? {}).sort());
   return sorted(a) === sorted(b);
 }
 

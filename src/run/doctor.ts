@@ -6,8 +6,8 @@ import { TidemarkError } from "../errors.js";
 import { roughDuration } from "../time/duration.js";
 import { parseMoment } from "../time/moment.js";
 import { createRunner } from "./create-runner.js";
-import { runDue } from "./due.js";
 import { MAX_CLOCK_SKEW_MS } from "./rollup/checks.js";
+import { runDue } from "./scheduler.js";
 
 export type Finding = Checked & {
   /** Unset for a finding about the server. */

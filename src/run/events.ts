@@ -2,7 +2,7 @@ import type { EventEmitter } from "node:events";
 import type { Kind, Progress } from "../plan/progress.js";
 import type { PassReport } from "./report.js";
 
-export interface Advance {
+interface Advance {
   readonly job: string;
   readonly kind: Kind | "verify";
   /** Event time covered, and still to cover. */

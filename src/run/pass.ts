@@ -41,10 +41,10 @@ export interface PassRequest extends TurnOptions {
 export interface PassState {
   readonly startedAt: number;
   /** The moment that it was planned for, once it has opened. */
-  openedAt: number | undefined;
+  openedAt?: number;
   /** For a pass with spans of its own: what is left, by level. */
-  todo: Record<string, Span[]> | undefined;
-  span: Span | undefined;
+  todo?: Record<string, Span[]>;
+  span?: Span | undefined;
   rowsWritten: number;
   repaired: Span[];
   /** By level. */
@@ -57,19 +57,8 @@ export interface PassState {
 }
 
 export function newPass(): PassState {
-  return {
-    startedAt: performance.now(),
-    openedAt: undefined,
-    todo: undefined,
-    span: undefined,
-    rowsWritten: 0,
-    repaired: [],
-    spared: {},
-    notes: [],
-    doneMs: 0,
-    leftMs: 0,
-    isFinished: false,
-  };
+  const counts = { rowsWritten: 0, doneMs: 0, leftMs: 0 };
+  return { ...counts, startedAt: performance.now(), repaired: [], spared: {}, notes: [], isFinished: false };
 }
 
 export function planningTime(now: Moment | undefined, zone: Zone, clock: number): number {

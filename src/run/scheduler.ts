@@ -1,7 +1,8 @@
-import type { Kind } from "../plan/progress.js";
+import { type Kind, KINDS } from "../plan/progress.js";
 import { MINUTE, SECOND } from "../time/duration.js";
+import type { Moment } from "../time/moment.js";
 import { newPass, PASS_WAIT_MS } from "./pass.js";
-import { reportPass } from "./report.js";
+import { type PassReport, reportPass } from "./report.js";
 import type { JobRunner } from "./runner.js";
 
 /** Each job has a worker for each group. Ticks have their own, so that history delays them by one chunk at most. */
@@ -50,7 +51,7 @@ interface Worker {
   readonly tasks: readonly Task[];
   /** Shared by all the jobs of a database, so that they wait for it, and try it again, as one. */
   readonly outage: BackOff;
-  running: Promise<void> | undefined;
+  running?: Promise<void> | undefined;
 }
 
 /** Wakes every second and starts what is due. A missed wake-up loses nothing, since work comes from progress. */
@@ -66,7 +67,6 @@ export class Scheduler {
         runner,
         tasks: kinds.map((kind) => ({ kind, backOff: new BackOff(MAX_FAILURE_PAUSE_MS) })),
         outage: outages.get(runner.session.job.connection) as BackOff,
-        running: undefined,
       })),
     );
   }
@@ -115,4 +115,30 @@ export class Scheduler {
     if (report?.outcome === "failure") backOff.fail(startedAt);
     else backOff.reset();
   }
+}
+
+interface DueOptions {
+  /** Just this kind, due or not. */
+  readonly kind: Kind | undefined;
+  readonly now: Moment | undefined;
+  readonly shouldStop: () => boolean;
+  readonly isCancelled: (kind: Kind) => boolean;
+}
+
+/** Runs each kind that is due, once. This is `tidemark run`, as `Scheduler` is `tidemark start`. */
+export async function runDue(runner: JobRunner, options: DueOptions): Promise<PassReport[]> {
+  const { kind: only, now, shouldStop } = options;
+  const reports: PassReport[] = [];
+  for (const kind of only ? [only] : KINDS) {
+    // The tick always takes a turn, which also tells what else is due.
+    if (!only && kind !== "tick" && (shouldStop() || !runner.isDue(kind, false))) continue;
+    let wasCancelled = false;
+    const isCancelled = (): boolean => (wasCancelled = options.isCancelled(kind));
+    const report = await runner.pass({ kind, now, onlyIfDue: !only, waitMs: PASS_WAIT_MS, shouldStop, isCancelled });
+    if (report) reports.push(report);
+    else if (!wasCancelled) runner.session.events.emit("notDue", runner.session.job.name, kind);
+    // Continue after FAILED or TOO_BIG. Any other error would fail the remaining kinds too.
+    if (report?.errorCode && !["FAILED", "TOO_BIG"].includes(report.errorCode)) break;
+  }
+  return reports;
 }

@@ -17,6 +17,13 @@ import { formatTime } from "../time/moment.js";
 import { ALL_TIME, clip, totalLength } from "../time/span.js";
 import { reportSpan, reportTime, type SpanReport } from "./report.js";
 
+interface QueueStatus {
+  readonly counted: number;
+  readonly deadLetters: number;
+  readonly deadLetterTable: string;
+  readonly lastError: string | null;
+}
+
 export interface JobStatus {
   readonly job: string;
   /** `failing`: the last pass of some kind failed. `stale`: two ticks in a row are overdue. `catching up`: it owes. */
@@ -34,12 +41,7 @@ export interface JobStatus {
   readonly lateness: readonly { readonly within: string; readonly rows: number }[];
   readonly suggestedLookback: string | null;
   /** For a queue rollup that has been set up: rows ever counted, and dead letters as of the last tick. */
-  readonly queue?: {
-    readonly counted: number;
-    readonly deadLetters: number;
-    readonly deadLetterTable: string;
-    readonly lastError: string | null;
-  };
+  readonly queue?: QueueStatus;
   /** The last 20, newest first. */
   readonly passes: readonly {
     readonly kind: Kind;
@@ -75,12 +77,7 @@ function stateOf(job: Job, progress: Progress | undefined, clock: number): JobSt
   return isDraining || owedBy(progress).length > 0 ? "catching up" : "ok";
 }
 
-function queueStatus({
-  counted,
-  deadLetters,
-  deadLetterTable,
-  lastError,
-}: QueueProgress): NonNullable<JobStatus["queue"]> {
+function queueStatus({ counted, deadLetters, deadLetterTable, lastError }: QueueProgress): QueueStatus {
   return { counted, deadLetters, deadLetterTable, lastError: lastError ?? null };
 }
 

@@ -1,7 +1,7 @@
 import { EventEmitter } from "node:events";
 import { compileJob } from "../../src/define/compile.js";
 import { createRunner } from "../../src/run/create-runner.js";
-import { runDue } from "../../src/run/due.js";
+import { runDue } from "../../src/run/scheduler.js";
 import { ConcurrencyLimiter } from "../../src/run/limiter.js";
 
 const instant = (ms) => (ms === undefined ? undefined : { type: "instant", ms });

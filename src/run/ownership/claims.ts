@@ -3,8 +3,14 @@ import type { Tables } from "../../engines/engine.js";
 import type { Claim, Owners } from "../../engines/ownership.js";
 import type { QueueWriter } from "../../engines/queue.js";
 import { badJob } from "../../errors.js";
+import type { Progress } from "../../plan/progress.js";
+import type { Identities } from "./identity.js";
+import type { JobOwnership } from "./job-engine.js";
 
-export async function claimsOf(owners: Owners, job: Job, tables: Tables | QueueWriter): Promise<Claim[]> {
+export type JobTables = Tables | QueueWriter;
+
+/** Every table and view that a job writes. */
+export async function claimsOf(owners: Owners, job: Job, tables: JobTables): Promise<Claim[]> {
   if ("deadLetters" in tables) return [...tables.claims];
   const claims: Claim[] = [];
   for (const level of tables.levels) {
@@ -19,4 +25,36 @@ export async function claimsOf(owners: Owners, job: Job, tables: Tables | QueueW
     claims.push({ role: "view", name, table, exists: kind !== undefined });
   }
   return claims;
+}
+
+/** The tables that an unfinished rebuild is filling. They stay the job's if it abandons that rebuild. */
+export function tablesInRebuild(progress: Progress | undefined, claims: readonly Claim[]): string[] {
+  const { levels = [], suffix = "" } = progress?.rebuilding ?? {};
+  return claims.filter(({ name }) => levels.includes(name)).map(({ table }) => formatTableName(table) + suffix);
+}
+
+/** A rebuild would overwrite a table that already has its new table's name, and then rename it. */
+export async function refuseTakenRebuildName(
+  ownership: JobOwnership,
+  tables: Tables,
+  stored: Progress | undefined,
+  claims: readonly Claim[],
+  identities: Identities,
+): Promise<void> {
+  const isOwn = (progress: Progress | undefined, table: TableName): boolean =>
+    identities.of(table) !== "other" &&
+    [...tablesInRebuild(progress, claims), ...(progress?.formerTables ?? [])].includes(formatTableName(table));
+  for (const level of tables.levels) {
+    const { name, table, target } = level;
+    if (!table || table.name === target?.name || tables.schema.missing.includes(level) || isOwn(stored, table))
+      continue;
+    if (!(await ownership.owners.hasRows((await ownership.owners.locate(table)).table))) continue;
+    // Another apply of this job may have started the rebuild since `stored` was read.
+    const key = await ownership.key();
+    if (isOwn(await ownership.under(key).state.read(key), table)) continue;
+    throw badJob(
+      `"${name}" must be rebuilt in ${formatTableName(table)}, which has rows that this job is not known to have written`,
+      "Rename that table, or drop it if an earlier rebuild left it. Then apply again.",
+    );
+  }
 }

@@ -1,9 +1,8 @@
 import { formatTableName, type TableName } from "../../define/job.js";
-import type { Tables } from "../../engines/engine.js";
 import type { Claim, Identity, NewIdentity, Owners } from "../../engines/ownership.js";
-import type { QueueWriter } from "../../engines/queue.js";
 import { levelsOfFormat1 } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
+import type { JobTables } from "./claims.js";
 
 /** Whether the tables behind a job's names are the ones that were recorded. */
 export interface Identities {
@@ -17,7 +16,7 @@ export interface Identities {
 
 export async function readIdentities(
   owners: Owners,
-  tables: Tables | QueueWriter,
+  tables: JobTables,
   stored: Progress | undefined,
   claims: readonly Claim[],
 ): Promise<Identities> {

@@ -1,18 +1,12 @@
 import { formatTableName, type Job } from "../../define/job.js";
 import { isQueueJob } from "../../define/queue-job.js";
-import type { Tables } from "../../engines/engine.js";
-import type { QueueWriter } from "../../engines/queue.js";
 import { owns, unlessVacant } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
-import { claimsOf } from "./claims.js";
+import { claimsOf, type JobTables } from "./claims.js";
 import type { JobEngine, JobOwnership } from "./job-engine.js";
 
 /** For a job with no progress: the key of one that had another name, the same source, and the same finest table. */
-async function findPredecessor(
-  ownership: JobOwnership,
-  job: Job,
-  tables: Tables | QueueWriter,
-): Promise<string | undefined> {
+async function findPredecessor(ownership: JobOwnership, job: Job, tables: JobTables): Promise<string | undefined> {
   const key = await ownership.key();
   const claims = await claimsOf(ownership.owners, job, tables);
   const targets = claims.filter(({ role, exists }) => role === "target" && exists);

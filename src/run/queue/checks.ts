@@ -1,15 +1,16 @@
 import type { QueueJob } from "../../define/queue-job.js";
 import { type Checked, failure, ok, warning } from "../../engines/findings.js";
+import { refuseConflicts } from "../ownership/check.js";
 import type { JobEngine } from "../ownership/job-engine.js";
-import { refuseContested } from "../ownership/survey.js";
-import { inspectQueue, refuseUnapplied } from "./setup.js";
+import { unapplied } from "../refusals.js";
+import { inspectQueue } from "./setup.js";
 
 /** A queue needs no index and no retention, so the checks of an ordinary job do not apply. */
 export async function checkQueue(engine: JobEngine, job: QueueJob): Promise<Checked[]> {
   try {
-    const { tables, stored, plan, survey } = await inspectQueue(engine, job);
-    refuseContested(job.name, survey.contested);
-    if (stored) refuseUnapplied(job, plan);
+    const { tables, stored, plan, conflicts } = await inspectQueue(engine, job);
+    refuseConflicts(job, conflicts);
+    if (stored && plan.needsApply) throw unapplied(job.name, plan.needsApply);
     const told = tables.levels.map(
       ({ name, exists }) => `${name} ${exists ? "fits" : `will be created by "tidemark apply"`}`,
     );

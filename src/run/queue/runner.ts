@@ -14,7 +14,7 @@ import { type ApplyReport, type PassReport, type PlanReport, reportPass, type Ve
 import type { ApplyChoices, JobRunner, VerifySelection } from "../runner.js";
 import { Cancelled, type Session } from "../session.js";
 import { checkQueue } from "./checks.js";
-import { prepareQueue, previewQueue, revisionOf } from "./setup.js";
+import { prepareQueue, previewQueue, type QueuePlan, revisionOf } from "./setup.js";
 
 interface QueueSchema {
   readonly tables: QueueWriter;
@@ -78,40 +78,25 @@ export class QueueRunner implements JobRunner {
     return this.session.read(async () => {
       const candidate = await previewQueue(engine, job);
       const { tables, plan } = candidate;
-      const adopted = await previewAdoption(candidate.ownership, candidate);
+      const adopted = await previewAdoption(candidate);
       const sql = tables.explain(planningTime(moment, tables.zone, await engine.now()));
       const target = tables.levels.map(({ name }) => name).join(", ");
       const note = `Rows of ${tables.table} are deleted as they are counted, ${job.queue.batchSize} at a time.`;
-      return {
-        job: job.name,
-        changes: plan.changes,
-        ddl: plan.ddl,
-        notes: [note, ...adopted.notes, ...plan.notes],
-        adoptions: adopted.adoptions,
-        writes: [{ kind: "tick", target, spans: [], spared: [], sql }],
-      };
+      const report = reportPlan(job, plan, adopted);
+      const write = { kind: "tick", target, spans: [], spared: [], sql } as const;
+      return { ...report, notes: [note, ...report.notes], writes: [write] };
     });
   }
 
   async apply(now: Moment | undefined, choices: ApplyChoices): Promise<ApplyReport & { passes: PassReport[] }> {
     const [{ session }, job] = [this, this.#job];
-    const adoptTables = async (): Promise<Adopted> => {
-      const candidate = await previewQueue(session.engine, job);
-      return adopt(session.engine, candidate.ownership, candidate);
-    };
-    const { adoptions, notes } = choices.adopt ? await session.write(adoptTables) : { adoptions: [], notes: [] };
+    const adoptTables = async (): Promise<Adopted> => adopt(session.engine, await previewQueue(session.engine, job));
+    const adopted = choices.adopt ? await session.write(adoptTables) : { adoptions: [], notes: [] };
     const { plan } = await session.write(async () => {
       session.schema = undefined;
       return (session.schema = await prepareQueue(session.engine, job, { now, waitMs: COMMAND_WAIT_MS }, choices));
     });
-    return {
-      job: job.name,
-      changes: plan.changes,
-      ddl: plan.ddl,
-      notes: [...notes, ...plan.notes],
-      adoptions,
-      passes: [],
-    };
+    return { ...reportPlan(job, plan, adopted), passes: [] };
   }
 
   async rerun(): Promise<PassReport> {
@@ -167,6 +152,10 @@ export class QueueRunner implements JobRunner {
       return pass;
     });
   }
+}
+
+function reportPlan(job: QueueJob, { changes, ddl, notes }: QueuePlan, adopted: Adopted): ApplyReport {
+  return { job: job.name, changes, ddl, notes: [...adopted.notes, ...notes], adoptions: adopted.adoptions };
 }
 
 function count(progress: Progress, batch: Batch, now: number, isDrained: boolean): void {

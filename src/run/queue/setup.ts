@@ -1,27 +1,18 @@
 import type { QueueJob } from "../../define/queue-job.js";
-import type { Target } from "../../engines/engine.js";
 import type { QueueLevel, QueueTurn, QueueWriter } from "../../engines/queue.js";
 import { badJob } from "../../errors.js";
 import { type Change, describeChanges, notesOnDropped } from "../../plan/changes.js";
 import { definitionChange } from "../../plan/definition.js";
 import { newProgress, type Progress, type Signature } from "../../plan/progress.js";
 import type { Candidate } from "../ownership/adopt.js";
+import { checkOwnership, type OwnershipCheck, refuseConflicts } from "../ownership/check.js";
 import type { JobEngine, JobOwnership } from "../ownership/job-engine.js";
 import { withPredecessor } from "../ownership/predecessor.js";
-import { refuseContested, type Survey, surveyTables } from "../ownership/survey.js";
 import { recordTables, takeTables } from "../ownership/take.js";
 import { planningTime, type TurnOptions } from "../pass.js";
 import { changedMeanwhile, unapplied } from "../refusals.js";
 import type { ApplyReport } from "../report.js";
 import type { ApplyChoices } from "../runner.js";
-
-function bindQueue(engine: Target, job: QueueJob): Promise<QueueWriter> {
-  if (engine.queues) return engine.queues.bind(job);
-  throw badJob(
-    "a queue rollup must delete rows and merge them in one transaction, which this database cannot do",
-    "Keep the queue on PostgreSQL or the embedded database. On Doris, use defineRollup and let partitions expire.",
-  );
-}
 
 export function revisionOf(progress: Progress | undefined): number {
   return progress?.queue?.revision ?? 0;
@@ -67,7 +58,7 @@ function checkHistory({ name, signature, held }: QueueLevel, stored: Signature):
   );
 }
 
-interface QueuePlan extends Pick<ApplyReport, "changes" | "ddl" | "notes"> {
+export interface QueuePlan extends Pick<ApplyReport, "changes" | "ddl" | "notes"> {
   /** Set, with the reason, if only `apply` may carry it out. */
   readonly needsApply: string | undefined;
 }
@@ -103,35 +94,31 @@ function planQueue(tables: QueueWriter, stored: Progress | undefined): QueuePlan
   return { changes: describeChanges(changes), ddl: tables.changes(), notes, needsApply: reasons[0] };
 }
 
-export function refuseUnapplied(job: QueueJob, { needsApply }: QueuePlan): void {
-  if (needsApply) throw unapplied(job.name, needsApply);
-}
-
 /** A queue job matched to its tables and its stored progress. Nothing has been written. */
-interface QueueInspection {
-  readonly job: QueueJob;
+interface QueueInspection extends OwnershipCheck {
   readonly tables: QueueWriter;
-  readonly stored: Progress | undefined;
   readonly plan: QueuePlan;
-  readonly survey: Survey;
-  readonly ownership: JobOwnership;
 }
 
 export async function inspectQueue(engine: JobEngine, job: QueueJob): Promise<QueueInspection> {
   // Progress comes first: if another runner then sets the job up, the tables are newer than it, and never older.
   const stored = await engine.state.read(job.name);
-  const tables = await bindQueue(engine, job);
+  if (!engine.queues) {
+    throw badJob(
+      "a queue rollup must delete rows and merge them in one transaction, which this database cannot do",
+      "Keep the queue on PostgreSQL or the embedded database. On Doris, use defineRollup and let partitions expire.",
+    );
+  }
+  const tables = await engine.queues.bind(job);
   const plan = planQueue(tables, stored);
-  const ownership = engine.ownership as JobOwnership;
-  const survey = await surveyTables(ownership, { job, tables, stored, isChanged: plan.changes.length > 0 });
-  return { job, tables, stored, plan, survey, ownership };
+  const subject = { job, tables, stored, isChanged: plan.changes.length > 0 };
+  return { ...(await checkOwnership(engine.ownership as JobOwnership, subject)), tables, plan };
 }
 
 /** The job as it would stand after `apply --adopt`. */
 export async function previewQueue(own: JobEngine, job: QueueJob): Promise<QueueInspection & Candidate> {
   const { engine, predecessor } = await withPredecessor(own, job);
-  const inspection = await inspectQueue(engine, job);
-  return { ...inspection, ownership: own.ownership as JobOwnership, predecessor, rewrites: false };
+  return { ...(await inspectQueue(engine, job)), predecessor, rewrites: false };
 }
 
 /** Creates what is missing. Only with `apply` may it follow a changed definition, or take a table that is not the job's. */
@@ -142,11 +129,11 @@ export async function prepareQueue(
   apply?: ApplyChoices,
 ): Promise<QueueInspection & { revision: number }> {
   const inspection = await inspectQueue(engine, job);
-  const { tables, stored, plan, survey } = inspection;
+  const { tables, stored, plan, conflicts, isRecorded } = inspection;
   const revision = revisionOf(stored);
-  if (!apply?.adopt) refuseContested(job.name, survey.contested);
-  if (!apply) refuseUnapplied(job, plan);
-  if (survey.isRecorded && plan.changes.length + plan.ddl.length === 0) return { ...inspection, revision };
+  if (!apply?.adopt) refuseConflicts(job, conflicts);
+  if (!apply && plan.needsApply) throw unapplied(job.name, plan.needsApply);
+  if (isRecorded && plan.changes.length + plan.ddl.length === 0) return { ...inspection, revision };
   const time = planningTime(now, tables.zone, await engine.now());
   await tables.turn(async (turn) => {
     if (revisionOf(turn.progress) !== revision) throw changedMeanwhile();
@@ -156,11 +143,11 @@ export async function prepareQueue(
 }
 
 async function carryOut(inspection: QueueInspection, turn: QueueTurn, now: number, isAdopting: boolean): Promise<void> {
-  const { tables, plan, survey, ownership } = inspection;
-  await takeTables(ownership.owners, turn, inspection, survey, isAdopting);
+  const { tables, plan, conflicts } = inspection;
+  await takeTables(turn, inspection, isAdopting);
   const stored = turn.progress;
   for (const level of tables.levels) {
-    const isAdopted = !stored?.levels[level.name] || survey.contested.some(({ claim }) => claim.name === level.name);
+    const isAdopted = !stored?.levels[level.name] || conflicts.some(({ claim }) => claim.name === level.name);
     if (level.exists && isAdopted) await turn.checkAdopted(level);
   }
   await turn.alter(plan.ddl);
@@ -181,6 +168,6 @@ async function carryOut(inspection: QueueInspection, turn: QueueTurn, now: numbe
     ]),
   );
   progress.pending = ["tick"];
-  await recordTables(turn, progress, survey);
+  await recordTables(turn, progress, inspection);
   turn.save(progress);
 }

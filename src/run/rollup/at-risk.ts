@@ -1,13 +1,12 @@
-import type { Slice, Tables } from "../../engines/engine.js";
+import type { Slice } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
-import { hasCode } from "../../errors.js";
 import { cutChunk } from "../../plan/chunk.js";
 import { isTimeless, type Level } from "../../plan/level.js";
 import { longestLookback } from "../../plan/open.js";
 import { levelProgress, widenAll } from "../../plan/owed.js";
-import { ALL_TIME, clip, hull, type Span, subtract, totalLength } from "../../time/span.js";
-import type { AtRisk } from "../ownership/adopt.js";
-import { Paces } from "./chunks.js";
+import { ALL_TIME, clip, hull, type Span, subtract } from "../../time/span.js";
+import type { RowsAtRisk } from "../ownership/adopt.js";
+import { Paces, tryChunk } from "./chunks.js";
 import { coverageOf, type JobContext } from "./context.js";
 
 /** The spans of an adopted level that passes may rewrite. With `isTrusted`, only those that sweeps reach. */
@@ -22,40 +21,39 @@ async function spansAtRisk(context: JobContext, level: Level, isTrusted: boolean
   return subtract(widenAll(level, [{ from, to: last + 1 }]), coverageOf(context).protected(level));
 }
 
-/** Works through the stored rows in some spans a chunk at a time, so that no statement reads a whole history. */
-async function eachChunk(
-  tables: Tables,
+/** Adds up `work` over the rows at risk, a chunk at a time, so that no statement reads a whole history. */
+async function sumChunks(
+  context: JobContext,
   level: Level,
-  spans: readonly Span[],
-  work: (slice: Slice) => Promise<void>,
-): Promise<void> {
+  isTrusted: boolean,
+  work: (slice: Slice) => Promise<number>,
+): Promise<number> {
+  const { tables, progress } = context;
+  // A rebuild keeps the old table whole.
+  if (progress.rebuilding?.levels.includes(level.name)) return 0;
   const pace = new Paces().of(tables, level);
-  for (let left = spans; left.length > 0; ) {
+  let sum = 0;
+  for (let left = await spansAtRisk(context, level, isTrusted && level === tables.levels[0]); left.length > 0; ) {
     const last = await probe(tables.read, level, "last", hull(left) as Span);
-    if (last === undefined) return;
+    if (last === undefined) break;
     if (!isTimeless(level)) left = clip(left, { to: level.calendar.next(last) });
-    const chunk = isTimeless(level) ? left : cutChunk(level.calendar, left, pace.size);
-    if (chunk.length === 0) return;
-    const startedAt = performance.now();
-    try {
-      await work({ level, spans: chunk });
-      pace.took(totalLength(chunk), performance.now() - startedAt);
-      left = subtract(left, chunk);
-    } catch (error) {
-      if (!hasCode(error, "TOO_BIG") || !pace.split(totalLength(chunk))) throw error;
-    }
+    const spans = isTimeless(level) ? left : cutChunk(level.calendar, left, pace.size);
+    if (spans.length === 0) break;
+    const rows = await tryChunk(pace, spans, () => work({ level, spans }));
+    if (rows !== undefined) [sum, left] = [sum + rows, subtract(left, spans)];
   }
+  return sum;
 }
 
-/** A level that reads another cannot be compared before that one is filled. A rebuilt table is kept whole. */
-export function atRiskIn(context: JobContext, isTrusted: boolean): AtRisk {
-  const { tables } = context;
-  return ({ name }) => {
-    const level = tables.levels.find((each) => each.name === name);
-    if (!level || level.input) return undefined;
-    return async (work) => {
-      if (context.progress.rebuilding?.levels.includes(name)) return;
-      await eachChunk(tables, level, await spansAtRisk(context, level, isTrusted && level === tables.levels[0]), work);
-    };
+/** Undefined for a level that reads another, since it cannot be compared before that one is filled. */
+export function rowsAtRisk(context: JobContext, target: string, isTrusted: boolean): RowsAtRisk | undefined {
+  const { levels, adoption } = context.tables;
+  const level = levels.find(({ name }) => name === target);
+  if (!adoption || !level || level.input) return undefined;
+  return {
+    count: () => sumChunks(context, level, isTrusted, (slice) => adoption.countChanging(slice)),
+    async copyTo(table) {
+      await sumChunks(context, level, isTrusted, (slice) => adoption.copyChanging(slice, table).then(() => 0));
+    },
   };
 }

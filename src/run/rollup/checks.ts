@@ -5,9 +5,9 @@ import { hasCode } from "../../errors.js";
 import type { Progress } from "../../plan/progress.js";
 import { SECOND } from "../../time/duration.js";
 import { formatTime } from "../../time/moment.js";
+import { refuseConflicts } from "../ownership/check.js";
 import type { JobEngine } from "../ownership/job-engine.js";
-import { refuseContested, surveyTables } from "../ownership/survey.js";
-import { inspect } from "./inspect.js";
+import { inspect, ownershipCheckOf } from "./inspect.js";
 
 export const MAX_CLOCK_SKEW_MS = 5 * SECOND;
 
@@ -19,13 +19,11 @@ interface CheckContext {
 
 const JOB_CHECKS: Checks<CheckContext> = {
   async target({ engine, tables: { job, levels, schema } }) {
-    const inspection = await inspect(engine, job, false);
-    const subject = { job, ...inspection, isChanged: false };
-    const survey = await (engine.ownership && surveyTables(engine.ownership, subject))?.catch((error: unknown) => {
+    const check = await ownershipCheckOf(engine, await inspect(engine, job, false)).catch((error: unknown) => {
       // A right is missing, which the check of grants reports with its GRANT.
       if (!hasCode(error, "FAILED")) throw error;
     });
-    refuseContested(job.name, survey?.contested ?? []);
+    refuseConflicts(job, check?.conflicts ?? []);
     const told = levels.map((level) => `${level.name} ${schema.missing.includes(level) ? "will be created" : "fits"}`);
     return ok(told.join(", "));
   },

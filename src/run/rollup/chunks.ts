@@ -1,5 +1,6 @@
 import type { Tables } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
+import { hasCode } from "../../errors.js";
 import { type Chunk, cutChunk, Pace } from "../../plan/chunk.js";
 import { isTimeless, type Level } from "../../plan/level.js";
 import { clip, hull, type Span, totalLength } from "../../time/span.js";
@@ -39,4 +40,17 @@ export async function nextChunk(
   );
   const edge = last === -Infinity ? whole.from : calendar.next(last);
   return { spans: cutChunk(calendar, clip(owed, { to: edge }), size), skipped: clip(owed, { from: edge }) };
+}
+
+/** Runs `work` on a chunk and adjusts the pace. Undefined if the chunk was too big, and a smaller one should be tried. */
+export async function tryChunk<T>(pace: Pace, spans: readonly Span[], work: () => Promise<T>): Promise<T | undefined> {
+  const startedAt = performance.now();
+  try {
+    const result = await work();
+    pace.took(totalLength(spans), performance.now() - startedAt);
+    return result;
+  } catch (error) {
+    if (hasCode(error, "TOO_BIG") && pace.split(totalLength(spans))) return undefined;
+    throw error;
+  }
 }

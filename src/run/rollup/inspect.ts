@@ -4,9 +4,14 @@ import type { Tables, Target } from "../../engines/engine.js";
 import { badJob } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { type Change, describeChange, describeChanges, notesOnDropped } from "../../plan/changes.js";
-import { definitionChange, type DefinitionChange, unappliedMeasures } from "../../plan/definition.js";
+import { type DefinitionChange, definitionChange, unappliedMeasures } from "../../plan/definition.js";
 import type { Progress } from "../../plan/progress.js";
+import type { Adopted } from "../ownership/adopt.js";
+import { checkOwnership, type OwnershipCheck } from "../ownership/check.js";
+import type { JobEngine } from "../ownership/job-engine.js";
 import { unapplied } from "../refusals.js";
+import type { ApplyReport } from "../report.js";
+import type { View } from "./views.js";
 
 /** A job matched to its tables and its stored progress. Nothing has been written. */
 export interface Inspection {
@@ -56,12 +61,15 @@ export async function inspect(engine: Target, job: Job, mayChange: boolean): Pro
   const adding = [...found.addedMeasures, ...(newRows ? ["*"] : [])];
   const tables = await engine.bind(job, { suffix, levels: found.rekeyed, adding });
   checkRetyped(tables, found.retyped);
-  return {
-    tables,
-    stored,
-    statements: tables.schema.changes(),
-    change: { ...found, changes, newRows, suffix, isCursorLost },
-  };
+  const change = { ...found, changes, newRows, suffix, isCursorLost };
+  return { tables, stored, statements: tables.schema.changes(), change };
+}
+
+export async function ownershipCheckOf(
+  { ownership }: JobEngine,
+  { tables, stored, change }: Inspection,
+): Promise<OwnershipCheck | undefined> {
+  return ownership && checkOwnership(ownership, { job: tables.job, tables, stored, isChanged: change !== undefined });
 }
 
 /** Refuses a changed measure whose existing column cannot hold its new values. */
@@ -76,13 +84,28 @@ function checkRetyped({ levels }: Tables, retyped: readonly string[]): void {
   }
 }
 
-export function notesOn({ tables, change }: Inspection): string[] {
-  return [
-    ...tables.schema.notes,
-    ...(tables.cursor?.notes ?? []),
-    ...(change?.rekeyed ?? []).map(
-      (name) => `${name} is built anew, back to the horizon, and then swapped in. The old table is kept.`,
-    ),
-    ...notesOnDropped(change?.changes ?? []),
-  ];
+/** What `plan` and `apply` both report. `views` are those to create, and `notes` come last. */
+export function reportApply(
+  { tables: { job, schema, cursor }, statements, change }: Inspection,
+  views: readonly View[],
+  adopted: Adopted | undefined,
+  notes: readonly string[],
+): ApplyReport {
+  const { changes = [], rekeyed = [] } = change ?? {};
+  return {
+    job: job.name,
+    changes: describeChanges(changes),
+    ddl: [...(cursor?.sourceChanges ?? []), ...statements, ...views.flatMap(([, ddl]) => ddl)],
+    notes: [
+      ...(adopted?.notes ?? []),
+      ...schema.notes,
+      ...(cursor?.notes ?? []),
+      ...rekeyed.map(
+        (name) => `${name} is built anew, back to the horizon, and then swapped in. The old table is kept.`,
+      ),
+      ...notesOnDropped(changes),
+      ...notes,
+    ],
+    adoptions: adopted?.adoptions ?? [],
+  };
 }

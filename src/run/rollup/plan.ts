@@ -1,5 +1,4 @@
 import type { Job } from "../../define/job.js";
-import { describeChanges } from "../../plan/changes.js";
 import { cutChunk } from "../../plan/chunk.js";
 import { isTimeless, type Level } from "../../plan/level.js";
 import { isDue } from "../../plan/open.js";
@@ -13,7 +12,7 @@ import type { JobEngine } from "../ownership/job-engine.js";
 import { type PlannedWrite, type PlanReport, reportSpan } from "../report.js";
 import { Paces } from "./chunks.js";
 import { coverageOf, type JobContext } from "./context.js";
-import { notesOn } from "./inspect.js";
+import { reportApply } from "./inspect.js";
 import { openPass } from "./opening.js";
 import { preview } from "./preview.js";
 import { staleViews } from "./views.js";
@@ -21,7 +20,7 @@ import { staleViews } from "./views.js";
 export async function plan(engine: JobEngine, job: Job, moment: Moment | undefined): Promise<PlanReport> {
   const { inspection, context, notes, candidate } = await preview(engine, job, moment, false);
   const { tables, progress, now } = context;
-  const adopted = candidate && engine.ownership && (await previewAdoption(engine.ownership, candidate));
+  const adopted = candidate && (await previewAdoption(candidate));
   const merge = tables.cursor?.explain(now);
   const writes: PlannedWrite[] = merge
     ? [{ kind: "tick", target: tables.levels[0].name, spans: [], spared: [], sql: merge }]
@@ -34,15 +33,7 @@ export async function plan(engine: JobEngine, job: Job, moment: Moment | undefin
       if (write.spans.length + write.spared.length > 0) writes.push(reportWrite(context, kind, write));
     }
   }
-  const views = staleViews(tables, progress, false).flatMap(([, ddl]) => ddl);
-  return {
-    job: job.name,
-    changes: describeChanges(inspection.change?.changes ?? []),
-    ddl: [...(tables.cursor?.sourceChanges ?? []), ...inspection.statements, ...views],
-    notes: [...(adopted?.notes ?? []), ...notesOn(inspection), ...notes],
-    adoptions: adopted?.adoptions ?? [],
-    writes,
-  };
+  return { ...reportApply(inspection, staleViews(tables, progress, false), adopted, notes), writes };
 }
 
 function reportWrite({ tables, progress }: JobContext, kind: Kind, { level, spans, spared }: Write): PlannedWrite {

@@ -3,18 +3,40 @@ import type { Tables } from "../../engines/engine.js";
 import { badUsage, TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { definitionChange } from "../../plan/definition.js";
+import { levelProgress } from "../../plan/owed.js";
 import { hasSameTables, unlessVacant } from "../../plan/ownership.js";
-import { copyProgress, newProgress, type Progress } from "../../plan/progress.js";
+import { copyProgress, newProgress, type Progress, SCHEDULED_KINDS } from "../../plan/progress.js";
+import { ALL_TIME } from "../../time/span.js";
+import { refuseConflicts } from "../ownership/check.js";
 import type { JobEngine } from "../ownership/job-engine.js";
-import { refuseSetUp, surveyTables } from "../ownership/survey.js";
 import { recordTables, takeTables } from "../ownership/take.js";
 import { planningTime, type TurnOptions } from "../pass.js";
 import type { ApplyChoices } from "../runner.js";
+import { readAnchor } from "./anchors.js";
 import type { JobContext } from "./context.js";
-import { fillFirstProgress } from "./first-progress.js";
-import { oweHistory } from "./history.js";
-import { inspect, type Inspection } from "./inspect.js";
+import { markLostHistory, oweHistory } from "./history.js";
+import { inspect, type Inspection, ownershipCheckOf } from "./inspect.js";
 import { applyChange } from "./redefine.js";
+
+/** Fills in new progress. A target that already holds rows is adopted. Returns what to tell the user. */
+async function fillFirstProgress(context: JobContext, trustHistory: boolean): Promise<string[]> {
+  const { tables, progress } = context;
+  const [base] = tables.levels;
+  for (const level of tables.levels) await readAnchor(context, level);
+  const { anchor } = levelProgress(progress, base);
+  const isTrusted = trustHistory && anchor !== undefined;
+  for (const level of tables.levels) if (level !== base || !isTrusted) await oweHistory(context, level);
+  await markLostHistory(context);
+  if (anchor === undefined) return [];
+  // The old job may have stopped long ago, and every kind must cover what came since.
+  if (anchor > ALL_TIME.from) {
+    for (const kind of SCHEDULED_KINDS) progress.watermarks[kind] = Math.min(anchor, context.now);
+  }
+  if (isTrusted) progress.pending = ["tick"];
+  return [
+    `${base.name} already holds rows and is adopted. Its history ${isTrusted ? "is trusted" : "will be checked against the source"}.`,
+  ];
+}
 
 /** Works out the progress that a job starts from, once the inspection's `statements` have run. */
 export async function startingProgress(
@@ -76,29 +98,29 @@ export async function prepare(
 ): Promise<Prepared> {
   const inspection = await inspect(engine, job, apply !== undefined);
   const { tables, stored, statements, change } = inspection;
-  const { ownership } = engine;
   const { adopt = false, trustHistory = false } = apply ?? {};
   if (trustHistory) refuseTrust(tables);
-  const survey = ownership && (await surveyTables(ownership, { job, tables, stored, isChanged: change !== undefined }));
-  if (survey) refuseSetUp(job.name, survey, adopt);
+  const check = await ownershipCheckOf(engine, inspection);
+  if (check?.blocker) throw check.blocker;
+  if (check && !adopt) refuseConflicts(job, check.conflicts);
   if (apply) await tables.cursor?.install();
-  if (stored && !change && statements.length === 0 && survey?.isRecorded !== false) {
+  if (stored && !change && statements.length === 0 && check?.isRecorded !== false) {
     return { ...inspection, progress: stored, notes: [] };
   }
   // Refuse a bad `--now` before the turn creates the state tables.
   if (now) planningTime(now, tables.zone, await engine.now());
   const saved = await tables.turn(async (turn) => {
-    if (ownership && survey) await takeTables(ownership.owners, turn, { job, stored }, survey, adopt);
+    if (check) await takeTables(turn, check, adopt);
     await turn.alter(statements);
     if (change) await turn.rehearse?.();
     const context = { tables, reader: turn, clock: turn.clock, now: planningTime(now, tables.zone, turn.clock) };
     const { progress, notes } = await startingProgress(inspection, context, unlessVacant(turn.progress), trustHistory);
     // Others have written to a table that is taken back, so its history is owed again.
-    const retaken = tables.levels.filter(({ name }) => survey?.contested.some(({ claim }) => claim.name === name));
+    const retaken = tables.levels.filter(({ name }) => check?.conflicts.some(({ claim }) => claim.name === name));
     for (const level of stored ? retaken : []) await oweHistory({ ...context, progress }, level);
-    if (survey) await recordTables(turn, progress, survey);
+    if (check) await recordTables(turn, progress, check);
     await turn.save(progress);
-    return { progress, notes: [...notes, ...(survey?.notes ?? [])] };
+    return { progress, notes: [...notes, ...(check?.notes ?? [])] };
   }, waitMs);
   return { ...inspection, ...saved };
 }

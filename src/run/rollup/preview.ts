@@ -4,12 +4,11 @@ import type { Moment } from "../../time/moment.js";
 import { adopt, type Adopted, type Candidate } from "../ownership/adopt.js";
 import type { JobEngine } from "../ownership/job-engine.js";
 import { withPredecessor } from "../ownership/predecessor.js";
-import { surveyTables } from "../ownership/survey.js";
 import { planningTime } from "../pass.js";
-import { atRiskIn } from "./at-risk.js";
+import { rowsAtRisk } from "./at-risk.js";
 import type { JobContext } from "./context.js";
 import { detectEmptiedTargets, detectPurge } from "./history.js";
-import { inspect, type Inspection } from "./inspect.js";
+import { inspect, type Inspection, ownershipCheckOf } from "./inspect.js";
 import { refuseTrust, startingProgress } from "./prepare.js";
 
 /** A job as it would stand after `apply --adopt`. Nothing has been written. */
@@ -29,18 +28,16 @@ export async function preview(
   const { engine, predecessor } = await withPredecessor(own, job);
   const inspection = await inspect(engine, job, true);
   const { tables, stored, change } = inspection;
-  const survey =
-    engine.ownership &&
-    (await surveyTables(engine.ownership, { job, tables, stored, isChanged: change !== undefined }));
+  const check = await ownershipCheckOf(engine, inspection);
   const clock = await engine.now();
   const start = { tables, reader: beforeCreation(tables), clock, now: planningTime(moment, tables.zone, clock) };
   const { progress, notes } = await startingProgress(inspection, start, stored, trustHistory);
   const context = { ...start, progress };
   notes.push(...(await detectEmptiedTargets(context)));
   await detectPurge(context);
-  const atRisk = atRiskIn(context, trustHistory && !stored);
-  const candidate = survey && { job, tables, survey, predecessor, rewrites: change?.newRows ?? false, atRisk };
-  return { inspection, context, notes: [...notes, ...(survey?.notes ?? [])], candidate };
+  const atRisk: Candidate["atRisk"] = (target) => rowsAtRisk(context, target, trustHistory && !stored);
+  const candidate = check && { ...check, predecessor, rewrites: change?.newRows ?? false, atRisk };
+  return { inspection, context, notes: [...notes, ...(check?.notes ?? [])], candidate };
 }
 
 /** The first half of `apply --adopt`. It changes nothing unless the job can then be set up. */
@@ -52,8 +49,8 @@ export async function adoptTables(
 ): Promise<Adopted | undefined> {
   const { inspection, candidate } = await preview(engine, job, now, trustHistory);
   if (trustHistory) refuseTrust(inspection.tables);
-  if (candidate?.survey.hazard) throw candidate.survey.hazard;
-  return candidate && engine.ownership && adopt(engine, engine.ownership, candidate);
+  if (candidate?.blocker) throw candidate.blocker;
+  return candidate && adopt(engine, candidate);
 }
 
 /** A target that does not exist yet reads as empty. */

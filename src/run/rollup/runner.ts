@@ -1,5 +1,4 @@
 import type { Checked } from "../../engines/findings.js";
-import { describeChanges } from "../../plan/changes.js";
 import { dueAt } from "../../plan/open.js";
 import { copyProgress, type Kind, type Progress } from "../../plan/progress.js";
 import { ClockReading } from "../../time/clock.js";
@@ -12,7 +11,7 @@ import { Cancelled, type Session } from "../session.js";
 import { checkRollup } from "./checks.js";
 import { Paces } from "./chunks.js";
 import { coverageOf, type JobContext, type TurnContext } from "./context.js";
-import { notesOn } from "./inspect.js";
+import { reportApply } from "./inspect.js";
 import { plan } from "./plan.js";
 import { isPreparedFor, prepare, type Prepared } from "./prepare.js";
 import { adoptTables } from "./preview.js";
@@ -21,6 +20,8 @@ import { swapIn } from "./swap.js";
 import { takeTurn } from "./turn.js";
 import { verify } from "./verify.js";
 import { createViews, dueViews } from "./views.js";
+
+const TRUST_IGNORED = "--trust-history counts only when a target is first adopted, so it changed nothing.";
 
 /** Runs a job that keeps its source, and so can recompute any span. */
 export class RollupRunner implements JobRunner {
@@ -80,29 +81,19 @@ export class RollupRunner implements JobRunner {
   async apply(now: Moment | undefined, choices: ApplyChoices): Promise<ApplyReport & { passes: PassReport[] }> {
     const { session } = this;
     const { engine, job } = session;
-    const { adopt, trustHistory } = choices;
+    const { trustHistory } = choices;
     const options = { now, waitMs: COMMAND_WAIT_MS };
-    const adopted = adopt ? await session.read(() => adoptTables(engine, job, now, trustHistory)) : undefined;
+    const adopted = choices.adopt ? await session.read(() => adoptTables(engine, job, now, trustHistory)) : undefined;
     const prepared = await session.write(async () => {
       this.#paces = new Paces();
       return (session.schema = await prepare(engine, job, options, choices));
     });
-    const { tables, progress, statements, change, stored } = prepared;
-    const notes = [...(adopted?.notes ?? []), ...notesOn(prepared), ...prepared.notes];
-    if (trustHistory && stored) {
-      notes.push("--trust-history counts only when a target is first adopted, so it changed nothing.");
-    }
-    const views = dueViews(tables, progress, true).flatMap(([, ddl]) => ddl);
+    const { tables, progress, stored } = prepared;
+    const notes = trustHistory && stored ? [...prepared.notes, TRUST_IGNORED] : prepared.notes;
+    const report = reportApply(prepared, dueViews(tables, progress, true), adopted, notes);
     const pass = progress.rebuilding && (await this.pass({ ...options, kind: "backfill" }));
     if (!pass) await this.#updateViews(options, [], progress, true);
-    return {
-      job: job.name,
-      changes: describeChanges(change?.changes ?? []),
-      ddl: [...(tables.cursor?.sourceChanges ?? []), ...statements, ...views],
-      notes,
-      adoptions: adopted?.adoptions ?? [],
-      passes: pass ? [pass] : [],
-    };
+    return { ...report, passes: pass ? [pass] : [] };
   }
 
   async rerun(selection: RerunSelection, force: boolean): Promise<PassReport> {

@@ -1,6 +1,6 @@
 import type { Difference } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
-import { badJob, hasCode } from "../../errors.js";
+import { badJob } from "../../errors.js";
 import { horizonOf } from "../../plan/coverage.js";
 import { isTimeless, type Level, spansOf, timeUpTo } from "../../plan/level.js";
 import { sweepsOf, waitsForSweeps, watermarkOf } from "../../plan/open.js";
@@ -11,7 +11,7 @@ import { COMMAND_WAIT_MS, type PassRequest, planningTime } from "../pass.js";
 import { type LevelReport, type PassReport, reportSpan, reportTime, type VerifyReport } from "../report.js";
 import type { VerifySelection } from "../runner.js";
 import type { Session } from "../session.js";
-import { nextChunk, Paces } from "./chunks.js";
+import { nextChunk, Paces, tryChunk } from "./chunks.js";
 import { coverageOf, type JobContext } from "./context.js";
 import { detectPurge } from "./history.js";
 import { inspect } from "./inspect.js";
@@ -20,6 +20,7 @@ import { resolveSelection } from "./selection.js";
 
 const MAX_REPORTED_SPANS = 200;
 
+type Range = { spans: Span[]; spared: Span[] };
 type Comparison = { report: LevelReport; differing: Span[] };
 
 function differencesIn({ missing, extra, different }: LevelReport): number {
@@ -70,21 +71,13 @@ async function compareLevels(session: Session, selection: VerifySelection): Prom
     await detectPurge(found);
     return found;
   });
-  const asked = resolveSelection(context.tables, selection, context.now);
   const comparisons: Comparison[] = [];
-  for (const level of context.tables.levels) {
-    const { spans, spared } = await session.read(() => rangeOf(context, level, asked));
-    comparisons.push(await compareLevel(session, context, level, spans, spared, selection));
-  }
+  for (const level of context.tables.levels) comparisons.push(await compareLevel(session, context, level, selection));
   return comparisons;
 }
 
 /** By default: from the horizon to where late rows are no longer expected. */
-async function rangeOf(
-  context: JobContext,
-  level: Level,
-  asked: Partial<Span>,
-): Promise<{ spans: Span[]; spared: Span[] }> {
+async function rangeOf(context: JobContext, level: Level, asked: Partial<Span>): Promise<Range> {
   const { tables, progress, now, clock } = context;
   const { job } = tables;
   const { calendar, input } = level;
@@ -112,11 +105,12 @@ async function compareLevel(
   session: Session,
   context: JobContext,
   level: Level,
-  spans: Span[],
-  spared: Span[],
-  { keys, show }: VerifySelection,
+  selection: VerifySelection,
 ): Promise<Comparison> {
-  const { tables, progress } = context;
+  const { tables, progress, now } = context;
+  const { keys, show } = selection;
+  const asked = resolveSelection(tables, selection, now);
+  const { spans, spared } = await session.read(() => rangeOf(context, level, asked));
   const pace = new Paces().of(tables, level);
   const totals = { compared: 0, missing: 0, extra: 0, different: 0 };
   const rows: Difference[] = [];
@@ -125,14 +119,8 @@ async function compareLevel(
     const chunk = await session.read(() => nextChunk(context, level, left, pace.size));
     const slice = { level, spans: chunk.spans, keys, blankBefore: blankBefore(progress, level) };
     if (slice.spans.length > 0) {
-      const startedAt = performance.now();
-      const found = await session
-        .read(() => tables.read.compare(slice))
-        .catch((error: unknown) => {
-          if (!hasCode(error, "TOO_BIG") || !pace.split(totalLength(slice.spans))) throw error;
-        });
+      const found = await tryChunk(pace, slice.spans, () => session.read(() => tables.read.compare(slice)));
       if (!found) continue;
-      pace.took(totalLength(slice.spans), performance.now() - startedAt);
       totals.compared += found.compared;
       for (const bucket of found.buckets)
         for (const what of ["missing", "extra", "different"] as const) totals[what] += bucket[what];

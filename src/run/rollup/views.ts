@@ -4,15 +4,17 @@ import { blankIn } from "../../plan/owed.js";
 import type { Progress } from "../../plan/progress.js";
 import type { TurnContext } from "./context.js";
 
+export type View = [name: string, statements: string[]];
+
 /** The rolling views whose SQL is not what was last created, or all of them. */
-export function staleViews(tables: Tables, progress: Progress, all: boolean): [name: string, statements: string[]][] {
+export function staleViews(tables: Tables, progress: Progress, all: boolean): View[] {
   if (progress.rebuilding) return [];
   const views = Object.entries(tables.schema.views((level) => blankIn(progress, level)));
   return views.filter(([name, statements]) => all || progress.views?.[name] !== hash(statements));
 }
 
 /** The views to create now. A changed view waits for the upper levels' backfill, since it may read one that is empty. */
-export function dueViews(tables: Tables, progress: Progress, all: boolean): ReturnType<typeof staleViews> {
+export function dueViews(tables: Tables, progress: Progress, all: boolean): View[] {
   const isFilling = tables.levels.slice(1).some(({ name }) => progress.levels[name]?.owed.backfill);
   return staleViews(tables, progress, all).filter(
     ([name, statements]) => !isFilling || [undefined, hash(statements)].includes(progress.views?.[name]),

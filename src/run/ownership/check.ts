@@ -1,16 +1,13 @@
 import { isDeepStrictEqual } from "node:util";
 import { formatTableName, type Job, type TableName } from "../../define/job.js";
-import type { Tables } from "../../engines/engine.js";
-import type { Claim, NewIdentity } from "../../engines/ownership.js";
-import type { QueueWriter } from "../../engines/queue.js";
+import type { Claim, NewIdentity, Owners } from "../../engines/ownership.js";
 import { badJob, describeError, hasCode, TidemarkError } from "../../errors.js";
 import { hasSameTables, onceOwned, type OwnedTables, owns, unlessVacant } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
 import { changedMeanwhile } from "../refusals.js";
-import { claimsOf } from "./claims.js";
+import { claimsOf, type JobTables, refuseTakenRebuildName, tablesInRebuild } from "./claims.js";
 import { readIdentities } from "./identity.js";
 import type { JobOwnership } from "./job-engine.js";
-import { refuseTakenRebuildName, tablesInRebuild } from "./rebuilt.js";
 import {
   isSamePlace,
   queueIsRead,
@@ -23,7 +20,7 @@ import {
 } from "./sources.js";
 
 /** A claim that progress does not record yet. */
-export interface NewClaim extends Claim {
+interface NewClaim extends Claim {
   /** The table, its parents and its partitions. */
   readonly family: readonly TableName[];
   /** The job wrote it under format 1. */
@@ -31,18 +28,19 @@ export interface NewClaim extends Claim {
 }
 
 /** A table that only `apply --adopt` may take. */
-export interface Contested {
+export interface Conflict {
   readonly claim: Claim;
   /** Ends the sentence "the target X …". */
   readonly why: string;
   /** The key of the job that has it. */
   readonly owner?: string;
   /** That job is still being set up, and will let this one have the table. */
-  readonly isGivingWay?: boolean;
+  readonly isYielding?: boolean;
 }
 
 /** How the tables that a job names differ from those that its progress records. */
-export interface Survey {
+export interface OwnershipCheck extends Subject {
+  readonly owners: Owners;
   readonly key: string;
   readonly owned: OwnedTables;
   /** Progress already has `owned`, so there is nothing to check or to save. */
@@ -51,15 +49,15 @@ export interface Survey {
   readonly identities: readonly NewIdentity[];
   /** What it reads in its targets' database, with those tables' parents and partitions. */
   readonly reads: readonly TableName[];
-  readonly contested: readonly Contested[];
+  readonly conflicts: readonly Conflict[];
   /** Something outside the job that would make its numbers wrong. It stops a set-up, but not a plan. */
-  readonly hazard?: TidemarkError;
+  readonly blocker?: TidemarkError;
   readonly notes: readonly string[];
 }
 
-export interface Subject {
+interface Subject {
   readonly job: Job;
-  readonly tables: Tables | QueueWriter;
+  readonly tables: JobTables;
   readonly stored: Progress | undefined;
   /** Its definition has changed, so its source may have too. */
   readonly isChanged: boolean;
@@ -85,12 +83,8 @@ function ownedTablesOf(
   return { tables, formerTables, source, reads };
 }
 
-function isRecordedIn(stored: Progress | undefined, { tables, source, reads }: OwnedTables): boolean {
-  return isDeepStrictEqual([stored?.tables, stored?.source, stored?.reads], [tables, source, reads]);
-}
-
 /** Throws for a conflict that `--adopt` cannot resolve. Writes nothing. */
-export async function surveyTables(ownership: JobOwnership, subject: Subject): Promise<Survey> {
+export async function checkOwnership(ownership: JobOwnership, subject: Subject): Promise<OwnershipCheck> {
   const { owners, source } = ownership;
   const { job, tables, stored } = subject;
   const key = await ownership.key();
@@ -100,18 +94,11 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
   const read = await readsOf(source, tables.sourceTable);
   const isLocal = await isSamePlace(owners, source.owners, tables.sourceTable);
   const owned = ownedTablesOf(all, stored, formatTableName(tables.sourceTable), namesOf(isLocal ? read.all : []));
-  if (isRecordedIn(stored, owned) && identities.areRecorded) {
-    return {
-      key,
-      owned,
-      isRecorded: true,
-      claims: [],
-      identities: identities.toRecord,
-      reads: [],
-      contested: [],
-      notes: [],
-    };
-  }
+  const isRecorded =
+    identities.areRecorded &&
+    isDeepStrictEqual([stored?.tables, stored?.source, stored?.reads], [owned.tables, owned.source, owned.reads]);
+  const common = { ...subject, owners, key, owned, isRecorded, identities: identities.toRecord };
+  if (isRecorded) return { ...common, claims: [], reads: [], conflicts: [], notes: [] };
 
   const claims: NewClaim[] = [];
   const isNewSource = stored?.source !== undefined && stored.source !== owned.source;
@@ -130,53 +117,53 @@ export async function surveyTables(ownership: JobOwnership, subject: Subject): P
 
   const found = { key, claims, reads: isLocal && !("deadLetters" in tables) ? reads : [] };
   const named = [...claims.flatMap(({ family }) => family), ...found.reads];
-  const contested = named.length > 0 ? findRivals(found, await owners.naming(named)) : [];
-  for (const claim of claims.filter((each) => !contested.some((rival) => rival.claim === each))) {
+  const conflicts = named.length > 0 ? findConflicts(found, await owners.naming(named)) : [];
+  for (const claim of claims.filter((each) => !conflicts.some((conflict) => conflict.claim === each))) {
     const isTakenBack = stored && onceOwned(stored, claim.table) && identities.of(claim.table) !== "other";
     if (!claim.exists || claim.isInherited || isTakenBack) continue;
-    if (claim.role === "view") contested.push({ claim, why: "was not created by this job" });
+    if (claim.role === "view") conflicts.push({ claim, why: "was not created by this job" });
     if (claim.role === "target" && (await owners.hasRows(claim.table))) {
-      contested.push({ claim, why: "has rows that this job did not write" });
+      conflicts.push({ claim, why: "has rows that this job did not write" });
     }
   }
   if (isNewSource && !subject.isChanged) {
     const why = `was filled from ${stored.source}, and this job reads ${owned.source}`;
-    const others = all.filter(({ role, name }) => role === "target" && !contested.some((c) => c.claim.name === name));
-    contested.push(...others.map((claim) => ({ claim, why })));
+    const others = all.filter(({ role, name }) => role === "target" && !conflicts.some((c) => c.claim.name === name));
+    conflicts.push(...others.map((claim) => ({ claim, why })));
   }
 
   // Another runner of this job may have set it up, and written rows, since `stored` was read.
   if (
-    contested.length > 0 &&
-    !hasSameTables(unlessVacant(await ownership.under(key).state.read(key)) ?? {}, unlessVacant(stored) ?? {})
+    conflicts.length > 0 &&
+    !hasSameTables(unlessVacant(await ownership.under(key).state.read(key)), unlessVacant(stored))
   ) {
     throw changedMeanwhile();
   }
 
   const taken = claims.filter(({ role, isInherited }) => role === "target" && !isInherited).map(({ name }) => name);
-  const survey = { ...found, owned, identities: identities.toRecord, isRecorded: false, contested };
+  const check = { ...common, ...found, conflicts };
   try {
     // A queue only adds to its rollups.
-    for (const { claim } of "deadLetters" in tables ? [] : contested) {
+    for (const { claim } of "deadLetters" in tables ? [] : conflicts) {
       if (claim.role === "target" && claim.exists) await owners.checkAdoptable?.(claim.table);
     }
     if (taken.length > 0 || isNewSource) await source.owners?.checkSource?.(job, tables.sourceTable);
-    return { ...survey, notes: "adoption" in tables ? ((await tables.adoption?.check?.(taken)) ?? []) : [] };
+    return { ...check, notes: "adoption" in tables ? ((await tables.adoption?.check?.(taken)) ?? []) : [] };
   } catch (error) {
     if (!hasCode(error, "BAD_JOB")) throw error;
-    return { ...survey, hazard: error, notes: [`It cannot be set up yet: ${describeError(error)}`] };
+    return { ...check, blocker: error, notes: [`It cannot be set up yet: ${describeError(error)}`] };
   }
 }
 
 /** The claims that other jobs have. Throws where a queue's rows would be both drained and read. */
-export function findRivals(
-  { key, claims, reads }: Pick<Survey, "key" | "claims" | "reads">,
+export function findConflicts(
+  { key, claims, reads }: Pick<OwnershipCheck, "key" | "claims" | "reads">,
   stored: ReadonlyMap<string, Progress>,
-): Contested[] {
+): Conflict[] {
   const others = new Map([...stored].filter(([other, { successor }]) => other !== key && !successor));
   refuseDrained(others, reads);
   return claims.flatMap((claim) =>
-    [...others].flatMap(([owner, progress]): Contested[] => {
+    [...others].flatMap(([owner, progress]): Conflict[] => {
       const family = namesOf(claim.family);
       const isRead = progress.reads?.some((name) => family.includes(name));
       if (claim.role === "queue" && isRead && !progress.queue) throw queueIsRead(claim.name, owner);
@@ -185,8 +172,7 @@ export function findRivals(
       // Format 1 knew no owners. Of two jobs that wrote one table then, the first to be set up again keeps it.
       const mayOwn = unlessVacant(progress) && (progress.tables !== undefined || (claim.exists && !claim.isInherited));
       const held = mayOwn ? claim.family.find((table) => owns(progress, table)) : undefined;
-      const isShared = held !== undefined && held !== claim.table;
-      if (isShared) {
+      if (held && held !== claim.table) {
         throw badJob(
           `the ${claim.role} "${claim.name}" shares rows with ${formatTableName(held)}, which belongs to the job "${owner}"`,
           "Give each job its own table.",
@@ -194,24 +180,18 @@ export function findRivals(
       }
       if (held) return [{ claim, owner, why: `belongs to the job "${owner}"` }];
       if (!progress.claiming?.includes(formatTableName(claim.table))) return [];
-      return [{ claim, owner, why: `is being taken by the job "${owner}"`, isGivingWay: owner > key }];
+      return [{ claim, owner, why: `is being taken by the job "${owner}"`, isYielding: owner > key }];
     }),
   );
 }
 
-/** Does nothing if nothing is contested. */
-export function refuseContested(job: string, contested: readonly Contested[]): void {
-  const first = contested.find(({ isGivingWay }) => !isGivingWay) ?? contested[0];
+export function refuseConflicts({ name: job }: Job, conflicts: readonly Conflict[]): void {
+  const first = conflicts.find(({ isYielding }) => !isYielding) ?? conflicts[0];
   if (!first) return;
-  const { claim, why, owner, isGivingWay } = first;
+  const { claim, why, owner, isYielding } = first;
   const adopt = `see what would change with "tidemark plan ${job}", then run "tidemark apply ${job} --adopt"`;
   const when = owner === undefined ? "To take it over" : `If "${owner}" is no more, or is now "${job}"`;
-  throw new TidemarkError(isGivingWay ? "TRANSIENT" : "BAD_JOB", `the ${claim.role} "${claim.name}" ${why}`, {
+  throw new TidemarkError(isYielding ? "TRANSIENT" : "BAD_JOB", `the ${claim.role} "${claim.name}" ${why}`, {
     hint: `Name another ${claim.role === "view" ? "view" : "table"}. ${when}, ${adopt}.`,
   });
-}
-
-export function refuseSetUp(job: string, { contested, hazard }: Survey, isAdopting: boolean): void {
-  if (hazard) throw hazard;
-  if (!isAdopting) refuseContested(job, contested);
 }
