@@ -67,7 +67,7 @@ async function live(db, seed) {
   const column = db.dialect === "doris" ? "local" : COLUMNS[seed % COLUMNS.length];
   const connections = new Connections({ default: db.connection }, ".");
   onTestFinished(() => connections.close());
-  const engine = await connections.database("default");
+  const engine = (await connections.database("default")).target;
   const columns = { ts: column === "instant" ? "time" : "local", id: "bigint", k: "text", v: "bigint" };
   for (const table of ["e", "all_rows"]) await db.table(table, columns);
 
@@ -105,7 +105,7 @@ async function live(db, seed) {
   let rows = [];
   let id = 0;
   for (const { wait, events, deletes, crash, expires } of steps) {
-    const horizon = Math.max(expiredBefore + margin, (await engine.progress("e"))?.horizon ?? 0);
+    const horizon = Math.max(expiredBefore + margin, (await engine.state.read("e"))?.horizon ?? 0);
     const times = {
       "on time": [now, wait],
       late: [horizon, now - horizon],

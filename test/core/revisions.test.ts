@@ -29,7 +29,7 @@ async function live(db, seed) {
   const steps = fc.sample(step, { seed, numRuns: 7, unbiased: true });
   const connections = new Connections({ default: db.connection }, ".");
   onTestFinished(() => connections.close());
-  const engine = await connections.database("default");
+  const engine = (await connections.database("default")).target;
   for (const table of ["e", "all_rows"]) await db.table(table);
   const stored = (ms) => new Date(ms).toISOString().slice(0, 23).replace("T", " ");
   let now = Date.parse("2025-01-27T00:00Z");
