@@ -6,7 +6,7 @@ import { DAY, parseDuration, SECOND } from "../time/duration.js";
 import { parseGrain } from "../time/grain.js";
 import { type Moment, parseMoment } from "../time/moment.js";
 import { Zone } from "../time/zone.js";
-import { byForm, columnName, duration, fields, sqlField, oneOf, parsed, sourceTableName, tableName } from "./fields.js";
+import { byForm, columnName, duration, fields, oneOf, parsed, sourceTableName, sqlField, tableName } from "./fields.js";
 import type { Dimension, NamedMeasure, Rhythm } from "./job.js";
 import { LIMITS } from "./limits.js";
 import { type Column, isSql } from "./sql.js";

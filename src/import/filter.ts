@@ -1,6 +1,6 @@
 import { type Bucket, readBucket, readEventTime } from "./bucket.js";
-import { changesBetweenRuns, contains, type Expression, isColumn, isOperator, excerptOf } from "./expression.js";
 import { type Diagnostics, Untranslatable } from "./diagnostics.js";
+import { changesBetweenRuns, contains, type Expression, excerptOf, isColumn, isOperator } from "./expression.js";
 import { type Anchor, BOUND_REMEDY, type MovingTime, readMovingTime } from "./moving-time.js";
 import type { Scope } from "./scope.js";
 import { spellDuration } from "./units.js";
@@ -9,7 +9,6 @@ interface Context {
   readonly bucket: Bucket;
   readonly anchor: Anchor;
   readonly scope: Scope;
-  readonly diagnostics: Diagnostics;
 }
 
 interface Bound {
@@ -28,11 +27,12 @@ const MIRRORED = new Map([
 ]);
 
 /** Splits a WHERE clause into the moving window on time, which becomes `lookback`, and the filter that remains. */
-export function readFilter(where: Expression | undefined, context: Context): { where?: string; lookback?: string } {
-  const { scope, diagnostics } = context;
+export function readFilter(context: Context): { where?: string; lookback?: string } {
+  const { scope } = context;
+  const { select, diagnostics } = scope;
   const kept: Expression[] = [];
   const bounds: Bound[] = [];
-  for (const condition of where ? conditions(where) : []) {
+  for (const condition of conditions(select.where)) {
     diagnostics.attempt(() => {
       const found = contains(condition, changesBetweenRuns) ? readBounds(condition, context) : [];
       bounds.push(...found);
@@ -46,7 +46,8 @@ export function readFilter(where: Expression | undefined, context: Context): { w
 }
 
 /** The conditions that every row must meet. */
-export function conditions(where: Expression): Expression[] {
+export function conditions(where: Expression | undefined): Expression[] {
+  if (!where) return [];
   return isOperator(where, "and") ? where.args.flatMap(conditions) : [where];
 }
 
@@ -87,7 +88,7 @@ function readBounds(condition: Expression, { bucket, anchor, scope }: Context): 
   return [];
 }
 
-function readWindow(bounds: readonly Bound[], { bucket, diagnostics }: Context): string | undefined {
+function readWindow(bounds: readonly Bound[], { bucket, scope: { diagnostics } }: Context): string | undefined {
   const [start, another] = bounds.filter(({ operator }) => operator.startsWith(">"));
   if (another) {
     const { condition } = another;

@@ -4,11 +4,11 @@ import { LIMITS } from "../define/limits.js";
 import { badUsage, describeError } from "../errors.js";
 import { printable } from "../observe/text.js";
 import { cutOverSteps } from "./cut-over.js";
+import { Diagnostics } from "./diagnostics.js";
 import { sameName } from "./expression.js";
 import { renderJobFile } from "./job-file.js";
-import { Diagnostics } from "./diagnostics.js";
-import { fullName, mayBeSameTable, DeclaredTables } from "./tables.js";
-import { excerpt, splitStatements, type Statement } from "./tokens.js";
+import { DeclaredTables, fullName, mayBeSameTable } from "./tables.js";
+import { excerpt, type Statement, splitStatements } from "./tokens.js";
 import { oldJobName, type Rollup, translate } from "./translate.js";
 
 interface ImportedJob {

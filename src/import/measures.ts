@@ -1,7 +1,6 @@
 import type { MeasureType } from "../measures/measure.js";
 import { MEASURE_TYPES, traitsOf } from "../measures/traits.js";
-import { type Expression, isCall, isKeyword, isOperator, excerptOf } from "./expression.js";
-import type { Diagnostics } from "./diagnostics.js";
+import { type Expression, excerptOf, isCall, isKeyword, isOperator } from "./expression.js";
 import type { Scope, Value } from "./scope.js";
 
 export type Measure =
@@ -14,12 +13,11 @@ interface Choice {
   readonly otherwise: Expression | undefined;
 }
 
-export function readMeasure(expression: Expression, scope: Scope, diagnostics: Diagnostics): Measure {
+export function readMeasure(expression: Expression, scope: Scope): Measure {
   const distinct = isCall(expression, "count") && isKeyword(expression.args[0], "distinct");
   const [argument, extra] = expression.args.slice(distinct ? 1 : 0);
-  const call = distinct
-    ? "countDistinct"
-    : MEASURE_TYPES.find((type) => traitsOf({ type }).isSqlAggregate && isCall(expression, type));
+  const named = MEASURE_TYPES.find((type) => traitsOf({ type }).isSqlAggregate && isCall(expression, type));
+  const call = distinct ? "countDistinct" : named;
   if (!call || extra) return { sql: scope.sql(expression) };
   if (argument === undefined || (call === "count" && isNeverNull(argument))) return { call };
 
@@ -33,7 +31,7 @@ export function readMeasure(expression: Expression, scope: Scope, diagnostics: D
     }
     if (call === "sum" && isNumber(value, "1") && isNumber(otherwise, "0")) return { call: "count", where };
     if (call === "count" && isNeverNull(value) && isNeverNull(otherwise)) {
-      diagnostics.note(
+      scope.diagnostics.note(
         `${excerptOf(expression)} counts every row, since neither branch is NULL. It is kept as written.`,
       );
     }

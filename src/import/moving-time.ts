@@ -1,7 +1,9 @@
 import { type Floor, readFloor, withoutDatetimeCast } from "./bucket.js";
+import { Diagnostics, Untranslatable } from "./diagnostics.js";
 import {
   contains,
   type Expression,
+  excerptOf,
   findAll,
   isCall,
   isClock,
@@ -9,10 +11,8 @@ import {
   isOperator,
   isToday,
   sameName,
-  excerptOf,
   wholeNumber,
 } from "./expression.js";
-import { Diagnostics, Untranslatable } from "./diagnostics.js";
 import { parseSelect } from "./parse-select.js";
 import { fullName, mayBeSameTable, type TableName } from "./tables.js";
 import { TokenReader } from "./tokens.js";

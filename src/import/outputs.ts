@@ -1,18 +1,18 @@
 import { type Bucket, readBucket } from "./bucket.js";
+import { Untranslatable, USE_QUERY } from "./diagnostics.js";
 import {
   changesBetweenRuns,
   contains,
   type Expression,
+  excerptOf,
   findAll,
   isAggregate,
   isColumn,
   isKeyword,
   sameName,
-  excerptOf,
   wholeNumber,
 } from "./expression.js";
 import { conditions } from "./filter.js";
-import { type Diagnostics, Untranslatable, USE_QUERY } from "./diagnostics.js";
 import type { Select } from "./parse-select.js";
 import type { Scope } from "./scope.js";
 
@@ -34,12 +34,8 @@ export function checkAggregates(select: Select, line: number): void {
 }
 
 /** Splits the select list into the target's key and its measures, and checks the key against GROUP BY. */
-export function splitOutputs(
-  outputs: readonly Output[],
-  select: Select,
-  scope: Scope,
-  diagnostics: Diagnostics,
-): { keys: Output[]; measures: Output[] } {
+export function splitOutputs(outputs: readonly Output[], scope: Scope): { keys: Output[]; measures: Output[] } {
+  const { select, diagnostics } = scope;
   const identity = (expression: Expression) => {
     const bucket = readBucket(expression);
     return bucket?.grain
@@ -53,7 +49,7 @@ export function splitOutputs(
   const selected = new Set(outputs.map(({ expression }) => identity(expression)));
   const grouped = new Set<string>();
   for (const written of select.groupBy) {
-    const expression = selected.has(identity(written)) ? written : resolveGroup(written, select, diagnostics);
+    const expression = selected.has(identity(written)) ? written : resolveGroup(written, scope);
     if (expression && !contains(expression, isAggregate)) grouped.add(identity(expression));
     else
       diagnostics.refuse(written.line, `GROUP BY ${excerptOf(written)}, which matches no selected key`, MATCH_GROUP_BY);
@@ -78,7 +74,7 @@ export function splitOutputs(
 }
 
 /** The selected expression that an ordinal or an alias stands for. */
-function resolveGroup(written: Expression, { items }: Select, diagnostics: Diagnostics): Expression | undefined {
+function resolveGroup(written: Expression, { select: { items }, diagnostics }: Scope): Expression | undefined {
   if (written.kind === "number") return items[(wholeNumber(written) ?? 0) - 1]?.expression;
   if (!isColumn(written) || written.qualifier?.length) return undefined;
   const isNamesake = (part: Expression) => isColumn(part) && sameName(part.name, written.name);
@@ -94,16 +90,13 @@ function resolveGroup(written: Expression, { items }: Select, diagnostics: Diagn
 }
 
 /** The key that is the bucket. Among several, it is the one whose column the moving window is on. */
-export function findBucket(
-  keys: readonly Output[],
-  select: Select,
-  scope: Scope,
-): { output: Output; bucket: Bucket; grain: string } {
+export function findBucket(keys: readonly Output[], scope: Scope): { output: Output; bucket: Bucket; grain: string } {
+  const { select } = scope;
   const all = keys.flatMap((output) => {
     const bucket = readBucket(output.expression);
     return bucket && scope.mayBeSourceColumn(bucket.column) ? [{ output, bucket }] : [];
   });
-  const moving = (select.where ? conditions(select.where) : []).filter((part) => contains(part, changesBetweenRuns));
+  const moving = conditions(select.where).filter((part) => contains(part, changesBetweenRuns));
   const bounded = new Set(moving.flatMap((part) => findAll(part, isColumn)).map((column) => scope.identity(column)));
   const likely = all.filter(({ bucket }) => bounded.has(scope.identity(bucket.column)));
   const [found, another] = likely.length > 0 ? likely : all;

@@ -1,7 +1,7 @@
 import { LIMITS } from "../define/limits.js";
-import type { Expression } from "./expression.js";
 import { Untranslatable, USE_QUERY } from "./diagnostics.js";
-import { type TokenReader, excerpt, isName } from "./tokens.js";
+import type { Expression } from "./expression.js";
+import { excerpt, isName, type TokenReader } from "./tokens.js";
 
 /** Loosest first. `||` is OR in Doris, and `not` stands here for its place among the others. */
 const OPERATORS = [

@@ -1,8 +1,8 @@
-import type { Expression } from "./expression.js";
 import { type Diagnostics, Untranslatable, USE_QUERY } from "./diagnostics.js";
+import type { Expression } from "./expression.js";
 import { parseExpression } from "./parse-expression.js";
 import { parseTableName, type TableName } from "./tables.js";
-import { type TokenReader, isName, type Token } from "./tokens.js";
+import { isName, type Token, type TokenReader } from "./tokens.js";
 
 interface TableUse {
   readonly table: TableName;

@@ -1,13 +1,13 @@
+import { type Diagnostics, USE_QUERY } from "./diagnostics.js";
 import {
   changesBetweenRuns,
   type Expression,
+  excerptOf,
   findAll,
   isColumn,
   isOperator,
   sameName,
-  excerptOf,
 } from "./expression.js";
-import { type Diagnostics, USE_QUERY } from "./diagnostics.js";
 import type { Select } from "./parse-select.js";
 import { fullName, mayBeSameTable, type TableName } from "./tables.js";
 import { isName, joinTokens, type Token } from "./tokens.js";
@@ -15,10 +15,10 @@ import { isName, joinTokens, type Token } from "./tokens.js";
 /** A column's name, or SQL. */
 export type Value = { readonly column: string } | { readonly sql: string };
 
-/** The tables that a SELECT reads. A job knows its source by its bare table name, so its alias is removed. */
+/** A SELECT and the tables that it reads. A job knows its source by its bare table name, so its alias is removed. */
 export class Scope {
-  private readonly select: Select;
-  private readonly diagnostics: Diagnostics;
+  readonly select: Select;
+  readonly diagnostics: Diagnostics;
 
   constructor(select: Select, diagnostics: Diagnostics) {
     this.select = select;
@@ -28,21 +28,14 @@ export class Scope {
   /** The joins as one fragment. */
   join(target: TableName): string | undefined {
     const { from, joins } = this.select;
+    const { diagnostics } = this;
     for (const { table, alias, on, line } of joins) {
       if (mayBeSameTable(table, target)) {
-        this.diagnostics.refuse(
-          line,
-          `a join to the target ${fullName(table)}`,
-          "Remove it: Tidemark finds what is new.",
-        );
+        diagnostics.refuse(line, `a join to the target ${fullName(table)}`, "Remove it: Tidemark finds what is new.");
       } else if (mayBeSameTable(table, from.table)) {
-        this.diagnostics.refuse(line, `a join of ${fullName(table)} to itself`, USE_QUERY);
+        diagnostics.refuse(line, `a join of ${fullName(table)} to itself`, USE_QUERY);
       } else if (sameName(alias ?? table.name, from.table.name)) {
-        this.diagnostics.refuse(
-          line,
-          `a lookup table known as ${from.table.name}, like the source`,
-          "Give it an alias.",
-        );
+        diagnostics.refuse(line, `a lookup table known as ${from.table.name}, like the source`, "Give it an alias.");
       }
       if (on) this.checkRepeatable(on, "a join");
     }
@@ -51,19 +44,16 @@ export class Scope {
 
   /** A bucket must come out the same whenever it is computed, and from its own rows alone. */
   checkRepeatable(expression: Expression, place: string): boolean {
+    const { diagnostics } = this;
     const parts = findAll(expression, (part) => changesBetweenRuns(part) || isOperator(part, "over"));
     for (const part of parts) {
       if (part.kind === "subquery") {
-        this.diagnostics.refuse(
-          part.line,
-          `the subquery ${excerptOf(part)} in ${place}`,
-          "Join the lookup table instead.",
-        );
+        diagnostics.refuse(part.line, `the subquery ${excerptOf(part)} in ${place}`, "Join the lookup table instead.");
       } else if (part.kind === "operator") {
-        this.diagnostics.refuse(part.line, `the window function ${excerptOf(part)}`, USE_QUERY);
+        diagnostics.refuse(part.line, `the window function ${excerptOf(part)}`, USE_QUERY);
       } else {
         const remedy = "Remove it: a bucket must come out the same whenever it is computed.";
-        this.diagnostics.refuse(part.line, `${excerptOf(part)} in ${place}`, remedy);
+        diagnostics.refuse(part.line, `${excerptOf(part)} in ${place}`, remedy);
       }
     }
     return parts.length === 0;

@@ -1,6 +1,6 @@
-import { sameName } from "./expression.js";
 import { Diagnostics, Untranslatable } from "./diagnostics.js";
-import { TokenReader, type Statement, type Token } from "./tokens.js";
+import { sameName } from "./expression.js";
+import { type Statement, type Token, TokenReader } from "./tokens.js";
 
 export interface TableName {
   readonly database: string | undefined;

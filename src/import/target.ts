@@ -1,9 +1,9 @@
 import type { Bucket } from "./bucket.js";
-import { isColumn, sameName, excerptOf } from "./expression.js";
 import { type Diagnostics, Untranslatable } from "./diagnostics.js";
+import { excerptOf, isColumn, sameName } from "./expression.js";
 import type { Output } from "./outputs.js";
-import type { Select } from "./parse-select.js";
-import { fullName, parseTableName, type Table, type TableName, type DeclaredTables } from "./tables.js";
+import type { Scope } from "./scope.js";
+import { type DeclaredTables, fullName, parseTableName, type Table, type TableName } from "./tables.js";
 import type { TokenReader } from "./tokens.js";
 import { DAY_SECONDS } from "./units.js";
 
@@ -42,12 +42,7 @@ export function parseInsert(reader: TokenReader, diagnostics: Diagnostics): Inse
 }
 
 /** INSERT is positional: the target's columns name the select list, whatever its aliases say. */
-export function nameOutputs(
-  insert: Insert,
-  { items }: Select,
-  tables: DeclaredTables,
-  diagnostics: Diagnostics,
-): Output[] {
+export function nameOutputs(insert: Insert, { select, diagnostics }: Scope, tables: DeclaredTables): Output[] {
   const target = fullName(insert.table);
   const declared = tables.find(insert.table)?.columns.map(({ name }) => name);
   const known = insert.columns?.map((name) => declared?.find((other) => sameName(other, name)) ?? name) ?? declared;
@@ -55,12 +50,12 @@ export function nameOutputs(
     const construct = `an INSERT with no column list, where the file leaves the columns of ${target} in doubt`;
     throw new Untranslatable(insert.line, construct, LIST_COLUMNS);
   }
-  if (known !== undefined && known.length !== items.length) {
-    const construct = `a select list of ${items.length} for a column list of ${known.length} in ${target}`;
+  if (known !== undefined && known.length !== select.items.length) {
+    const construct = `a select list of ${select.items.length} for a column list of ${known.length} in ${target}`;
     throw new Untranslatable(insert.line, construct, LIST_COLUMNS);
   }
   const seen = new Set<string>();
-  const outputs = items.map(({ expression, alias }, index) => {
+  const outputs = select.items.map(({ expression, alias }, index) => {
     const name = known?.[index] ?? alias ?? (isColumn(expression) ? expression.name : undefined);
     if (name === undefined)
       diagnostics.refuse(expression.line, `${excerptOf(expression)}, which has no name`, LIST_COLUMNS);

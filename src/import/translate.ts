@@ -1,16 +1,16 @@
 import { LIMITS } from "../define/limits.js";
 import { printable } from "../observe/text.js";
+import { type Diagnostics, Untranslatable, USE_QUERY } from "./diagnostics.js";
 import { contains, isAggregate, sameName } from "./expression.js";
 import { readFilter } from "./filter.js";
-import { type Diagnostics, Untranslatable, USE_QUERY } from "./diagnostics.js";
 import { type Measure, readMeasure } from "./measures.js";
 import { checkAggregates, findBucket, splitOutputs } from "./outputs.js";
 import { parseSelect } from "./parse-select.js";
 import { readSchedule } from "./schedule.js";
 import { Scope, type Value } from "./scope.js";
-import { fullName, mayBeSameTable, type TableName, type DeclaredTables } from "./tables.js";
+import { type DeclaredTables, fullName, mayBeSameTable, type TableName } from "./tables.js";
 import { nameOutputs, noteKey, parseInsert, storesDate } from "./target.js";
-import { TokenReader, type Statement } from "./tokens.js";
+import { type Statement, TokenReader } from "./tokens.js";
 
 /** The fields of a job file. `where` and `join` are SQL. */
 export interface Rollup {
@@ -83,13 +83,13 @@ function translateInsert(
   const join = scope.join(insert.table);
   checkAggregates(select, insert.line);
 
-  const { keys, measures } = splitOutputs(nameOutputs(insert, select, tables, diagnostics), select, scope, diagnostics);
+  const { keys, measures } = splitOutputs(nameOutputs(insert, scope, tables), scope);
   if (!select.items.some(({ expression }) => contains(expression, isAggregate))) {
     diagnostics.refuse(insert.line, "a GROUP BY with no aggregate", USE_QUERY);
   }
-  const { output: time, bucket, grain } = findBucket(keys, select, scope);
+  const { output: time, bucket, grain } = findBucket(keys, scope);
   const anchor = { table: insert.table, column: time.name };
-  const { where, lookback } = readFilter(select.where, { bucket, anchor, scope, diagnostics });
+  const { where, lookback } = readFilter({ bucket, anchor, scope });
   const targetTable = tables.find(insert.table);
   noteKey(insert, targetTable, keys, diagnostics);
 
@@ -110,7 +110,7 @@ function translateInsert(
         const value = scope.value(expression);
         return [name, "column" in value ? { column: declared(value.column) } : value];
       }),
-    measures: measures.map(({ name, expression }) => [name, readMeasure(expression, scope, diagnostics)]),
+    measures: measures.map(({ name, expression }) => [name, readMeasure(expression, scope)]),
     lookback,
   };
 }

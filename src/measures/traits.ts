@@ -1,7 +1,7 @@
 import { APPROX_COUNT_DISTINCT } from "./approx-count-distinct.js";
 import { AVG } from "./avg.js";
-import { COUNT_DISTINCT } from "./count-distinct.js";
 import { COUNT } from "./count.js";
+import { COUNT_DISTINCT } from "./count-distinct.js";
 import { LAST } from "./last.js";
 import { MAX } from "./max.js";
 import type { MeasureTraits, MeasureType, Merge } from "./measure.js";

@@ -2,10 +2,10 @@ import { describeError, hasCode } from "../errors.js";
 import { hash } from "../hash.js";
 import { KINDS, type Kind } from "../plan/progress.js";
 import { MINUTE, SECOND } from "../time/duration.js";
-import type { ObservedJob } from "./observed-job.js";
 import { expose } from "./exposition.js";
-import { type Group, metricGroups, isTurnedOff } from "./metrics.js";
 import type { Gateway } from "./gateway.js";
+import { type Group, isTurnedOff, metricGroups } from "./metrics.js";
+import type { ObservedJob } from "./observed-job.js";
 import { counted } from "./text.js";
 
 /** Long enough for a pass's events, or a backfill's chunks, to share a push. */

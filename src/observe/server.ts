@@ -3,10 +3,10 @@ import { createServer, type IncomingMessage, type OutgoingHttpHeaders } from "no
 import type { AddressInfo } from "node:net";
 import type { Address } from "../define/metrics.js";
 import { badUsage, describeError } from "../errors.js";
-import type { ObservedJob } from "./observed-job.js";
 import { EXPOSITION_TYPE, expose } from "./exposition.js";
-import { metricGroups } from "./metrics.js";
 import { isLocalHost, isLoopback } from "./host.js";
+import { metricGroups } from "./metrics.js";
+import type { ObservedJob } from "./observed-job.js";
 import { PAGE_HEADERS, statusPage } from "./page/page.js";
 
 export interface Served {

@@ -1,5 +1,5 @@
-import { formatTime } from "../../time/moment.js";
 import { parseDuration, roughDuration, SECOND } from "../../time/duration.js";
+import { formatTime } from "../../time/moment.js";
 import type { Span } from "../../time/span.js";
 import { type Html, html } from "./html.js";
 
