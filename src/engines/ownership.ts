@@ -43,8 +43,8 @@ export interface Owners {
   schemasWith(name: string): Promise<string[]>;
   hasRows(table: TableName): Promise<boolean>;
   /**
-   * By `schema.table`, for those that exist. An engine that has this also gives `recordIdentities`, keeps the record
-   * right through a swap, and fails a turn with `BAD_JOB` rather than write to an "other" table.
+   * By `schema.table`, for those that exist. An engine that has this also gives `recordIdentities`, and keeps the record
+   * right through a swap. If it can tell at no cost, it fails a turn with `BAD_JOB` rather than write to an "other" table.
    */
   identify?(tables: readonly TableName[], stored: Progress | undefined): Promise<Map<string, Identity>>;
   /** The tables that share rows with this one, as its parents or its partitions. */

@@ -109,6 +109,8 @@ export interface Progress {
   tables?: Record<string, string>;
   /** What it owned under an earlier definition, and may take back without `--adopt`. */
   formerTables?: string[];
+  /** By `schema.table`: the id that each table had when the job took it, on an engine that keeps no other record. */
+  tableIds?: Record<string, string>;
   /** Its source, as `schema.table` in the source's database. */
   source?: string;
   /** The tables and views in its targets' database that it reads. */

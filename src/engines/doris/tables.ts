@@ -13,6 +13,7 @@ import { stagingOf } from "../sql/stages.js";
 import { isKeyless, probedBucket, probingBuckets } from "../sql/sync-compare.js";
 import { splitReader } from "../transfer/stream.js";
 import { dorisAdoption } from "./ownership/adoption.js";
+import { recordIds } from "./ownership/identity.js";
 import { DorisCatalog } from "./catalog.js";
 import type { Client, Settings } from "./session/client.js";
 import { createDatabase, FENCE, type Placement, viewStatements } from "./ddl.js";
@@ -149,6 +150,8 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: BindOpti
         lease.begin(progress);
         return lease.hold();
       },
+      recordIdentities: (taken, progress) =>
+        recordIds(client, [...taken.map(({ table }) => table), ...levels.map(({ target }) => target)], progress),
       save: (progress) => lease.save(progress),
       replace: async (slice) => ({ rows: await stage(slice, write) }),
       alter: (statements) => alter(lease, statements),

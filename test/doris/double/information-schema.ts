@@ -39,6 +39,7 @@ const COLUMNS: Getters<Column & { of: Table | View; index: number }> = {
   COLUMN_COMMENT: [VARCHAR, (c) => c.comment ?? ""],
 };
 
+const ids = new WeakMap<Table | View, number>();
 const createTimes = new WeakMap<Table | View, string>();
 
 /** Tests create tables faster than a real server could, so this is finer than its whole seconds. */
@@ -69,6 +70,15 @@ export function informationSchema(name: string, catalog: Catalog): Relation {
           TABLE_TYPE: [VARCHAR, ({ of }) => (of.kind === "view" ? "VIEW" : "BASE TABLE")],
           CREATE_TIME: [VARCHAR, ({ of }) => createTime(of)],
           TABLE_COMMENT: [VARCHAR, ({ of }) => (of.kind === "table" && of.comment) || ""],
+        },
+        catalog.all().map((of) => ({ of })),
+      );
+    case "metadata_name_ids":
+      return relation(
+        {
+          DATABASE_NAME: TABLES.TABLE_SCHEMA,
+          TABLE_NAME: TABLES.TABLE_NAME,
+          TABLE_ID: [BIGINT, ({ of }) => ids.get(of) ?? ids.set(of, catalog.nextId()).get(of)],
         },
         catalog.all().map((of) => ({ of })),
       );

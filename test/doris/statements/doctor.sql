@@ -36,6 +36,8 @@ DESC `dw`.`totals`;
 
 SHOW CREATE TABLE `dw`.`totals`;
 
+SELECT DATABASE_NAME, TABLE_NAME, TABLE_ID FROM information_schema.metadata_name_ids WHERE TABLE_NAME IN ('totals');
+
 SELECT job_name, progress FROM `tidemark`.`jobs` WHERE progress IS NOT NULL AND (instr(progress, 'totals\"') > 0 OR instr(progress, 'events\"') > 0);
 
 SELECT 1 AS found FROM `dw`.`totals` LIMIT 1;

@@ -36,6 +36,8 @@ SHOW TABLES FROM `dw`;
 
 SELECT TABLE_SCHEMA, TABLE_NAME, TABLE_TYPE, CREATE_TIME FROM information_schema.tables WHERE TABLE_SCHEMA = 'dw';
 
+SELECT DATABASE_NAME, TABLE_NAME, TABLE_ID FROM information_schema.metadata_name_ids WHERE TABLE_NAME IN ('totals');
+
 SELECT job_name, progress FROM `tidemark`.`jobs` WHERE progress IS NOT NULL AND (instr(progress, 'totals\"') > 0 OR instr(progress, 'events\"') > 0);
 
 INSERT INTO `tidemark`.`jobs` WITH LABEL tidemark_totals_60413394_state_0_0 (shard, job_name, part, epoch_ms, owner_id, expires_s, loads, progress)

@@ -13,6 +13,7 @@ import { dorisDialect, id, quote, tableId } from "../dialect.js";
 import { NO_TABLE, says } from "../errors.js";
 import { judgeExpiry } from "./expiry.js";
 import { awaitLoadsInto, targetsOf } from "../lease/handover.js";
+import { identify } from "./identity.js";
 import type { Lease } from "../lease/lease.js";
 import type { Cluster } from "../tables.js";
 
@@ -99,6 +100,7 @@ export function dorisOwners(cluster: Cluster): Owners {
     schemaOf,
     schemasWith: async (name) => (await listed(`TABLE_NAME = ${quote(name)}`)).map((row) => row.TABLE_SCHEMA ?? ""),
     hasRows: async (table) => (await client.rows(`SELECT 1 AS found FROM ${tableId(table)} LIMIT 1`)).length > 0,
+    identify: (tables, stored) => identify(client, tables, stored),
     relativesOf: async () => [],
     beneath: async (tables) => [...(await walk(tables)).values()].map(({ table }) => table),
     viewQuery: async (view) => (await showCreate(view))?.["Create View"] ?? "",
