@@ -6,7 +6,8 @@ import { hasSameColumns } from "../sql/fit.js";
 import { id, tableId } from "./dialect.js";
 import { canonicalJson } from "./digest.js";
 import { hasState } from "./errors.js";
-import { readRelation } from "./relation.js";
+import { isCreatedByTidemark } from "./identity.js";
+import { readRelation, type RelationIndex } from "./relation.js";
 
 /** An immutable expression that is equal exactly where the column is. Unset for a type that has none, or needs none. */
 function hashOf({ name, type, family, field }: Slot): string | undefined {
@@ -37,39 +38,60 @@ export function isEntryTooLong(error: unknown): error is TidemarkError {
   return hasState(error, "54000") && (error as TidemarkError).message.startsWith("index row");
 }
 
+interface PlainKey {
+  readonly layout: Layout;
+  readonly key: RelationIndex;
+}
+
+function replaceKeys(keys: readonly PlainKey[]): string[] {
+  return [
+    ...keys.map(
+      ({ layout }) => `CREATE UNIQUE INDEX ON ${tableId(layout.table)} (${hashedKey(layout)}) NULLS NOT DISTINCT`,
+    ),
+    ...keys.map(({ layout, key }) => {
+      const identity = key.isReplicaIdentity ? "REPLICA IDENTITY FULL, " : "";
+      return `ALTER TABLE ${tableId(layout.table)} ${identity}DROP CONSTRAINT ${id(key.name)}`;
+    }),
+  ];
+}
+
 /**
- * After `isEntryTooLong`: replaces each key of the kind that Tidemark creates by a unique index on the hashes of its long
- * columns. The columns keep their values whole. Returns the error to throw, which is retried if any key was replaced.
+ * After `isEntryTooLong`: in the tables that Tidemark created, replaces the key by a unique index on the hashes of its
+ * long columns. The columns keep their values whole. Returns the error to throw, which is retried if a key was replaced.
  */
 export async function hashKeys(query: Query, bound: BoundTables, error: TidemarkError): Promise<TidemarkError> {
-  const found = [];
+  const own: PlainKey[] = [];
+  const adopted: PlainKey[] = [];
   for (const layout of bound.levels.filter((level) => keyOf(level).some(hashOf))) {
     const indexes = (await readRelation(query, layout.table))?.indexes ?? [];
     const key = indexes.find((each) => each.isKey && each.isNullsNotDistinct && hasSameColumns(each.columns, layout));
     if (key?.isHashed && conflictTarget(layout) !== hashedKey(layout)) return new TidemarkError("TRANSIENT", RETRY);
-    if (key?.constraint && !key.isHashed) found.push({ layout, key });
+    if (!key?.constraint || key.isHashed) continue;
+    ((await isCreatedByTidemark(query, layout.table)) ? own : adopted).push({ layout, key });
   }
   // The longest entries fail before Postgres knows which index they are for.
-  const isKeysFault = !error.message.includes('"') || found.some(({ key }) => error.message.includes(`"${key.name}"`));
-  if (found.length === 0 || !isKeysFault) return tooLong(bound, error);
-  for (const { layout } of found)
-    await query(`CREATE UNIQUE INDEX ON ${tableId(layout.table)} (${hashedKey(layout)}) NULLS NOT DISTINCT`);
-  for (const { layout, key } of found) {
-    const identity = key.isReplicaIdentity ? "REPLICA IDENTITY FULL, " : "";
-    await query(`ALTER TABLE ${tableId(layout.table)} ${identity}DROP CONSTRAINT ${id(key.name)}`);
-  }
+  const mayBeAtFault = ({ key }: PlainKey): boolean =>
+    !error.message.includes('"') || error.message.includes(`"${key.name}"`);
+  if (!own.some(mayBeAtFault)) return tooLong(bound, error, adopted.some(mayBeAtFault) ? adopted : []);
+  for (const statement of replaceKeys(own)) await query(statement);
   return new TidemarkError("TRANSIENT", RETRY);
 }
 
 const RETRY = "a value was too long for the target's key, which now indexes hashes";
 
-function tooLong({ job, levels: [layout] }: BoundTables, error: TidemarkError): TidemarkError {
+function tooLong(
+  { job, levels: [layout] }: BoundTables,
+  error: TidemarkError,
+  adopted: readonly PlainKey[],
+): TidemarkError {
   const names = layout.keys.filter(({ family }) => family === "text" || family === "other").map(({ name }) => name);
   const part = job.shape.type === "measures" ? "dimension" : "key column";
   const what = names.length > 0 ? `a value of the ${part} ${names.join(" or ")}` : "a value";
   return new TidemarkError("FAILED", `${what} is too long for an index of the target: ${error.message}`, {
     hint:
       `Shorten it in the job, as with left(${names[0] ?? "…"}, 500), or filter such rows out. ` +
-      "If the index is your own, drop it. If it is a primary key, make it UNIQUE NULLS NOT DISTINCT.",
+      (adopted.length > 0
+        ? `Or, if no ON CONFLICT of yours names the key, index its hashes: ${replaceKeys(adopted).join("; ")};`
+        : "If the index is your own, drop it. If it is a primary key, make it UNIQUE NULLS NOT DISTINCT."),
   });
 }

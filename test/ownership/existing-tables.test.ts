@@ -1,0 +1,29 @@
+import { randomBytes } from "node:crypto";
+import { describe, expect, test } from "vitest";
+import { connect } from "../queue/support.js";
+import { postgres } from "../support/databases.js";
+import { at, rollup, run } from "../support/world.js";
+
+async function open(script) {
+  const db = await postgres.open();
+  await (await connect(db.url)).query(`CREATE TABLE e (ts timestamptz, k text, v bigint);
+    INSERT INTO e VALUES ('2025-03-10 09:59Z', 'a', 4); ${script}`);
+  return db;
+}
+
+describe.skipIf(!postgres.available)("what the user created", () => {
+  test("keeps its unique constraint when a value is too long, and the printed statements mend that", async () => {
+    const db = await open(
+      "CREATE TABLE e_1m (ts timestamptz, k text, n bigint, s numeric, UNIQUE NULLS NOT DISTINCT (ts, k))",
+    );
+    const tidemark = await db.tidemark(rollup({ dimensions: ["k"] }));
+    await run(tidemark, "10:00");
+    await db.sql(`INSERT INTO e VALUES ('2025-03-10 10:00Z', '${randomBytes(3000).toString("base64")}', 8)`);
+    const [{ error }] = (await tidemark.run({ now: at("10:01") })).passes;
+    expect(error).toContain("dimension k is too long");
+    await db.sql("INSERT INTO e_1m TABLE e_1m ON CONFLICT (ts, k) DO NOTHING");
+    await (await connect(db.url)).query(/CREATE UNIQUE INDEX.*;/.exec(error)[0]);
+    await run(tidemark, "10:02");
+    expect(await db.rows("e_1m", "length(k), s")).toEqual(["1 4", "4000 8"]);
+  });
+});
