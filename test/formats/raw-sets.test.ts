@@ -53,3 +53,23 @@ it("a plain run hashes the sets, and makes the view check its reader's rights", 
   const hash = createHash("sha256").update('"ann@example.com"').digest("base64").slice(0, 22);
   expect(await db.rows(`visits_1h WHERE users__sha ? '${hash}'`, "ts")).toEqual(["08:00", "09:00"]);
 });
+
+it("columns and tables that only look like those of format 1 keep their values", async () => {
+  const db = await restored();
+  const copies = ["visits_1h__old_20261230000000", "visits_1h__old_20261231000000", "visits_1h__new_abcdef"];
+  await execute(
+    db,
+    `ALTER TABLE visits_1h ADD n__set jsonb DEFAULT '["mine"]'`,
+    `CREATE TABLE ${copies[0]} AS TABLE visits_1h`,
+    ...copies
+      .slice(1)
+      .flatMap((copy) => [
+        `CREATE TABLE ${copy} (LIKE visits_1h INCLUDING ALL)`,
+        `INSERT INTO ${copy} TABLE visits_1h`,
+      ]),
+  );
+  await run(await db.tidemark(job), "10:01");
+  expect(await db.rows("visits_1h WHERE users__sha IS NOT NULL", "DISTINCT n__set")).toEqual(['["mine"]']);
+  for (const copy of copies)
+    expect(await db.rows(`${copy} WHERE users__set ? 'ann@example.com'`, "count(*)")).toEqual(["2"]);
+});

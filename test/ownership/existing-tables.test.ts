@@ -1,8 +1,9 @@
 import { randomBytes } from "node:crypto";
+import { countDistinct } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { connect } from "../queue/support.js";
 import { postgres } from "../support/databases.js";
-import { at, rollup, run } from "../support/world.js";
+import { adopt, at, rollup, run } from "../support/world.js";
 
 async function open(script) {
   const db = await postgres.open();
@@ -25,5 +26,14 @@ describe.skipIf(!postgres.available)("what the user created", () => {
     await (await connect(db.url)).query(/CREATE UNIQUE INDEX.*;/.exec(error)[0]);
     await run(tidemark, "10:02");
     expect(await db.rows("e_1m", "length(k), s")).toEqual(["1 4", "4000 8"]);
+  });
+
+  test("keeps the values of a column that is named like a set of format 1", async () => {
+    const db = await open(`CREATE TABLE e_1m (ts timestamptz PRIMARY KEY, n bigint, n__set jsonb);
+      INSERT INTO e_1m VALUES ('2025-03-10 09:59Z', 1, '["mine"]')`);
+    const job = rollup({ measures: { n: countDistinct("k") }, levels: { "1h": "e_1h" } });
+    await adopt(await db.tidemark(job));
+    await run(await db.tidemark(job), "10:01");
+    expect([await db.rows("e_1m", "n__set"), await db.rows("e_1h", "n")]).toEqual([['["mine"]'], ["1"]]);
   });
 });

@@ -8,7 +8,7 @@ import { rollingSelect } from "../sql/rolling.js";
 import type { PostgresTable, Server } from "./catalog.js";
 import { changes } from "./ddl.js";
 import { type Connection, queryOn } from "./driver.js";
-import { findRawSets, hashRawSet } from "./raw-sets.js";
+import { hashRawSet, type RawSet } from "./raw-sets.js";
 import { checkRebuild, planRebuild, type Rebuild, rebuildNotes } from "./rebuild/plan.js";
 import { swap } from "./rebuild/swap.js";
 import { readRelation } from "./relation.js";
@@ -27,6 +27,7 @@ export async function readSchema(
   catalog: Catalog<PostgresTable>,
   server: Server,
   bound: BoundTables<PostgresTable>,
+  rawSets: readonly RawSet[],
 ): Promise<Schema> {
   const { job, levels } = bound;
   const views: TableName[] = [];
@@ -36,7 +37,6 @@ export async function readSchema(
     const old = await readRelation(query, layout.target);
     if (old) rebuilds.push(planRebuild(layout, old, views));
   }
-  const rawSets = await findRawSets(query, bound);
   const written = [...levels.filter(({ existing }) => existing), ...rawSets].map(({ table }) => table);
   const identities = await missingIdentities(query, written);
   let hasRawSets = rawSets.length > 0;

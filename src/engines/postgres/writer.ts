@@ -25,11 +25,12 @@ import { hashKeys, isEntryTooLong } from "./long-keys.js";
 import { rounds } from "./merge.js";
 import { lockTables } from "./owners.js";
 import { postgresImporter } from "./portable.js";
-import { withHashedSets } from "./raw-sets.js";
+import { findRawSets, withHashedSets } from "./raw-sets.js";
 import { replaced, replaceStatement } from "./replace.js";
 import { readSchema, type Schema } from "./schema.js";
 import { PostgresScratch } from "./scratch.js";
 import { jobSettings } from "./session.js";
+import { readProgress } from "./state.js";
 import { checkFit, copyingReader, suitsLanes } from "./sync.js";
 import { xidTracking } from "./xid/tracking.js";
 
@@ -69,7 +70,10 @@ function roundingNotes(bound: BoundTables): string[] {
 
 export async function createWriter(plain: Driver, locks: JobLocks, job: Job, options?: BindOptions): Promise<Tables> {
   const { server, dialect } = await openServer(plain);
-  const catalog = withHashedSets(new PostgresCatalog(plain, server), job);
+  const query: Query = (sql) => ask(plain, sql);
+  const stored = new PostgresCatalog(plain, server);
+  const rawSets = await findRawSets(query, stored, await readProgress(plain, job.name));
+  const catalog = withHashedSets(stored, rawSets);
   const importer = options?.remote && (await postgresImporter(plain, options.remote.typeSystem === "postgres"));
   const binding = { ...options, importer };
   const sketched = await bindTables(job, dialect, catalog, binding);
@@ -85,7 +89,7 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
   const scratch = new PostgresScratch(driver, bound, transferTo(bound) ?? stagingOf(bound), citus);
   const unstaged = reader(bound, (sql) => ask(driver, `${configure} ${sql}`, job.timeout));
   const outside = scratch.outsideTurn(unstaged, (query) => reader(bound, query));
-  const schema = await readSchema((sql) => ask(plain, sql), catalog, server, bound);
+  const schema = await readSchema(query, catalog, server, bound, rawSets);
   const beforeCommit = checkTables(bound);
   const takeTurn: Tables["turn"] = (work, waitMs) =>
     locks.hold(job.name, waitMs, { settings: configure, read: xid.cursor, beforeCommit }, async (hold) => {
