@@ -64,6 +64,8 @@ export interface Owners {
   readonly longestName: number;
   /** Refuses a table whose rows cannot be deleted without changing rows that no saved copy would hold. */
   checkAdoptable?(table: TableName): Promise<void>;
+  /** Refuses an existing table as a dead-letter table if anybody but its owner may read it. */
+  checkPrivate?(table: TableName): Promise<void>;
   /** Refuses a source that would lose rows without the job knowing. */
   checkSource?(job: Job, table: TableName): Promise<void>;
   /** Runs `work` while a read of this table holds its locks on other servers. Does nothing if it reads none. */

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { countDistinct } from "tidemark";
 import { describe, expect, test } from "vitest";
-import { connect } from "../queue/support.js";
+import { connect, drain, failure, queue } from "../queue/support.js";
 import { postgres } from "../support/databases.js";
 import { adopt, at, rollup, run } from "../support/world.js";
 
@@ -35,5 +35,21 @@ describe.skipIf(!postgres.available)("what the user created", () => {
     await adopt(await db.tidemark(job));
     await run(await db.tidemark(job), "10:01");
     expect([await db.rows("e_1m", "n__set"), await db.rows("e_1h", "n")]).toEqual([['["mine"]'], ["1"]]);
+  });
+
+  test("holds dead letters only once it is private and adopted, and may then be shared", async () => {
+    const db = await open(`CREATE TABLE q AS SELECT NULL::timestamptz AS ts, v FROM e; CREATE TABLE r (LIKE q);
+      CREATE TABLE q_dead_letters (id serial, job text, failed_at timestamptz, error text, data json);
+      GRANT SELECT (data) ON q_dead_letters TO pg_monitor`);
+    const tidemark = await db.tidemark(queue());
+    expect((await tidemark.apply({ adopt: true })).errors[0].error).toContain("would show raw rows to pg_monitor");
+    await db.sql("REVOKE SELECT ON q_dead_letters FROM pg_monitor");
+    expect(await failure(tidemark)).toMatch(/was not created by a queue job.*--adopt/);
+    expect(await db.rows("q", "v")).toEqual(["4"]);
+    await adopt(tidemark);
+    await drain(tidemark);
+    const other = { name: "r", source: { table: "r" }, rollup: { target: "r_1m" }, deadLetters: "q_dead_letters" };
+    await drain(await db.tidemark(queue(other)));
+    expect(await db.rows("q_dead_letters", "job")).toEqual(["q"]);
   });
 });

@@ -168,6 +168,18 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
         "Name another table. Or drop that foreign key until the job has been adopted and has run.",
       );
     },
+    async checkPrivate(table) {
+      const [row] = await query(
+        `SELECT string_agg(DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', ') AS readers
+        FROM pg_class c JOIN pg_attribute ON attrelid = c.oid, aclexplode(relacl || attacl)
+        WHERE c.oid IN ${closure(oidOf(table), PARTITIONS)} AND grantee <> relowner AND privilege_type = 'SELECT'`,
+      );
+      if (!row?.readers) return;
+      throw badJob(
+        `the dead-letter table "${formatTableName(table)}" would show raw rows to ${row.readers}`,
+        `Name another table in "deadLetters". Or apply with --adopt after: REVOKE SELECT ON ${tableId(table)} FROM ${row.readers};`,
+      );
+    },
     async whileReadingForeign(table, work) {
       const servers = await query(
         `SELECT DISTINCT coalesce(nullif(current_setting('postgres_fdw.application_name', true), ''),

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { formatTableName, type Job, type TableName } from "../../define/job.js";
-import type { Claim, NewIdentity, Owners } from "../../engines/ownership.js";
+import type { Claim, Identity, NewIdentity, Owners } from "../../engines/ownership.js";
 import { badJob, describeError, hasCode, TidemarkError } from "../../errors.js";
 import { hasSameTables, onceOwned, type OwnedTables, owns, unlessVacant } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
@@ -83,6 +83,12 @@ function ownedTablesOf(
   return { tables, formerTables, source, reads };
 }
 
+/** Queues may share the table. One of format 1 is known only by its name in their progress. */
+function holdsDeadLetters({ name }: Claim, identity: Identity | undefined, jobs: Map<string, Progress>): boolean {
+  if (identity !== "unrecorded") return identity === "same";
+  return [...jobs.values()].some(({ queue }) => queue?.deadLetterTable === name);
+}
+
 /** Throws for a conflict that `--adopt` cannot resolve. Writes nothing. */
 export async function checkOwnership(ownership: JobOwnership, subject: Subject): Promise<OwnershipCheck> {
   const { owners, source } = ownership;
@@ -117,7 +123,8 @@ export async function checkOwnership(ownership: JobOwnership, subject: Subject):
 
   const found = { key, claims, reads: isLocal && !("deadLetters" in tables) ? reads : [] };
   const named = [...claims.flatMap(({ family }) => family), ...found.reads];
-  const conflicts = named.length > 0 ? findConflicts(found, await owners.naming(named)) : [];
+  const jobs = named.length > 0 ? await owners.naming(named) : new Map<string, Progress>();
+  const conflicts = findConflicts(found, jobs);
   for (const claim of claims.filter((each) => !conflicts.some((conflict) => conflict.claim === each))) {
     const isTakenBack = stored && onceOwned(stored, claim.table) && identities.of(claim.table) !== "other";
     if (!claim.exists || claim.isInherited || isTakenBack) continue;
@@ -125,7 +132,11 @@ export async function checkOwnership(ownership: JobOwnership, subject: Subject):
     if (claim.role === "target" && (await owners.hasRows(claim.table))) {
       conflicts.push({ claim, why: "has rows that this job did not write" });
     }
+    if (claim.role === "dead-letter table" && !holdsDeadLetters(claim, identities.of(claim.table), jobs)) {
+      conflicts.push({ claim, why: "was not created by a queue job" });
+    }
   }
+  for (const { claim } of conflicts) if (claim.role === "dead-letter table") await owners.checkPrivate?.(claim.table);
   if (isNewSource && !subject.isChanged) {
     const why = `was filled from ${stored.source}, and this job reads ${owned.source}`;
     const others = all.filter(({ role, name }) => role === "target" && !conflicts.some((c) => c.claim.name === name));
