@@ -3,7 +3,7 @@ import { countDistinct } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { connect, drain, failure, queue } from "../queue/support.js";
 import { postgres } from "../support/databases.js";
-import { adopt, at, rollup, run } from "../support/world.js";
+import { adopt, at, rollup, run, World } from "../support/world.js";
 
 async function open(script) {
   const db = await postgres.open();
@@ -51,5 +51,15 @@ describe.skipIf(!postgres.available)("what the user created", () => {
     const other = { name: "r", source: { table: "r" }, rollup: { target: "r_1m" }, deadLetters: "q_dead_letters" };
     await drain(await db.tidemark(queue(other)));
     expect(await db.rows("q_dead_letters", "job")).toEqual(["q"]);
+  });
+
+  test("is the view that is replaced, when it is adopted from later on the search path", async () => {
+    const db = await open("CREATE SCHEMA first; CREATE VIEW e_5m AS SELECT v FROM e");
+    const url = `${db.url}?options=${encodeURIComponent("-c search_path=first,public")}`;
+    const tidemark = await (await World.open("postgres", { url })).tidemark(rollup({ rollingViews: { "5m": "e_5m" } }));
+    await adopt(tidemark);
+    await run(tidemark, "10:00");
+    expect(await db.rows("pg_views WHERE viewname = 'e_5m'", "schemaname")).toEqual(["public"]);
+    expect(await db.rows("public.e_5m", "max(s)")).toEqual(["4"]);
   });
 });

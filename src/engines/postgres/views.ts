@@ -8,13 +8,12 @@ import { hasState } from "./errors.js";
 import { copyAccess } from "./privileges.js";
 import { readRelation } from "./relation.js";
 
-/** Where a rolling view is, or will be. One that format 1 put in the state schema stays there. */
+/** Where a rolling view is, found as `Owners.locate` finds it for the job's claim, or else where it will be created. */
 export async function locateView(catalog: Catalog<TableInfo>, view: TableName): Promise<TableName> {
-  if (view.schema !== undefined && view.schema !== STATE_SCHEMA) return view;
-  const found = (await catalog.table(view))?.name;
-  if (found?.schema === STATE_SCHEMA && found.name === view.name) return found;
+  const found = await catalog.table(view);
+  if (found) return found.name;
   if (view.schema === STATE_SCHEMA) throw inStateSchema(view);
-  return { ...view, schema: await catalog.defaultSchema() };
+  return { ...view, schema: view.schema ?? (await catalog.defaultSchema()) };
 }
 
 export function inStateSchema(table: TableName): Error {
