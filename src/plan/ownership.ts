@@ -6,7 +6,7 @@ import type { Progress } from "./progress.js";
 export type OwnedTables = Required<Pick<Progress, "tables" | "formerTables" | "source" | "reads">>;
 
 /** Undefined for progress that only reserves tables, or that has moved to another key. */
-export function unlessVacant(progress: Progress | undefined): Progress | undefined {
+export function activeProgress(progress: Progress | undefined): Progress | undefined {
   return progress && Object.keys(progress.levels).length > 0 && !progress.successor ? progress : undefined;
 }
 

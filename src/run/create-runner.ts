@@ -16,6 +16,6 @@ export function createRunner(
   limiter: ConcurrencyLimiter = new ConcurrencyLimiter(1),
 ): JobRunner {
   return isQueueJob(job)
-    ? new QueueRunner(job, new Session(job, engine, events, limiter))
+    ? new QueueRunner(new Session(job, engine, events, limiter))
     : new RollupRunner(new Session(job, engine, events, limiter));
 }

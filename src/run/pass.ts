@@ -1,4 +1,4 @@
-import type { Row } from "../engines/engine.js";
+import type { Row } from "../engines/reader.js";
 import { badUsage } from "../errors.js";
 import type { BoundJob, Level } from "../plan/level.js";
 import type { Kind } from "../plan/progress.js";

@@ -1,4 +1,4 @@
-import type { Difference } from "../engines/engine.js";
+import type { Difference } from "../engines/reader.js";
 import { describeError, type ErrorCode, TidemarkError } from "../errors.js";
 import type { Kind } from "../plan/progress.js";
 import { formatTime } from "../time/moment.js";

@@ -1,5 +1,5 @@
-import type { Row } from "../engines/engine.js";
 import type { Checked } from "../engines/findings.js";
+import type { Row } from "../engines/reader.js";
 import type { Kind } from "../plan/progress.js";
 import type { Moment } from "../time/moment.js";
 import type { PassRequest } from "./pass.js";

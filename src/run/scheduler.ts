@@ -2,7 +2,7 @@ import { type Kind, KINDS } from "../plan/progress.js";
 import { MINUTE, SECOND } from "../time/duration.js";
 import type { Moment } from "../time/moment.js";
 import { newPass, PASS_WAIT_MS } from "./pass.js";
-import { type PassReport, reportPass } from "./report.js";
+import type { PassReport } from "./report.js";
 import type { JobRunner } from "./runner.js";
 
 /** Each job has a worker for each group. Ticks have their own, so that history delays them by one chunk at most. */
@@ -40,11 +40,8 @@ class BackOff {
   }
 }
 
-interface Task {
-  readonly kind: Kind;
-  /** Each kind has its own, so that one that keeps failing does not block the other. */
-  readonly backOff: BackOff;
-}
+/** Each kind has its own back-off, so that one that keeps failing does not block the other. */
+type Task = { readonly kind: Kind; readonly backOff: BackOff };
 
 interface Worker {
   readonly runner: JobRunner;
@@ -103,12 +100,8 @@ export class Scheduler {
       this.#isStopping || (kind === "tick" && performance.now() - startedAt > PASS_WAIT_MS);
     const report = await runner
       .pass({ kind, onlyIfDue: true, waitMs: PASS_WAIT_MS, lockRetryMs: PASS_WAIT_MS, shouldStop, isCancelled })
-      .catch((error: unknown) => {
-        // `pass` throws for bad usage, which must not stop the other jobs.
-        const failure = reportPass(runner.session.job.name, kind, newPass(), { error });
-        runner.session.events.emit("pass", failure, false);
-        return failure;
-      });
+      // `pass` throws for bad usage, which must not stop the other jobs.
+      .catch((error: unknown) => runner.session.announce(kind, newPass(), false, { error }));
     if (report?.errorCode === "UNREACHABLE") return outage.fail(startedAt);
     if (!report && !this.#isStopping) runner.session.events.emit("notDue", runner.session.job.name, kind);
     outage.reset();

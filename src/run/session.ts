@@ -1,13 +1,14 @@
 import pLimit from "p-limit";
 import type { Job } from "../define/job.js";
 import { ChunkSplit, describeError, describeErrorPrivately, hasCode } from "../errors.js";
+import type { Kind } from "../plan/progress.js";
 import { recordPass } from "../plan/record.js";
 import { HOUR, SECOND } from "../time/duration.js";
 import { resolveMoment } from "../time/moment.js";
 import { UTC, type Zone } from "../time/zone.js";
 import type { RunEvents } from "./events.js";
 import type { ConcurrencyLimiter, Placement } from "./limiter.js";
-import type { JobEngine } from "./ownership/job-engine.js";
+import type { JobEngine, JobWithEngine } from "./ownership/job-engine.js";
 import { durationOf, PASS_WAIT_MS, type PassRequest, type PassState, type TurnOptions } from "./pass.js";
 import { type PassReport, reportPass } from "./report.js";
 
@@ -21,7 +22,7 @@ export class Cancelled extends Error {}
 /** A turn failed with a cached schema, and a table may have been dropped or altered since that was read. */
 class StaleSchema extends Error {}
 
-/** An altered table may fail no statement, so the cache expires. The time is random, to spread the load of many jobs. */
+/** An altered table may fail no statement, so the cache expires. A random time spreads the load of many jobs. */
 function nextExpiry(): number {
   return performance.now() + (HOUR / 2) * (1 + Math.random());
 }
@@ -32,8 +33,8 @@ function pause(retries: number): Promise<void> {
 }
 
 /** One job's access to its database: limits, retries, and a cache of what its runner knows about the tables. */
-export class Session<Schema = unknown> {
-  readonly job: Job;
+export class Session<Schema = unknown, J extends Job = Job> implements JobWithEngine<J> {
+  readonly job: J;
   readonly engine: JobEngine;
   readonly events: RunEvents;
   /** The cache. Unset it to make the next turn load it again. */
@@ -42,7 +43,7 @@ export class Session<Schema = unknown> {
   readonly #limiter: ConcurrencyLimiter;
   readonly #order = pLimit(1);
 
-  constructor(job: Job, engine: JobEngine, events: RunEvents, limiter: ConcurrencyLimiter) {
+  constructor(job: J, engine: JobEngine, events: RunEvents, limiter: ConcurrencyLimiter) {
     this.job = job;
     this.engine = engine;
     this.events = events;
@@ -107,7 +108,8 @@ export class Session<Schema = unknown> {
     }
   }
 
-  announce(report: PassReport, isRecorded: boolean): PassReport {
+  announce(kind: Kind, pass: PassState, isRecorded: boolean, failure?: { error: unknown }): PassReport {
+    const report = reportPass(this.job.name, kind, pass, failure);
     this.events.emit("pass", report, isRecorded);
     return report;
   }
@@ -135,7 +137,6 @@ export class Session<Schema = unknown> {
       !hasCode(error, "BUSY", "UNREACHABLE") &&
       (await this.#limiter.run(job.connection, { order: this.#order }, record).catch(() => false));
     // Listeners log and serve their report, so only the caller's may quote a row.
-    const report = this.announce(reportPass(job.name, kind, pass, { error }), isRecorded);
-    return { ...report, error: describeErrorPrivately(error) };
+    return { ...this.announce(kind, pass, isRecorded, { error }), error: describeErrorPrivately(error) };
   }
 }

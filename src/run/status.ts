@@ -63,7 +63,7 @@ export function owedSeconds(progress: Progress, clock: number, kind?: Kind): num
   return Math.ceil(totalLength(clip(owed, { to: clock })) / SECOND);
 }
 
-/** The kinds whose last pass failed and that will run again. A failed re-run matters only while it left something owed. */
+/** The kinds whose last pass failed and that will run again. A failed re-run matters only while spans are owed. */
 export function failingKinds(job: Job, progress: Progress): Kind[] {
   const willRun = (kind: Kind): boolean => kind in job.rhythms || owedBy(progress, kind).length > 0;
   return KINDS.filter((kind) => progress.counters[kind]?.last?.outcome === "failure" && willRun(kind));

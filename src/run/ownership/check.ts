@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { formatTableName, type Job, type TableName } from "../../define/job.js";
 import type { Claim, Identity, NewIdentity, Owners } from "../../engines/ownership.js";
 import { badJob, describeError, hasCode, TidemarkError } from "../../errors.js";
-import { hasSameTables, onceOwned, type OwnedTables, owns, unlessVacant } from "../../plan/ownership.js";
+import { activeProgress, hasSameTables, onceOwned, type OwnedTables, owns } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
 import { changedMeanwhile } from "../refusals.js";
 import { claimsOf, type JobTables, refuseTakenRebuildName, tablesInRebuild } from "./claims.js";
@@ -146,7 +146,7 @@ export async function checkOwnership(ownership: JobOwnership, subject: Subject):
   // Another runner of this job may have set it up, and written rows, since `stored` was read.
   if (
     conflicts.length > 0 &&
-    !hasSameTables(unlessVacant(await ownership.under(key).state.read(key)), unlessVacant(stored))
+    !hasSameTables(activeProgress(await ownership.under(key).state.read(key)), activeProgress(stored))
   ) {
     throw changedMeanwhile();
   }
@@ -181,7 +181,8 @@ export function findConflicts(
       // Dead letters are only ever added, each with its job's name, so queues may share the table.
       if (claim.role === "dead-letter table" && progress.queue?.deadLetterTable === claim.name) return [];
       // Format 1 knew no owners. Of two jobs that wrote one table then, the first to be set up again keeps it.
-      const mayOwn = unlessVacant(progress) && (progress.tables !== undefined || (claim.exists && !claim.isInherited));
+      const mayOwn =
+        activeProgress(progress) && (progress.tables !== undefined || (claim.exists && !claim.isInherited));
       const held = mayOwn ? claim.family.find((table) => owns(progress, table)) : undefined;
       if (held && held !== claim.table) {
         throw badJob(

@@ -1,7 +1,7 @@
 import { formatTableName, type Job } from "../../define/job.js";
 import type { Target } from "../../engines/engine.js";
 import type { Owners } from "../../engines/ownership.js";
-import { unlessVacant } from "../../plan/ownership.js";
+import { activeProgress } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
 
 /** A job's source, in whichever database that is. `owners` is unset for one that is only ever read. */
@@ -27,10 +27,12 @@ export interface JobEngine extends Target {
   readonly ownership?: JobOwnership;
 }
 
-interface Found {
-  readonly key: string;
-  readonly progress: Progress | undefined;
+export interface JobWithEngine<J extends Job = Job> {
+  readonly job: J;
+  readonly engine: JobEngine;
 }
+
+type Found = { key: string; progress: Progress | undefined };
 
 function isIn(schema: string, table: string): boolean {
   return table.toLowerCase().startsWith(`${schema.toLowerCase()}.`);
@@ -65,7 +67,7 @@ async function isElsewhere(owners: Owners, progress: Progress, job: Job, schema:
 
 /** The key is the job's name. If a job in another schema has that, it is the name, `@`, and this job's schema. */
 async function findProgress(engine: Target, owners: Owners, job: Job): Promise<Found> {
-  const read = async (key: string): Promise<Found> => ({ key, progress: unlessVacant(await engine.state.read(key)) });
+  const read = async (key: string): Promise<Found> => ({ key, progress: activeProgress(await engine.state.read(key)) });
   const schema = await owners.schemaOf(job.targets[0].table);
   const plain = await read(job.name);
   if (plain.progress && isOfTables(plain.progress, job, schema)) return plain;
@@ -97,7 +99,7 @@ export function jobEngine(
     ...engine,
     state: {
       read: progress,
-      amend: async (_, change, waitMs) => unlessVacant(await engine.state.amend(await key(), change, waitMs)),
+      amend: async (_, change, waitMs) => activeProgress(await engine.state.amend(await key(), change, waitMs)),
     },
     bind: async (job, options) => ({ ...(await engine.bind({ ...job, name: await key() }, options)), job }),
     ...(queues && { queues: { bind: async (job) => queues.bind({ ...job, name: await key() }) } }),

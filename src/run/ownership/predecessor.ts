@@ -1,9 +1,9 @@
 import { formatTableName, type Job } from "../../define/job.js";
 import { isQueueJob } from "../../define/queue-job.js";
-import { owns, unlessVacant } from "../../plan/ownership.js";
+import { activeProgress, owns } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
 import { claimsOf, type JobTables } from "./claims.js";
-import type { JobEngine, JobOwnership } from "./job-engine.js";
+import type { JobOwnership, JobWithEngine } from "./job-engine.js";
 
 /** For a job with no progress: the key of one that had another name, the same source, and the same finest table. */
 async function findPredecessor(ownership: JobOwnership, job: Job, tables: JobTables): Promise<string | undefined> {
@@ -13,7 +13,7 @@ async function findPredecessor(ownership: JobOwnership, job: Job, tables: JobTab
   if (targets.length === 0) return undefined;
   const isPredecessor = (progress: Progress): boolean => {
     const [finest] = Object.entries(progress.levels);
-    if (!finest || (!unlessVacant(progress) && progress.successor !== key)) return false;
+    if (!finest || (!activeProgress(progress) && progress.successor !== key)) return false;
     if (isQueueJob(job) !== (progress.queue !== undefined)) return false;
     const shared = targets.filter(({ table }) => owns(progress, table)).map(({ name }) => name);
     if ("deadLetters" in tables) return shared.length > 0 && progress.queue?.table === tables.table;
@@ -31,14 +31,14 @@ async function findPredecessor(ownership: JobOwnership, job: Job, tables: JobTab
     .sort((a, b) => lastTick(b) - lastTick(a))[0]?.[0];
 }
 
-/** The engine on the progress that `apply --adopt` would go on from. */
-export async function withPredecessor(
-  engine: JobEngine,
-  job: Job,
-): Promise<{ engine: JobEngine; predecessor: string | undefined }> {
+/** The job on the progress that `apply --adopt` would continue from. `key` is set if that is a predecessor's. */
+export async function withPredecessor<J extends Job>({
+  engine,
+  job,
+}: JobWithEngine<J>): Promise<JobWithEngine<J> & { key?: string }> {
   const { ownership } = engine;
-  if (!ownership || (await engine.state.read(job.name))) return { engine, predecessor: undefined };
+  if (!ownership || (await engine.state.read(job.name))) return { engine, job };
   const tables = isQueueJob(job) ? await engine.queues?.bind(job) : await engine.bind(job);
-  const predecessor = tables && (await findPredecessor(ownership, job, tables));
-  return { engine: predecessor === undefined ? engine : ownership.under(predecessor), predecessor };
+  const key = tables && (await findPredecessor(ownership, job, tables));
+  return key === undefined ? { engine, job } : { engine: ownership.under(key), job, key };
 }

@@ -2,7 +2,7 @@ import { formatTableName, type TableName } from "../../define/job.js";
 import { lookupsOf } from "../../define/named-tables.js";
 import type { Claim, Owners } from "../../engines/ownership.js";
 import { badJob, hasCode, type TidemarkError } from "../../errors.js";
-import { drains, owns, unlessVacant } from "../../plan/ownership.js";
+import { activeProgress, drains, owns } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
 import type { JobOwnership, SourceSide } from "./job-engine.js";
 
@@ -83,7 +83,7 @@ export function refuseDrained(others: ReadonlyMap<string, Progress>, tables: rea
   for (const [key, progress] of others) {
     const isDrained = (table: TableName): boolean =>
       drains(progress, table) && (!progress.tables || owns(progress, table));
-    const queue = unlessVacant(progress) && tables.find(isDrained);
+    const queue = activeProgress(progress) && tables.find(isDrained);
     if (!queue) continue;
     throw badJob(
       `it reads ${formatTableName(queue)}, whose rows the queue job "${key}" deletes as it counts them`,
@@ -101,7 +101,7 @@ export async function refuseDrainedElsewhere(owners: Owners, tables: readonly Ta
   refuseDrained(others, tables);
 }
 
-/** Refuses a queue that another job of the project reads, even if that one has no progress yet or keeps it elsewhere. */
+/** Refuses a queue that another job of the project reads, even one with no progress in this database. */
 export async function refuseReadByPeers(ownership: JobOwnership, queue: Claim, family: TableName[]): Promise<void> {
   for (const peer of await ownership.peers()) {
     const isHere = await isSamePlace(ownership.owners, peer.owners, queue.table).catch((error: unknown) => {

@@ -1,7 +1,7 @@
 import { formatTableName } from "../../define/job.js";
 import type { Turn } from "../../engines/engine.js";
 import type { Claiming } from "../../engines/ownership.js";
-import { hasSameTables, unlessVacant } from "../../plan/ownership.js";
+import { activeProgress, hasSameTables } from "../../plan/ownership.js";
 import { newProgress, type Progress } from "../../plan/progress.js";
 import { changedMeanwhile } from "../refusals.js";
 import { type Conflict, findConflicts, type OwnershipCheck, refuseConflicts } from "./check.js";
@@ -14,7 +14,7 @@ type SetUpTurn = Claiming & Pick<Turn, "clock" | "progress">;
  */
 export async function takeTables(turn: SetUpTurn, check: OwnershipCheck, isAdopting: boolean): Promise<void> {
   const { owners, job, stored } = check;
-  const latest = unlessVacant(turn.progress);
+  const latest = activeProgress(turn.progress);
   // A job with this name in another schema may have taken the key, or another job some of the tables.
   if (!hasSameTables(latest, stored) && !hasSameTables(latest, check.owned)) {
     throw changedMeanwhile();

@@ -1,14 +1,14 @@
 import type { QueueJob } from "../../define/queue-job.js";
 import { type Checked, failure, ok, warning } from "../../engines/findings.js";
 import { refuseConflicts } from "../ownership/check.js";
-import type { JobEngine } from "../ownership/job-engine.js";
+import type { JobWithEngine } from "../ownership/job-engine.js";
 import { unapplied } from "../refusals.js";
 import { inspectQueue } from "./setup.js";
 
 /** A queue needs no index and no retention, so the checks of an ordinary job do not apply. */
-export async function checkQueue(engine: JobEngine, job: QueueJob): Promise<Checked[]> {
+export async function checkQueue({ engine, job }: JobWithEngine<QueueJob>): Promise<Checked[]> {
   try {
-    const { tables, stored, plan, conflicts } = await inspectQueue(engine, job);
+    const { tables, stored, plan, conflicts } = await inspectQueue({ engine, job });
     refuseConflicts(job, conflicts);
     if (stored && plan.needsApply) throw unapplied(job.name, plan.needsApply);
     const told = tables.levels.map(

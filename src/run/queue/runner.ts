@@ -10,7 +10,7 @@ import type { Moment } from "../../time/moment.js";
 import { adopt, type Adopted, previewAdoption } from "../ownership/adopt.js";
 import { COMMAND_WAIT_MS, durationOf, newPass, type PassRequest, type PassState, planningTime } from "../pass.js";
 import { changedMeanwhile } from "../refusals.js";
-import { type ApplyReport, type PassReport, type PlanReport, reportPass, type VerifyReport } from "../report.js";
+import type { ApplyReport, PassReport, PlanReport, VerifyReport } from "../report.js";
 import type { ApplyChoices, JobRunner, VerifySelection } from "../runner.js";
 import { Cancelled, type Session } from "../session.js";
 import { checkQueue } from "./checks.js";
@@ -37,13 +37,11 @@ function refuse(what: string): never {
 
 /** Runs a queue job. Its only kind of pass is the tick, which takes a turn per batch until the queue is drained. */
 export class QueueRunner implements JobRunner {
-  readonly session: Session<QueueSchema>;
-  readonly #job: QueueJob;
+  readonly session: Session<QueueSchema, QueueJob>;
   /** The next tick, by the database's clock. */
   #due: { at: number; clock: ClockReading } | undefined;
 
-  constructor(job: QueueJob, session: Session<QueueSchema>) {
-    this.#job = job;
+  constructor(session: Session<QueueSchema, QueueJob>) {
     this.session = session;
   }
 
@@ -64,7 +62,7 @@ export class QueueRunner implements JobRunner {
         pass = after;
         isResumed &&= session.schema?.position !== undefined;
       }
-      return session.announce(reportPass(this.#job.name, request.kind, pass), true);
+      return session.announce(request.kind, pass, true);
     } catch (error) {
       if (error instanceof Cancelled) return undefined;
       // A queue has no chunk to split, so the next pass starts from the beginning.
@@ -74,9 +72,9 @@ export class QueueRunner implements JobRunner {
   }
 
   plan(moment: Moment | undefined): Promise<PlanReport> {
-    const [{ engine }, job] = [this.session, this.#job];
+    const { engine, job } = this.session;
     return this.session.read(async () => {
-      const candidate = await previewQueue(engine, job);
+      const candidate = await previewQueue(this.session);
       const { tables, plan } = candidate;
       const adopted = await previewAdoption(candidate);
       const sql = tables.explain(planningTime(moment, tables.zone, await engine.now()));
@@ -89,14 +87,14 @@ export class QueueRunner implements JobRunner {
   }
 
   async apply(now: Moment | undefined, choices: ApplyChoices): Promise<ApplyReport & { passes: PassReport[] }> {
-    const [{ session }, job] = [this, this.#job];
-    const adoptTables = async (): Promise<Adopted> => adopt(session.engine, await previewQueue(session.engine, job));
+    const { session } = this;
+    const adoptTables = async (): Promise<Adopted> => adopt(session.engine, await previewQueue(session));
     const adopted = choices.adopt ? await session.write(adoptTables) : { adoptions: [], notes: [] };
     const { plan } = await session.write(async () => {
       session.schema = undefined;
-      return (session.schema = await prepareQueue(session.engine, job, { now, waitMs: COMMAND_WAIT_MS }, choices));
+      return (session.schema = await prepareQueue(session, { now, waitMs: COMMAND_WAIT_MS }, choices));
     });
-    return { ...reportPlan(job, plan, adopted), passes: [] };
+    return { ...reportPlan(session.job, plan, adopted), passes: [] };
   }
 
   async rerun(): Promise<PassReport> {
@@ -108,17 +106,17 @@ export class QueueRunner implements JobRunner {
   }
 
   checks(): Promise<Checked[]> {
-    return checkQueue(this.session.engine, this.#job);
+    return checkQueue(this.session);
   }
 
   /** Drains one batch. Undefined when the pass was not due. */
   #turn(request: PassRequest, before: QueuePass, isResumed: boolean): Promise<QueuePass | undefined> {
-    const [{ engine, events }, job] = [this.session, this.#job];
+    const { job, events } = this.session;
     const isOpening = before.openedAt === undefined;
     const isCancelled = (): boolean => (request.isCancelled?.() ?? false) && isOpening;
     let notes: readonly string[] = [];
     const load = async (): Promise<QueueSchema> => {
-      const prepared = await prepareQueue(engine, job, request);
+      const prepared = await prepareQueue(this.session, request);
       notes = prepared.plan.notes;
       return prepared;
     };
@@ -143,7 +141,7 @@ export class QueueRunner implements JobRunner {
           isFinished: isDrained || (request.shouldStop?.() ?? false),
         };
         count(progress, batch, now, isDrained);
-        if (pass.isFinished) await conclude(tables, turn, progress, pass, now);
+        if (pass.isFinished) await conclude(tables, turn, pass, now);
         turn.save(progress);
         return { progress, due: { at: nextDue(), clock }, next: batch.next, pass };
       }, request.waitMs);
@@ -170,13 +168,8 @@ function count(progress: Progress, batch: Batch, now: number, isDrained: boolean
   progress.pending = isDrained ? [] : ["tick"];
 }
 
-async function conclude(
-  tables: QueueWriter,
-  turn: QueueTurn,
-  progress: Progress,
-  pass: QueuePass,
-  now: number,
-): Promise<void> {
+async function conclude(tables: QueueWriter, turn: QueueTurn, pass: QueuePass, now: number): Promise<void> {
+  const progress = turn.progress as Progress;
   for (const level of tables.levels) {
     const [state, anchor] = [progress.levels[level.name], await turn.anchor(level, now)];
     if (state && anchor !== undefined) state.anchor = anchor;

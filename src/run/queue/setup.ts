@@ -6,7 +6,7 @@ import { definitionChange } from "../../plan/definition.js";
 import { newProgress, type Progress, type Signature } from "../../plan/progress.js";
 import type { Candidate } from "../ownership/adopt.js";
 import { checkOwnership, type OwnershipCheck, refuseConflicts } from "../ownership/check.js";
-import type { JobEngine, JobOwnership } from "../ownership/job-engine.js";
+import type { JobOwnership, JobWithEngine } from "../ownership/job-engine.js";
 import { withPredecessor } from "../ownership/predecessor.js";
 import { recordTables, takeTables } from "../ownership/take.js";
 import { planningTime, type TurnOptions } from "../pass.js";
@@ -100,7 +100,7 @@ interface QueueInspection extends OwnershipCheck {
   readonly plan: QueuePlan;
 }
 
-export async function inspectQueue(engine: JobEngine, job: QueueJob): Promise<QueueInspection> {
+export async function inspectQueue({ engine, job }: JobWithEngine<QueueJob>): Promise<QueueInspection> {
   // Progress comes first: if another runner then sets the job up, the tables are newer than it, and never older.
   const stored = await engine.state.read(job.name);
   if (!engine.queues) {
@@ -116,19 +116,18 @@ export async function inspectQueue(engine: JobEngine, job: QueueJob): Promise<Qu
 }
 
 /** The job as it would stand after `apply --adopt`. */
-export async function previewQueue(own: JobEngine, job: QueueJob): Promise<QueueInspection & Candidate> {
-  const { engine, predecessor } = await withPredecessor(own, job);
-  return { ...(await inspectQueue(engine, job)), predecessor, rewrites: false };
+export async function previewQueue(own: JobWithEngine<QueueJob>): Promise<QueueInspection & Candidate> {
+  const found = await withPredecessor(own);
+  return { ...(await inspectQueue(found)), predecessor: found.key, rewrites: false };
 }
 
-/** Creates what is missing. Only with `apply` may it follow a changed definition, or take a table that is not the job's. */
+/** Creates what is missing. Only with `apply` may it follow a changed definition, or take a table with rows. */
 export async function prepareQueue(
-  engine: JobEngine,
-  job: QueueJob,
+  { engine, job }: JobWithEngine<QueueJob>,
   { now, waitMs }: TurnOptions,
   apply?: ApplyChoices,
 ): Promise<QueueInspection & { revision: number }> {
-  const inspection = await inspectQueue(engine, job);
+  const inspection = await inspectQueue({ engine, job });
   const { tables, stored, plan, conflicts, isRecorded } = inspection;
   const revision = revisionOf(stored);
   if (!apply?.adopt) refuseConflicts(job, conflicts);

@@ -1,5 +1,5 @@
-import type { Probe } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
+import type { Probe } from "../../engines/reader.js";
 import { type Level, timeUpTo } from "../../plan/level.js";
 import { levelProgress } from "../../plan/owed.js";
 import { ALL_TIME } from "../../time/span.js";
@@ -12,7 +12,7 @@ export function anchorProbe({ progress, now }: JobContext, level: Level): Probe 
   return [level, "last", { from: anchor === undefined ? from : level.calendar.floor(anchor), to }];
 }
 
-/** Moves an anchor forward to the answer of its `anchorProbe`. True, with the anchor unset, if the target was emptied. */
+/** Moves an anchor forward to `newest`. If the target has been emptied, unsets the anchor and returns true. */
 export async function moveAnchor(context: JobContext, level: Level, newest: number | undefined): Promise<boolean> {
   const state = levelProgress(context.progress, level);
   if (newest !== undefined) state.anchor = Math.max(newest, state.anchor ?? newest);

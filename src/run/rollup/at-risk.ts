@@ -1,12 +1,12 @@
-import type { Slice } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
+import type { Slice } from "../../engines/reader.js";
 import { cutChunk } from "../../plan/chunk.js";
 import { isTimeless, type Level } from "../../plan/level.js";
 import { longestLookback } from "../../plan/open.js";
 import { levelProgress, widenAll } from "../../plan/owed.js";
 import { ALL_TIME, clip, hull, type Span, subtract } from "../../time/span.js";
 import type { RowsAtRisk } from "../ownership/adopt.js";
-import { Paces, tryChunk } from "./chunks.js";
+import { newPace, tryChunk } from "./chunks.js";
 import { coverageOf, type JobContext } from "./context.js";
 
 /** The spans of an adopted level that passes may rewrite. With `isTrusted`, only those that sweeps reach. */
@@ -31,7 +31,7 @@ async function sumChunks(
   const { tables, progress } = context;
   // A rebuild keeps the old table whole.
   if (progress.rebuilding?.levels.includes(level.name)) return 0;
-  const pace = new Paces().of(tables, level);
+  const pace = newPace(tables, level);
   let sum = 0;
   for (let left = await spansAtRisk(context, level, isTrusted && level === tables.levels[0]); left.length > 0; ) {
     const last = await probe(tables.read, level, "last", hull(left) as Span);

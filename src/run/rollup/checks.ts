@@ -1,4 +1,3 @@
-import type { Job } from "../../define/job.js";
 import type { Tables } from "../../engines/engine.js";
 import { type Checked, type Checks, failure, ok, runChecks, warning } from "../../engines/findings.js";
 import { hasCode } from "../../errors.js";
@@ -6,7 +5,7 @@ import type { Progress } from "../../plan/progress.js";
 import { SECOND } from "../../time/duration.js";
 import { formatTime } from "../../time/moment.js";
 import { refuseConflicts } from "../ownership/check.js";
-import type { JobEngine } from "../ownership/job-engine.js";
+import type { JobEngine, JobWithEngine } from "../ownership/job-engine.js";
 import { inspect, ownershipCheckOf } from "./inspect.js";
 
 export const MAX_CLOCK_SKEW_MS = 5 * SECOND;
@@ -19,7 +18,7 @@ interface CheckContext {
 
 const JOB_CHECKS: Checks<CheckContext> = {
   async target({ engine, tables: { job, levels, schema } }) {
-    const check = await ownershipCheckOf(engine, await inspect(engine, job, false)).catch((error: unknown) => {
+    const check = await ownershipCheckOf(engine, await inspect({ engine, job }, false)).catch((error: unknown) => {
       // A right is missing, which the check of grants reports with its GRANT.
       if (!hasCode(error, "FAILED")) throw error;
     });
@@ -45,7 +44,7 @@ const JOB_CHECKS: Checks<CheckContext> = {
   },
 };
 
-export async function checkRollup(engine: JobEngine, job: Job): Promise<Checked[]> {
+export async function checkRollup({ engine, job }: JobWithEngine): Promise<Checked[]> {
   try {
     // The target check reads it again, and reports the failure.
     const stored = await engine.state.read(job.name).catch(() => undefined);

@@ -6,15 +6,8 @@ import { isTimeless, type Level } from "../../plan/level.js";
 import { clip, hull, type Span, totalLength } from "../../time/span.js";
 import type { JobContext } from "./context.js";
 
-/** Remembers, per level, how much fits in a chunk. */
-export class Paces {
-  readonly #paces = new Map<string, Pace>();
-
-  of(tables: Tables, { name, calendar }: Level): Pace {
-    const pace = this.#paces.get(name) ?? new Pace(calendar, tables.chunkGoalMs, tables.job.timeout);
-    this.#paces.set(name, pace);
-    return pace;
-  }
+export function newPace({ chunkGoalMs, job }: Tables, { calendar }: Level): Pace {
+  return new Pace(calendar, chunkGoalMs, job.timeout);
 }
 
 /** The newest part of what is owed, skipping any stretch that has no rows. */
@@ -42,7 +35,7 @@ export async function nextChunk(
   return { spans: cutChunk(calendar, clip(owed, { to: edge }), size), skipped: clip(owed, { from: edge }) };
 }
 
-/** Runs `work` on a chunk and adjusts the pace. Undefined if the chunk was too big, and a smaller one should be tried. */
+/** Runs `work` on a chunk and adjusts the pace. Undefined if a smaller chunk must be tried. */
 export async function tryChunk<T>(pace: Pace, spans: readonly Span[], work: () => Promise<T>): Promise<T | undefined> {
   const startedAt = performance.now();
   try {

@@ -1,5 +1,6 @@
-import type { Reader, Tables, Turn } from "../../engines/engine.js";
+import type { Tables, Turn } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
+import type { Reader } from "../../engines/reader.js";
 import { type Bounds, coverage, type Coverage } from "../../plan/coverage.js";
 import { type Level, timeUpTo } from "../../plan/level.js";
 import type { Progress } from "../../plan/progress.js";

@@ -1,4 +1,4 @@
-import type { BucketComparison } from "../../engines/engine.js";
+import type { BucketComparison } from "../../engines/reader.js";
 import { spansOf } from "../../plan/level.js";
 import { windowOf } from "../../plan/open.js";
 import { countersOf, recordLateness, recordPass } from "../../plan/record.js";

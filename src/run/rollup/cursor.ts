@@ -22,7 +22,7 @@ export async function advanceCursor(context: PassContext): Promise<boolean> {
   // A late row may land where this level has been pruned. The levels above must not be recomputed from it alone.
   const wholeFrom = Math.max(first ?? -Infinity, horizonOf(tables.job, progress, context.clock) ?? -Infinity);
   if (first !== undefined && merged.some(({ from }) => from < wholeFrom))
-    await markLostHistory(context, [[base, first]]);
+    await markLostHistory(context, new Map([[base, first]]));
   for (const reader of readersOf(tables, base)) owe(progress, reader, "tick", widenAll(reader, merged));
   countRows(context, rows);
   const whole = hull(widenAll(base, [...merged, ...touched, ...(pass.span ? [pass.span] : [])]));

@@ -26,16 +26,14 @@ export async function oweHistory(context: JobContext, level: Level): Promise<Spa
 
 /**
  * Finds history that only the upper levels still hold. Marks it as lost in the levels below, so that it is not
- * recomputed from nothing, and owes it there in case it can be rebuilt. `overrides` replace a level's probed first bucket.
+ * recomputed from nothing, and owes it there in case it can be rebuilt.
+ * `overrides` replace a level's probed first bucket.
  */
-export async function markLostHistory(
-  context: JobContext,
-  overrides: readonly (readonly [Level, number | undefined])[] = [],
-): Promise<void> {
+export async function markLostHistory(context: JobContext, overrides?: Map<Level, number | undefined>): Promise<void> {
   const { tables, progress, now } = context;
   const firsts = new Map<Level, number | undefined>();
   for (const level of tables.levels) firsts.set(level, await firstIn(context, level));
-  for (const [level, first] of overrides) firsts.set(level, first);
+  for (const [level, first] of overrides ?? []) firsts.set(level, first);
   for (const level of tables.levels) {
     const above = levelsAbove(tables, level).flatMap((reader) => {
       const from = firsts.get(reader);

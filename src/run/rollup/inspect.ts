@@ -1,6 +1,5 @@
 import { cannotTrack } from "../../define/compile.js";
-import type { Job } from "../../define/job.js";
-import type { Tables, Target } from "../../engines/engine.js";
+import type { Tables } from "../../engines/engine.js";
 import { badJob } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { type Change, describeChange, describeChanges, notesOnDropped } from "../../plan/changes.js";
@@ -8,7 +7,7 @@ import { type DefinitionChange, definitionChange, unappliedMeasures } from "../.
 import type { Progress } from "../../plan/progress.js";
 import type { Adopted } from "../ownership/adopt.js";
 import { checkOwnership, type OwnershipCheck } from "../ownership/check.js";
-import type { JobEngine } from "../ownership/job-engine.js";
+import type { JobEngine, JobWithEngine } from "../ownership/job-engine.js";
 import { unapplied } from "../refusals.js";
 import type { ApplyReport } from "../report.js";
 import type { View } from "./views.js";
@@ -29,7 +28,7 @@ function lacksCursor({ job, cursor }: Tables): boolean {
 }
 
 /** With `mayChange` false, a changed definition is refused. */
-export async function inspect(engine: Target, job: Job, mayChange: boolean): Promise<Inspection> {
+export async function inspect({ engine, job }: JobWithEngine, mayChange: boolean): Promise<Inspection> {
   const stored = await engine.state.read(job.name);
   if (stored?.queue) {
     throw badJob(
@@ -65,11 +64,9 @@ export async function inspect(engine: Target, job: Job, mayChange: boolean): Pro
   return { tables, stored, statements: tables.schema.changes(), change };
 }
 
-export async function ownershipCheckOf(
-  { ownership }: JobEngine,
-  { tables, stored, change }: Inspection,
-): Promise<OwnershipCheck | undefined> {
-  return ownership && checkOwnership(ownership, { job: tables.job, tables, stored, isChanged: change !== undefined });
+export async function ownershipCheckOf(engine: JobEngine, inspection: Inspection): Promise<OwnershipCheck | undefined> {
+  const subject = { ...inspection, job: inspection.tables.job, isChanged: inspection.change !== undefined };
+  return engine.ownership && checkOwnership(engine.ownership, subject);
 }
 
 /** Refuses a changed measure whose existing column cannot hold its new values. */

@@ -1,4 +1,3 @@
-import type { Job } from "../../define/job.js";
 import { cutChunk } from "../../plan/chunk.js";
 import { isTimeless, type Level } from "../../plan/level.js";
 import { isDue } from "../../plan/open.js";
@@ -8,17 +7,17 @@ import { chooseWrites, type Write } from "../../plan/writes.js";
 import type { Moment } from "../../time/moment.js";
 import type { Span } from "../../time/span.js";
 import { previewAdoption } from "../ownership/adopt.js";
-import type { JobEngine } from "../ownership/job-engine.js";
+import type { JobWithEngine } from "../ownership/job-engine.js";
 import { type PlannedWrite, type PlanReport, reportSpan } from "../report.js";
-import { Paces } from "./chunks.js";
+import { newPace } from "./chunks.js";
 import { coverageOf, type JobContext } from "./context.js";
 import { reportApply } from "./inspect.js";
 import { openPass } from "./opening.js";
 import { preview } from "./preview.js";
 import { staleViews } from "./views.js";
 
-export async function plan(engine: JobEngine, job: Job, moment: Moment | undefined): Promise<PlanReport> {
-  const { inspection, context, notes, candidate } = await preview(engine, job, moment, false);
+export async function plan(own: JobWithEngine, moment: Moment | undefined): Promise<PlanReport> {
+  const { inspection, context, notes, candidate } = await preview(own, moment, false);
   const { tables, progress, now } = context;
   const adopted = candidate && (await previewAdoption(candidate));
   const merge = tables.cursor?.explain(now);
@@ -37,7 +36,7 @@ export async function plan(engine: JobEngine, job: Job, moment: Moment | undefin
 }
 
 function reportWrite({ tables, progress }: JobContext, kind: Kind, { level, spans, spared }: Write): PlannedWrite {
-  const chunk = cutChunk(level.calendar, spans, new Paces().of(tables, level).size);
+  const chunk = cutChunk(level.calendar, spans, newPace(tables, level).size);
   return {
     kind,
     target: level.name,

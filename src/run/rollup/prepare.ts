@@ -1,14 +1,13 @@
-import type { Job } from "../../define/job.js";
 import type { Tables } from "../../engines/engine.js";
 import { badUsage, TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { definitionChange } from "../../plan/definition.js";
 import { levelProgress } from "../../plan/owed.js";
-import { hasSameTables, unlessVacant } from "../../plan/ownership.js";
+import { activeProgress, hasSameTables } from "../../plan/ownership.js";
 import { copyProgress, newProgress, type Progress, SCHEDULED_KINDS } from "../../plan/progress.js";
 import { ALL_TIME } from "../../time/span.js";
 import { refuseConflicts } from "../ownership/check.js";
-import type { JobEngine } from "../ownership/job-engine.js";
+import type { JobWithEngine } from "../ownership/job-engine.js";
 import { recordTables, takeTables } from "../ownership/take.js";
 import { planningTime, type TurnOptions } from "../pass.js";
 import type { ApplyChoices } from "../runner.js";
@@ -71,7 +70,7 @@ export interface Prepared extends Inspection {
 /** False if another command has changed the job since it was prepared. */
 export function isPreparedFor(prepared: Prepared, latest: Progress): boolean {
   return (
-    unlessVacant(latest) !== undefined &&
+    activeProgress(latest) !== undefined &&
     hasSameTables(latest, prepared.progress) &&
     definitionChange(prepared.tables, latest).changes.length === 0 &&
     latest.rebuilding?.suffix === prepared.progress.rebuilding?.suffix
@@ -91,13 +90,13 @@ export function refuseTrust(tables: Tables): void {
  * a changed definition, or take a table that is not the job's. For that, `adoptTables` must have run.
  */
 export async function prepare(
-  engine: JobEngine,
-  job: Job,
-  { now, waitMs }: TurnOptions,
+  { engine, job }: JobWithEngine,
+  options: TurnOptions,
   apply?: ApplyChoices,
 ): Promise<Prepared> {
-  const inspection = await inspect(engine, job, apply !== undefined);
+  const inspection = await inspect({ engine, job }, apply !== undefined);
   const { tables, stored, statements, change } = inspection;
+  const { now, waitMs } = options;
   const { adopt = false, trustHistory = false } = apply ?? {};
   if (trustHistory) refuseTrust(tables);
   const check = await ownershipCheckOf(engine, inspection);
@@ -114,7 +113,12 @@ export async function prepare(
     await turn.alter(statements);
     if (change) await turn.rehearse?.();
     const context = { tables, reader: turn, clock: turn.clock, now: planningTime(now, tables.zone, turn.clock) };
-    const { progress, notes } = await startingProgress(inspection, context, unlessVacant(turn.progress), trustHistory);
+    const { progress, notes } = await startingProgress(
+      inspection,
+      context,
+      activeProgress(turn.progress),
+      trustHistory,
+    );
     // Others have written to a table that is taken back, so its history is owed again.
     const retaken = tables.levels.filter(({ name }) => check?.conflicts.some(({ claim }) => claim.name === name));
     for (const level of stored ? retaken : []) await oweHistory({ ...context, progress }, level);

@@ -1,8 +1,8 @@
-import type { Job } from "../../define/job.js";
-import type { Reader, Tables } from "../../engines/engine.js";
+import type { Tables } from "../../engines/engine.js";
+import type { Reader } from "../../engines/reader.js";
 import type { Moment } from "../../time/moment.js";
 import { adopt, type Adopted, type Candidate } from "../ownership/adopt.js";
-import type { JobEngine } from "../ownership/job-engine.js";
+import type { JobWithEngine } from "../ownership/job-engine.js";
 import { withPredecessor } from "../ownership/predecessor.js";
 import { planningTime } from "../pass.js";
 import { rowsAtRisk } from "./at-risk.js";
@@ -19,14 +19,9 @@ interface Preview {
   readonly candidate: Candidate | undefined;
 }
 
-export async function preview(
-  own: JobEngine,
-  job: Job,
-  moment: Moment | undefined,
-  trustHistory: boolean,
-): Promise<Preview> {
-  const { engine, predecessor } = await withPredecessor(own, job);
-  const inspection = await inspect(engine, job, true);
+export async function preview(own: JobWithEngine, moment: Moment | undefined, trustHistory: boolean): Promise<Preview> {
+  const { engine, job, key: predecessor } = await withPredecessor(own);
+  const inspection = await inspect({ engine, job }, true);
   const { tables, stored, change } = inspection;
   const check = await ownershipCheckOf(engine, inspection);
   const clock = await engine.now();
@@ -42,15 +37,14 @@ export async function preview(
 
 /** The first half of `apply --adopt`. It changes nothing unless the job can then be set up. */
 export async function adoptTables(
-  engine: JobEngine,
-  job: Job,
+  own: JobWithEngine,
   now: Moment | undefined,
   trustHistory: boolean,
 ): Promise<Adopted | undefined> {
-  const { inspection, candidate } = await preview(engine, job, now, trustHistory);
+  const { inspection, candidate } = await preview(own, now, trustHistory);
   if (trustHistory) refuseTrust(inspection.tables);
   if (candidate?.blocker) throw candidate.blocker;
-  return candidate && adopt(engine, candidate);
+  return candidate && adopt(own.engine, candidate);
 }
 
 /** A target that does not exist yet reads as empty. */

@@ -1,5 +1,5 @@
-import type { Probe } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
+import type { Probe } from "../../engines/reader.js";
 import { type Level, readersOf } from "../../plan/level.js";
 import { levelProgress, widenAll } from "../../plan/owed.js";
 import { union } from "../../time/span.js";

@@ -1,13 +1,13 @@
 // The inference of purges: every change to `progress.horizon` is made in this file.
-import type { Probe } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
+import type { Probe } from "../../engines/reader.js";
 import { hasHorizon } from "../../plan/coverage.js";
 import { isTimeless, type Level, timeUpTo } from "../../plan/level.js";
 import type { Progress } from "../../plan/progress.js";
 import type { Span } from "../../time/span.js";
 import { firstIn, type JobContext } from "./context.js";
 
-/** A `purgeProbes` that was sent with other probes, and its answer. */
+/** One of `purgeProbes` that was sent with other probes, and its answer. */
 export interface PurgeAnswer {
   readonly asked: Probe;
   readonly first: number | undefined;

@@ -43,11 +43,9 @@ export async function applyChange(context: JobContext, change: DefinitionChange)
     else delete levelProgress(progress, level).awaits;
     if (added.size > 0) await markAdded(context, level, added, kept ? history : []);
   }
-  const stale = tables.levels.filter(({ name }) => progress.formerLevels?.includes(name));
-  await markLostHistory(
-    context,
-    stale.map((level) => [level, undefined]),
-  );
+  // The table of a level that returns is stale, so its first bucket proves nothing.
+  const returned = tables.levels.filter(({ name }) => progress.formerLevels?.includes(name));
+  await markLostHistory(context, new Map(returned.map((level) => [level, undefined])));
   rememberFormer(context, change, previous);
 }
 

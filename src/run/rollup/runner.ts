@@ -1,15 +1,15 @@
 import type { Checked } from "../../engines/findings.js";
+import type { Pace } from "../../plan/chunk.js";
 import { dueAt } from "../../plan/open.js";
 import { copyProgress, type Kind, type Progress } from "../../plan/progress.js";
 import { ClockReading } from "../../time/clock.js";
 import type { Moment } from "../../time/moment.js";
 import { COMMAND_WAIT_MS, newPass, type PassRequest, planningTime, type TurnOptions } from "../pass.js";
 import { changedMeanwhile } from "../refusals.js";
-import { type ApplyReport, type PassReport, type PlanReport, reportPass, type VerifyReport } from "../report.js";
+import type { ApplyReport, PassReport, PlanReport, VerifyReport } from "../report.js";
 import type { ApplyChoices, JobRunner, RerunSelection, VerifySelection } from "../runner.js";
 import { Cancelled, type Session } from "../session.js";
 import { checkRollup } from "./checks.js";
-import { Paces } from "./chunks.js";
 import { coverageOf, type JobContext, type TurnContext } from "./context.js";
 import { reportApply } from "./inspect.js";
 import { plan } from "./plan.js";
@@ -26,7 +26,8 @@ const TRUST_IGNORED = "--trust-history counts only when a target is first adopte
 /** Runs a job that keeps its source, and so can recompute any span. */
 export class RollupRunner implements JobRunner {
   readonly session: Session<Prepared>;
-  #paces = new Paces();
+  /** By level. */
+  readonly #paces = new Map<string, Pace>();
   /** As of the last turn. `dueAt` caches what `isDue` has worked out from it. */
   #last: { context: JobContext; clock: ClockReading; dueAt: Partial<Record<Kind, number>> } | undefined;
 
@@ -64,29 +65,26 @@ export class RollupRunner implements JobRunner {
       }
       await this.#updateViews(options, notes, last.progress, false);
       pass.notes.push(...notes);
-      return session.announce(reportPass(session.job.name, kind, pass), true);
+      return session.announce(kind, pass, true);
     } catch (error) {
       if (!(error instanceof Cancelled)) return session.fail(request, pass, error, this.#last?.context.tables.zone);
-      return pass.openedAt === undefined
-        ? undefined
-        : session.announce(reportPass(session.job.name, kind, pass), false);
+      return pass.openedAt === undefined ? undefined : session.announce(kind, pass, false);
     }
   }
 
   plan(now: Moment | undefined): Promise<PlanReport> {
-    return this.session.read(() => plan(this.session.engine, this.session.job, now));
+    return this.session.read(() => plan(this.session, now));
   }
 
   /** The tables of a rebuild are filled and swapped in before it returns. */
   async apply(now: Moment | undefined, choices: ApplyChoices): Promise<ApplyReport & { passes: PassReport[] }> {
     const { session } = this;
-    const { engine, job } = session;
     const { trustHistory } = choices;
     const options = { now, waitMs: COMMAND_WAIT_MS };
-    const adopted = choices.adopt ? await session.read(() => adoptTables(engine, job, now, trustHistory)) : undefined;
+    const adopted = choices.adopt ? await session.read(() => adoptTables(session, now, trustHistory)) : undefined;
     const prepared = await session.write(async () => {
-      this.#paces = new Paces();
-      return (session.schema = await prepare(engine, job, options, choices));
+      this.#paces.clear();
+      return (session.schema = await prepare(session, options, choices));
     });
     const { tables, progress, stored } = prepared;
     const notes = trustHistory && stored ? [...prepared.notes, TRUST_IGNORED] : prepared.notes;
@@ -97,8 +95,7 @@ export class RollupRunner implements JobRunner {
   }
 
   async rerun(selection: RerunSelection, force: boolean): Promise<PassReport> {
-    const { engine, job } = this.session;
-    const request = await this.session.read(() => rerunRequest(engine, job, selection));
+    const request = await this.session.read(() => rerunRequest(this.session, selection));
     return (await this.pass({ ...request, force })) as PassReport;
   }
 
@@ -107,7 +104,7 @@ export class RollupRunner implements JobRunner {
   }
 
   checks(): Promise<Checked[]> {
-    return checkRollup(this.session.engine, this.session.job);
+    return checkRollup(this.session);
   }
 
   async #updateViews(options: TurnOptions, notes: string[], progress: Progress, all: boolean): Promise<void> {
@@ -118,9 +115,9 @@ export class RollupRunner implements JobRunner {
 
   /** Runs `work` under the job's lock. If the job must be set up first, what the user should know goes to `notes`. */
   #turn<T>(options: TurnOptions, notes: string[], work: (context: TurnContext) => Promise<T>): Promise<T> {
-    const { engine, job, events } = this.session;
+    const { job, events } = this.session;
     const load = async (): Promise<Prepared> => {
-      const prepared = await prepare(engine, job, options);
+      const prepared = await prepare(this.session, options);
       notes.push(...prepared.notes);
       return prepared;
     };

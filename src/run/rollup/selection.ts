@@ -1,11 +1,11 @@
 import { findNamed, suggest } from "../../define/fields.js";
-import type { Job } from "../../define/job.js";
 import { LIMITS, overLimit } from "../../define/limits.js";
-import type { Tables, Target } from "../../engines/engine.js";
+import type { Tables } from "../../engines/engine.js";
 import { badUsage } from "../../errors.js";
 import { bucketsOf } from "../../plan/owed.js";
 import { formatTime, resolveMoment } from "../../time/moment.js";
 import { type Span, totalLength } from "../../time/span.js";
+import type { JobWithEngine } from "../ownership/job-engine.js";
 import { COMMAND_WAIT_MS, type PassRequest, planningTime } from "../pass.js";
 import type { RerunSelection, Selection } from "../runner.js";
 import { inspect } from "./inspect.js";
@@ -44,9 +44,9 @@ function checkQuerySpan(tables: Tables, span: Span, now: number): void {
   );
 }
 
-export async function rerunRequest(engine: Target, job: Job, selection: RerunSelection): Promise<PassRequest> {
-  const { tables } = await inspect(engine, job, false);
-  const time = planningTime(selection.now, tables.zone, await engine.now());
+export async function rerunRequest(own: JobWithEngine, selection: RerunSelection): Promise<PassRequest> {
+  const { tables } = await inspect(own, false);
+  const time = planningTime(selection.now, tables.zone, await own.engine.now());
   const span = resolveSelection(tables, selection, time) as Span;
   checkQuerySpan(tables, span, time);
   // An upper level is recomputed along with its input, and so never where the input was spared.

@@ -1,5 +1,6 @@
 import { ChunkSplit, hasCode } from "../../errors.js";
-import { isTimeless } from "../../plan/level.js";
+import type { Pace } from "../../plan/chunk.js";
+import { isTimeless, type Level } from "../../plan/level.js";
 import { isDue } from "../../plan/open.js";
 import { noteWrite, owe, owedBy } from "../../plan/owed.js";
 import { copyProgress, type Progress } from "../../plan/progress.js";
@@ -7,7 +8,7 @@ import { chooseWrites, type Write } from "../../plan/writes.js";
 import { hull, totalLength } from "../../time/span.js";
 import { anchorProbe } from "./anchors.js";
 import { backlogLength, backlogOf, passCoverage, spare } from "./backlog.js";
-import { nextChunk, type Paces } from "./chunks.js";
+import { newPace, nextChunk } from "./chunks.js";
 import type { PassContext } from "./context.js";
 import { recordSuccess } from "./counts.js";
 import { advanceCursor } from "./cursor.js";
@@ -21,7 +22,7 @@ import { writeChunk } from "./write.js";
  * One turn of a pass: a chunk of what each level owes, and the same time at every level above it. It saves what is
  * owed, replaces, and saves what is done. Returns false, with nothing saved, when the pass was not due.
  */
-export async function takeTurn(context: PassContext, paces: Paces): Promise<boolean> {
+export async function takeTurn(context: PassContext, paces: Map<string, Pace>): Promise<boolean> {
   const { tables, turn, progress, now, request, pass } = context;
   const isOpening = pass.openedAt === undefined;
   if (isOpening && request.onlyIfDue && !isDue(tables, progress, request.kind, now)) return false;
@@ -30,11 +31,13 @@ export async function takeTurn(context: PassContext, paces: Paces): Promise<bool
   const isBehind = request.kind === "tick" && (await advanceCursor(context));
   await detectPurge(context, purge);
 
+  for (const level of tables.levels) if (!paces.has(level.name)) paces.set(level.name, newPace(tables, level));
+  const paceOf = ({ name }: Level): Pace => paces.get(name) as Pace;
   const writes = await chooseWrites(
     tables.levels,
     passCoverage(context),
     (level) => backlogOf(context, level),
-    (level, owed) => nextChunk(context, level, owed, paces.of(tables, level).size),
+    (level, owed) => nextChunk(context, level, owed, paceOf(level).size),
   );
   for (const { level, spared } of writes) spare(context, level, spared);
   if (writes.some(({ spans }) => spans.length > 0)) await turn.begin(progressDuring(context, writes));
@@ -42,11 +45,11 @@ export async function takeTurn(context: PassContext, paces: Paces): Promise<bool
     for (const write of writes) {
       // The history of a target that was just found emptied has not been saved as owed by an earlier turn.
       const isHistory = request.kind === "backfill" && !hasEmptied && !write.level.input;
-      await writeChunk(context, write, paces.of(tables, write.level), isHistory);
+      await writeChunk(context, write, paceOf(write.level), isHistory);
     }
   } catch (error) {
     if (!hasCode(error, "TOO_BIG")) throw error;
-    const splits = writes.map(({ level, spans }) => paces.of(tables, level).split(totalLength(spans)));
+    const splits = writes.map(({ level, spans }) => paceOf(level).split(totalLength(spans)));
     throw splits.includes(true) ? new ChunkSplit() : error;
   }
 

@@ -1,5 +1,5 @@
-import type { Difference } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
+import type { Difference } from "../../engines/reader.js";
 import { badJob } from "../../errors.js";
 import { horizonOf } from "../../plan/coverage.js";
 import { isTimeless, type Level, spansOf, timeUpTo } from "../../plan/level.js";
@@ -11,7 +11,7 @@ import { COMMAND_WAIT_MS, type PassRequest, planningTime } from "../pass.js";
 import { type LevelReport, type PassReport, reportSpan, reportTime, type VerifyReport } from "../report.js";
 import type { VerifySelection } from "../runner.js";
 import type { Session } from "../session.js";
-import { nextChunk, Paces, tryChunk } from "./chunks.js";
+import { newPace, nextChunk, tryChunk } from "./chunks.js";
 import { coverageOf, type JobContext } from "./context.js";
 import { detectPurge } from "./history.js";
 import { inspect } from "./inspect.js";
@@ -60,7 +60,7 @@ export async function verify(
 async function compareLevels(session: Session, selection: VerifySelection): Promise<Comparison[]> {
   const { engine, job } = session;
   const context = await session.read(async (): Promise<JobContext> => {
-    const { tables, stored } = await inspect(engine, job, false);
+    const { tables, stored } = await inspect(session, false);
     const [missing] = tables.cursor?.isValid === false ? tables.levels : tables.schema.missing;
     if (missing)
       throw badJob(`the target "${missing.name}" has not been built yet`, `Run "tidemark run ${job.name}" first.`);
@@ -111,7 +111,7 @@ async function compareLevel(
   const { keys, show } = selection;
   const asked = resolveSelection(tables, selection, now);
   const { spans, spared } = await session.read(() => rangeOf(context, level, asked));
-  const pace = new Paces().of(tables, level);
+  const pace = newPace(tables, level);
   const totals = { compared: 0, missing: 0, extra: 0, different: 0 };
   const rows: Difference[] = [];
   let differing: Span[] = [];

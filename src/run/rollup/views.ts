@@ -13,7 +13,7 @@ export function staleViews(tables: Tables, progress: Progress, all: boolean): Vi
   return views.filter(([name, statements]) => all || progress.views?.[name] !== hash(statements));
 }
 
-/** The views to create now. A changed view waits for the upper levels' backfill, since it may read one that is empty. */
+/** A changed view waits for the upper levels' backfill, since it may read one that is empty. */
 export function dueViews(tables: Tables, progress: Progress, all: boolean): View[] {
   const isFilling = tables.levels.slice(1).some(({ name }) => progress.levels[name]?.owed.backfill);
   return staleViews(tables, progress, all).filter(

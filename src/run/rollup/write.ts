@@ -1,5 +1,6 @@
-import type { BucketComparison, Replaced, Slice } from "../../engines/engine.js";
+import type { Replaced } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
+import type { BucketComparison, Slice } from "../../engines/reader.js";
 import { MAX_SLICE_SPANS, type Pace } from "../../plan/chunk.js";
 import { spansOf } from "../../plan/level.js";
 import { blankBefore, levelProgress, noteWrite } from "../../plan/owed.js";

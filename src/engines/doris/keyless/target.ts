@@ -4,7 +4,7 @@ import { hash } from "../../../hash.js";
 import { definitionChange } from "../../../plan/definition.js";
 import { spansOf } from "../../../plan/level.js";
 import { bucketsOf, owe } from "../../../plan/owed.js";
-import { owns, unlessVacant } from "../../../plan/ownership.js";
+import { owns, activeProgress } from "../../../plan/ownership.js";
 import type { Progress } from "../../../plan/progress.js";
 import { type Axis, formatPosition, fromPosition, toPosition } from "../../../time/axis.js";
 import { ALL_TIME, coarsen, intersect, type Span, subtract } from "../../../time/span.js";
@@ -125,7 +125,7 @@ export class KeylessTarget {
   }
 
   #progressAsOwner(lease: Lease): Progress | undefined {
-    const progress = unlessVacant(lease.progress);
+    const progress = activeProgress(lease.progress);
     return progress && owns(progress, this.#layout.target) ? progress : undefined;
   }
 

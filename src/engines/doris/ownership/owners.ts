@@ -2,7 +2,7 @@ import { findNamed } from "../../../define/fields.js";
 import { formatTableName, type TableName } from "../../../define/job.js";
 import { tablesNamedIn } from "../../../define/named-tables.js";
 import { badJob, hasCode, TidemarkError } from "../../../errors.js";
-import { unlessVacant } from "../../../plan/ownership.js";
+import { activeProgress } from "../../../plan/ownership.js";
 import { newProgress, type Progress, parseProgress } from "../../../plan/progress.js";
 import type { Row } from "../../engine.js";
 import { type Owners, searchTerms } from "../../ownership.js";
@@ -30,14 +30,14 @@ async function rename({ client, turns }: Cluster, from: string, to: string, wait
   const moving = await inTurn(from, async (lease): Promise<Progress> => {
     if (!lease.progress) throw overtaken;
     const { successor = to, ...progress } = lease.progress;
-    if (successor !== to || !unlessVacant(progress)) throw overtaken;
+    if (successor !== to || !activeProgress(progress)) throw overtaken;
     // The new name's lease will not list the old name's loads.
     await awaitLoadsInto(client, lease, targetsOf(progress));
     await lease.save({ ...progress, successor });
     return progress;
   });
   await inTurn(to, async (lease) => {
-    if (!unlessVacant(lease.progress)) await lease.save(moving);
+    if (!activeProgress(lease.progress)) await lease.save(moving);
   });
   await inTurn(from, (lease) => lease.save(newProgress(lease.clock)));
 }
