@@ -1,7 +1,7 @@
 import { badJob } from "../errors.js";
 import { hasState, traitsOf } from "../measures/traits.js";
 import { DAY, formatDuration, parseDuration } from "../time/duration.js";
-import { type Grain, nests, parseGrain } from "../time/grain.js";
+import { type Grain, isTimeless, nests, parseGrain } from "../time/grain.js";
 import type { JobDefinition } from "./definition.js";
 import { check, checkField, parsed } from "./fields.js";
 import type { Job, RollingView, Shape } from "./job.js";
@@ -26,7 +26,7 @@ export function compileJob(definition: JobDefinition): Job {
   const [base] = targets;
   if (
     source.timeColumn === undefined &&
-    (base.grain.unit !== "all" || options.since || options.track?.by === "arrival")
+    (!isTimeless(base.grain) || options.since || options.track?.by === "arrival")
   ) {
     throw badJob("source.timeColumn is missing", "Name the column that holds the event time.");
   }
@@ -41,7 +41,7 @@ export function compileJob(definition: JobDefinition): Job {
   for (const { grain } of unmerged ? targets.slice(1) : [])
     checkRetention(grain, source.retention, whyUnmerged(unmerged?.name));
   // At the grain "all" each tick reads the whole source, so sweeps add nothing, unless ticks merge by xid.
-  const { hourly, daily } = base.grain.unit === "all" && !isByXid ? {} : (options.sweeps ?? {});
+  const { hourly, daily } = isTimeless(base.grain) && !isByXid ? {} : (options.sweeps ?? {});
   return {
     name: options.name,
     connection,
@@ -80,7 +80,7 @@ export function whyUnmerged(measure: string | undefined): string {
 /** A level that reads the source needs a whole bucket of it at once. */
 export function checkRetention(grain: Grain, retention: Job["source"]["retention"], why: string = ""): void {
   if (typeof retention !== "number" || grain.ms <= retention) return;
-  if (grain.unit === "all" && why === "") return;
+  if (isTimeless(grain) && why === "") return;
   throw badJob(
     `a ${grain.name} bucket needs more of the source than its retention of ${formatDuration(retention)} keeps${why && `, and it reads the source because ${why}`}`,
     why
@@ -114,7 +114,7 @@ function compileTargets(options: CheckedRollup): Job["targets"] {
     if (connection !== home) {
       throw badJob(`levels: the connection "${connection}" is not the target's`, "Keep all levels on one connection.");
     }
-    if (timeAs === "date" && (grain.ms < DAY || grain.unit === "all")) {
+    if (timeAs === "date" && (grain.ms < DAY || isTimeless(grain))) {
       throw badJob(`timeAs "date" does not fit the grain ${grain.name}`, 'Use it with "1d", "1w", "1mo" or "1y".');
     }
   }

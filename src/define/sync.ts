@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { badJob } from "../errors.js";
+import { isTimeless } from "../time/grain.js";
 import { check, fields } from "./fields.js";
 import type { SyncShape } from "./job.js";
 import type { NamedColumns, RollupOptions, TargetOptions } from "./rollup.js";
@@ -42,7 +43,7 @@ export function checkSync(given: unknown): { options: CheckedRollup; shape: Sync
   const { columns, keyColumns = [], closedOnly, ...options } = check(syncSchema, given);
   if (columns?.length === 0) throw badJob('"columns" is empty', "Name some, or remove it to copy them all.");
   if (options.target.timeAs) throw badJob("a sync keeps each row's time as it is", 'Remove "timeAs".');
-  if (closedOnly && options.grain.unit === "all") {
+  if (closedOnly && isTimeless(options.grain)) {
     throw badJob('the one bucket of the grain "all" never closes', 'Remove "closedOnly", or use another grain.');
   }
   const { retention } = options.source;

@@ -1,12 +1,14 @@
+import type { JobDefinition } from "../define/definition.js";
 import type { Job, TableName } from "../define/job.js";
 import type { BoundJob, Level } from "../plan/level.js";
 import type { Progress } from "../plan/progress.js";
 import type { Span } from "../time/span.js";
-import type { Examinable } from "./findings.js";
+import type { Checked } from "./findings.js";
 import type { Adoption, Claiming, Owners } from "./ownership.js";
 import type { QueueStore } from "./queue.js";
 import type { Reader, Row, Slice } from "./reader.js";
-import type { Source } from "./source.js";
+import type { SourceOf } from "./source.js";
+import type { BoundTables } from "./sql/layout.js";
 
 export type * from "./reader.js";
 
@@ -14,6 +16,20 @@ export interface QueryResult {
   readonly columns: string[];
   readonly rows: Row[];
 }
+
+/** What `doctor --deep` gives an engine, so that it can try things on scratch tables. */
+export interface Trial {
+  /** Does all that is due for a job, re-runs its last day, and throws unless it then verifies. */
+  rollUp(target: Target, job: JobDefinition): Promise<void>;
+  shouldStop(): boolean;
+}
+
+export interface Examinable {
+  /** The doctor's checks. They write nothing unless `trial` is given. */
+  examine?(trial?: Trial): Promise<Checked[]>;
+}
+
+export type Source = SourceOf<BoundTables>;
 
 /**
  * One database. Every failure is a `TidemarkError`, whose code says whether to retry, split or stop, and whose

@@ -1,6 +1,4 @@
-import type { JobDefinition } from "../define/definition.js";
 import { hasCode, TidemarkError } from "../errors.js";
-import type { Target } from "./engine.js";
 
 /** An error stops a job or makes its numbers wrong. A warning may, or makes it slow. */
 export type Verdict =
@@ -11,18 +9,6 @@ export type Checked = Verdict & { readonly check: string };
 
 /** By name. A check that does not apply gives no verdict. */
 export type Checks<Subject> = Readonly<Record<string, (subject: Subject) => Promise<Verdict | Verdict[]>>>;
-
-/** What `doctor --deep` lends an engine. */
-export interface Trial {
-  /** Does all that is due for a job, re-runs its last day, and throws unless it then verifies. */
-  rollUp(engine: Target, job: JobDefinition): Promise<void>;
-  shouldStop(): boolean;
-}
-
-/** The doctor's hook, on an engine for its server and on a writer for its job. Without `trial` it writes nothing. */
-export interface Examinable {
-  examine?(trial?: Trial): Promise<Checked[]>;
-}
 
 export function ok(message: string): Verdict {
   return { severity: "ok", message };

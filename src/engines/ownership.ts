@@ -18,7 +18,7 @@ export interface Claim {
   readonly exists: boolean;
 }
 
-/** Where a table's rows come from. Two connections that give the same place for a name mean the same rows. */
+/** Where a table's rows come from. If two connections give the same `id` for a name, they read the same rows. */
 export interface Place {
   readonly id: string;
   /** Tells apart two primaries that were cloned from one. Unset on a standby, which may follow either. */
@@ -46,35 +46,40 @@ export interface Owners {
    * By `schema.table`, for those that exist. An engine that has this also gives `recordIdentities`, and keeps the record
    * right through a swap. If it can tell at no cost, it fails a turn with `BAD_JOB` rather than write to an "other" table.
    */
-  identify?(tables: readonly TableName[], stored: Progress | undefined): Promise<Map<string, Identity>>;
+  identify(tables: readonly TableName[], stored: Progress | undefined): Promise<Map<string, Identity>>;
   /** The tables that share rows with this one, as its parents or its partitions. */
   relativesOf(table: TableName): Promise<TableName[]>;
   /** Those of these names that exist, and all that the views among them read. */
-  beneath(tables: readonly TableName[]): Promise<TableName[]>;
+  withBaseTables(tables: readonly TableName[]): Promise<TableName[]>;
   viewQuery(view: TableName): Promise<string>;
   placeOf(table: TableName): Promise<Place | undefined>;
-  /** By key: the stored progress that may name one of these tables. It may hold more. */
-  naming(tables: readonly TableName[]): Promise<Map<string, Progress>>;
+  /** By job key: all progress that names one of these tables, and perhaps some that does not. */
+  progressNaming(tables: readonly TableName[]): Promise<Map<string, Progress>>;
   /** Moves progress, and all else that is stored under its key, to a key that has none. */
   rename(from: string, to: string, waitMs: number): Promise<void>;
   countRows(table: TableName, timeout: number): Promise<number>;
-  /** Creates an empty table with another's columns, and with no more readers than the database insists on. */
+  /** Creates an empty table with another's columns, and with as few grants as the database allows. */
   createCopy(table: TableName, copy: TableName): Promise<void>;
   copyRows(table: TableName, copy: TableName, timeout: number): Promise<void>;
-  readonly longestName: number;
+  readonly maxNameBytes: number;
   /** Refuses a table whose rows cannot be deleted without changing rows that no saved copy would hold. */
   checkAdoptable?(table: TableName): Promise<void>;
   /** Refuses an existing table as a dead-letter table if anybody but its owner may read it. */
   checkPrivate?(table: TableName): Promise<void>;
   /** Refuses a source that would lose rows without the job knowing. */
   checkSource?(job: Job, table: TableName): Promise<void>;
-  /** Runs `work` while a read of this table holds its locks on other servers. Does nothing if it reads none. */
-  whileReadingForeign?(table: TableName, work: (clients: readonly string[]) => Promise<void>): Promise<void>;
-  /** The transactions that hold a lock on a table, with their clients' names. */
-  readersOf?(table: TableName): Promise<{ readonly transaction: string; readonly client: string }[]>;
+  readonly foreignTables?: ForeignTables;
 }
 
-/** What a writer needs to take tables that it has not written before. */
+/** Finds out whether a foreign table leads back to a target, by the locks that reading it takes. */
+export interface ForeignTables {
+  /** Runs `work` while a read of this table holds its locks on other servers. Does nothing if it reads none. */
+  whileReading(table: TableName, work: (clients: readonly string[]) => Promise<void>): Promise<void>;
+  /** The transactions that hold a lock on a table, with their clients' names. */
+  readersOf(table: TableName): Promise<{ readonly transaction: string; readonly client: string }[]>;
+}
+
+/** What a job needs to take tables that it has not written before. */
 export interface Adoption {
   /** How many stored rows a replace of the slice would change or delete. */
   countChanging(slice: Slice): Promise<number>;
@@ -84,16 +89,22 @@ export interface Adoption {
   check?(levels: readonly string[]): Promise<string[]>;
 }
 
-/** What a turn offers so that two jobs cannot take one table. An engine gives `reserve` or `lockTables`. */
+/** What a turn offers for taking tables. */
 export interface Claiming {
+  /** How the engine keeps two jobs from taking one table. */
+  readonly exclusion: TableLocks | Reservations;
   /** Called after a set-up's DDL, with the progress that the turn is about to save. */
-  readonly recordIdentities?: ((tables: readonly NewIdentity[], progress: Progress) => Promise<void>) | undefined;
+  recordIdentities(tables: readonly NewIdentity[], progress: Progress): Promise<void>;
+}
+
+export interface TableLocks {
+  /** Gives what `Owners.progressNaming` would. Until the turn ends, no other job can take `written` or write `read`. */
+  lockTables(written: readonly TableName[], read: readonly TableName[]): Promise<Map<string, Progress>>;
+}
+
+export interface Reservations {
   /** Saves progress at once, where other jobs can read it, and keeps the job's lock. */
-  readonly reserve?: ((progress: Progress) => Promise<void>) | undefined;
-  /** Like `Owners.naming`. Until the turn ends, no other job starts to read what is written, or to write either. */
-  readonly lockTables?:
-    | ((written: readonly TableName[], read: readonly TableName[]) => Promise<Map<string, Progress>>)
-    | undefined;
+  reserve(progress: Progress): Promise<void>;
 }
 
 /** Past this, it is cheaper to read all progress than to search each document for every name. */

@@ -7,7 +7,7 @@ import type { Claim, Claiming } from "./ownership.js";
 
 export interface QueueStore {
   /** Like `Target.bind`, for a queue rollup. */
-  bind(job: QueueJob): Promise<QueueWriter>;
+  bind(job: QueueJob): Promise<QueueTables>;
 }
 
 export interface QueueLevel extends Level {
@@ -17,7 +17,7 @@ export interface QueueLevel extends Level {
 }
 
 /** A queue job matched to its tables. */
-export interface QueueWriter {
+export interface QueueTables {
   readonly zone: Zone;
   readonly levels: readonly QueueLevel[];
   /** The names of the queue and of its dead-letter table. */

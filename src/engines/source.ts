@@ -1,52 +1,45 @@
 import type { Zone } from "../time/zone.js";
 import type { Checked } from "./findings.js";
 import type { ProbeReader } from "./probe.js";
-import type { Catalog, ColumnType, Dialect, TableInfo } from "./sql/dialect.js";
-import type { BoundTables } from "./sql/layout.js";
-import type { Portable, Value } from "./transfer/portable.js";
+import type { Catalog, ColumnType, SourceDialect, TableInfo } from "./sql/dialect.js";
+import type { Portable, Value } from "./portable.js";
 
-/** How a job's statements are run at its source. */
+/** The settings of a job's statements at its source. */
 export interface Reading {
   readonly zone: Zone;
   readonly timeout: number;
 }
 
-/** Takes one batch. No more is read until it settles, and its failure ends the stream. */
+/** Takes one batch. Reading waits for its promise, and a rejection ends the stream. */
 export type Sink<Batch> = (batch: Batch) => Promise<void>;
 
-/** A database as the source of a job whose targets are in another. Nothing is ever written to it. */
-export interface Source {
-  readonly dialect: Dialect;
+/**
+ * A database as the source of a job whose targets are in another. Nothing is ever written to it. `Bound` is
+ * `BoundTables`, which refers to this interface in turn. Its `dialect` is the target's.
+ */
+export interface SourceOf<Bound> {
+  readonly dialect: SourceDialect;
   readonly catalog: Catalog<TableInfo>;
   /** A target with the same type system takes its values untranslated. */
   readonly typeSystem: string;
   /** A job's tables, as this database can read them. */
-  readonly adapt?: ((bound: BoundTables) => BoundTables) | undefined;
+  readonly adapt?: ((bound: Bound) => Bound) | undefined;
   portable(type: ColumnType): Portable;
   /** An expression whose text is the value's portable form. */
   spell(expression: string, type: ColumnType): string;
-  /** Whether texts that differ can be equal in this text column of a SELECT. If so, it gives a way to mend that. */
+  /** If different texts can be equal in this column of a SELECT, gives an expression that keeps them apart. */
   folding(
     select: string,
     column: ColumnType & { readonly name: string },
     reading: Reading,
   ): Promise<string | undefined>;
-  /** Only its answers about the source count. */
-  reader(bound: BoundTables, reading: Reading): ProbeReader;
+  reader(bound: Bound, reading: Reading): Pick<ProbeReader, "probe" | "arrivals" | "partitions">;
   /** The doctor's checks of a job's source. */
-  examine(bound: BoundTables): Promise<Checked[]>;
+  examine(bound: Bound): Promise<Checked[]>;
   /** Streams a SELECT's rows, and throws unless the last has arrived. */
   rows(select: string, reading: Reading, sink: Sink<Value[][]>): Promise<void>;
   /** The same in the text format of Postgres's COPY, cut anywhere. */
   readonly copy?: ((select: string, reading: Reading, sink: Sink<Buffer>) => Promise<void>) | undefined;
-}
-
-/** How a target's engine takes another's types. */
-export interface Importer {
-  /** Unset when no type of this engine holds it whole. `isGuess` says that only some of its values fit. */
-  typeFor(type: Portable): (ColumnType & { readonly isGuess?: boolean }) | undefined;
-  /** It takes values as the source writes them, and so the state of sketches too. */
-  readonly isNative: boolean;
 }
 
 /** About how much text a batch of rows holds. */

@@ -2,6 +2,7 @@ import type { Job } from "../define/job.js";
 import { isScheduled, KINDS, type Kind, type Progress } from "../plan/progress.js";
 import { failingKinds, owedSeconds } from "../run/status.js";
 import { SECOND } from "../time/duration.js";
+import { isTimeless } from "../time/grain.js";
 import type { ObservedJob } from "./observed-job.js";
 
 /** Each has the prefix `tidemark_`. Those that end in `_total` are counters, and the rest gauges. */
@@ -50,7 +51,7 @@ export function isTurnedOff(job: Job, kind: Kind): boolean {
 }
 
 function jobSamples({ targets: [{ grain }] }: Job, progress: Progress | undefined): Sample[] {
-  const hasTime = grain.unit !== "all";
+  const hasTime = !isTimeless(grain);
   return samples({
     grain_seconds: hasTime ? seconds(grain.ms) : undefined,
     anchor_timestamp_seconds: hasTime ? seconds(Object.values(progress?.levels ?? {})[0]?.anchor) : undefined,

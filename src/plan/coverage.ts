@@ -1,6 +1,7 @@
 import type { Job } from "../define/job.js";
+import { isTimeless } from "../time/grain.js";
 import { ALL_TIME, intersect, type Span, subtract } from "../time/span.js";
-import { type BoundJob, isTimeless, type Level, timeUpTo } from "./level.js";
+import { type BoundJob, type Level, timeUpTo } from "./level.js";
 import { longestLookback } from "./open.js";
 import { blankBefore, owedBy, widenAll } from "./owed.js";
 import type { Progress } from "./progress.js";
@@ -30,7 +31,7 @@ export interface Coverage {
 }
 
 export function hasHorizon({ source, targets }: Job): boolean {
-  return source.retention !== "forever" && targets[0].grain.unit !== "all";
+  return source.retention !== "forever" && !isTimeless(targets[0].grain);
 }
 
 /** The time before which the source's rows are gone. `clock` is the real time, since `--now` brings no rows back. */
@@ -94,7 +95,7 @@ export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, cl
       return isGuessing && !forced ? now - longestLookback(job) : -Infinity;
     },
     unverifiable(level) {
-      if (isTimeless(level)) return level.input && protectedSpans(level).length > 0 ? [timeUpTo(level, now)] : [];
+      if (isTimeless(level.calendar.grain)) return level.input && protectedSpans(level).length > 0 ? [timeUpTo(level, now)] : [];
       return [...protectedSpans(level), ...superseded(level), ...purgedBelow(level)];
     },
     canSwap: () => progress.rebuilding !== undefined && owedBy(progress, "backfill").length === 0,

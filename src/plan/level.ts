@@ -40,10 +40,6 @@ export function levelsAbove(bound: BoundJob, level: Level): Level[] {
   return readersOf(bound, level).flatMap((reader) => [reader, ...levelsAbove(bound, reader)]);
 }
 
-export function isTimeless(level: Level): boolean {
-  return level.calendar.grain.unit === "all";
-}
-
 /** All time up to the end of a level's current bucket. */
 export function timeUpTo({ calendar }: Level, now: number): Span {
   return { from: calendar.floor(ALL_TIME.from), to: calendar.next(now) };

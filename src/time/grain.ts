@@ -36,3 +36,8 @@ export function nests(fine: Grain, coarse: Grain): boolean {
   if (coarse.unit === "fixed") return coarse.ms % fine.ms === 0;
   return coarse.unit === "all" || fine.unit !== "week";
 }
+
+/** The grain "all" has one bucket, and its target has no time column. */
+export function isTimeless(grain: Grain): boolean {
+  return grain.unit === "all";
+}

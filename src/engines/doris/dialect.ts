@@ -111,7 +111,7 @@ export const dorisDialect: Dialect = {
   ),
   // Only some releases read R'…' and $$…$$ as strings, so where those end cannot be known.
   opaqueStart: new RegExp(String.raw`['"\x60]|(?<![\w$])[rR]['"]|\$\$|${COMMENT_START}`, "y"),
-  longestName: LIMITS.dorisNameBytes,
+  maxNameBytes: LIMITS.dorisNameBytes,
   mayMakeEmptyGroup: true,
   id,
   literal,

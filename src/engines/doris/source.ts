@@ -1,5 +1,6 @@
+import type { Source } from "../engine.js";
 import type { BoundTables } from "../sql/layout.js";
-import type { Reading, Source } from "../source.js";
+import type { Reading } from "../source.js";
 import { DorisCatalog, type DorisTable } from "./catalog.js";
 import type { Client, Settings } from "./session/client.js";
 import { dorisDialect } from "./dialect.js";
@@ -21,9 +22,9 @@ export function dorisRemote(client: Client, now: () => Promise<number>): Source 
     // Doris compares text by its bytes.
     folding: async () => undefined,
     reader: (bound, reading) =>
-      dorisReader(bound as BoundTables<DorisTable>, (sql) => client.rows(sql, settingsOf(reading))),
+      dorisReader({ ...bound, dialect: dorisDialect } as BoundTables<DorisTable>, (sql) => client.rows(sql, settingsOf(reading))),
     examine: async (bound) =>
-      (await import("./doctor/job.js")).examineSource(client, bound as BoundTables<DorisTable>, await now()),
+      (await import("./doctor/job.js")).examineSource(client, { ...bound, dialect: dorisDialect } as BoundTables<DorisTable>, await now()),
     rows: (select, reading, sink) => client.stream(select, settingsOf(reading), sink),
   };
 }

@@ -6,11 +6,12 @@ import type { Probe, Turn, Tables, BindOptions } from "../engine.js";
 import { withBounds } from "../probe.js";
 import { bindTables } from "../sql/bind.js";
 import { SINGLETON } from "../sql/fields.js";
-import { isBeside, layoutOf } from "../sql/layout.js";
+import { isRebuilding, layoutOf } from "../sql/layout.js";
 import type { Query } from "../sql/reader.js";
 import { type StagedSlice, stagedReader } from "../sql/scratch.js";
 import { stagingOf } from "../sql/stages.js";
 import { isKeyless, probedBucket, probingBuckets } from "../sql/sync-compare.js";
+import { fieldImporter } from "../transfer/fields.js";
 import { splitReader } from "../transfer/stream.js";
 import { dorisAdoption } from "./ownership/adoption.js";
 import { recordIds } from "./ownership/identity.js";
@@ -49,7 +50,7 @@ export interface Cluster {
 export async function dorisWriter(cluster: Cluster, job: Job, options?: BindOptions): Promise<Tables> {
   const { client, state, turns, placement } = cluster;
   const catalog = new DorisCatalog(client);
-  const bound = await bindTables(job, dorisDialect, catalog, { ...options, importer: dorisImporter });
+  const bound = await bindTables(job, dorisDialect, catalog, { ...options, importFields: fieldImporter(dorisImporter) });
   const { levels, zone } = bound;
   const settings: Settings = { zone: zone.name, timeout: job.timeout };
   const query: Query = (sql) => client.rows(sql, settings);
@@ -99,7 +100,7 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: BindOpti
 
   async function swap(lease: Lease, keptSuffix: string): Promise<TableName[]> {
     await lease.hold();
-    const rebuilt = levels.filter(isBeside);
+    const rebuilt = levels.filter(isRebuilding);
     // A swap that was cut short has moved its tables, and they have since been created anew.
     for (const level of rebuilt.filter(({ name }) => lease.progress?.levels[name]?.anchor !== undefined)) {
       if ((await reader.probe(level, "last", ALL_TIME)) !== undefined) continue;
@@ -146,10 +147,12 @@ export async function dorisWriter(cluster: Cluster, job: Job, options?: BindOpti
         return comparison;
       },
       begin: async (progress) => lease.begin(progress),
-      reserve(progress) {
+      exclusion: {
+reserve(progress) {
         lease.begin(progress);
         return lease.hold();
       },
+},
       recordIdentities: (taken, progress) =>
         recordIds(client, [...taken.map(({ table }) => table), ...levels.map(({ target }) => target)], progress),
       save: (progress) => lease.save(progress),

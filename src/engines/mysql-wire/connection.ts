@@ -6,7 +6,7 @@ import { type ErrorCode, TidemarkError } from "../../errors.js";
 import type { Row } from "../engine.js";
 import { ResultSize, resultTooLarge } from "../result-size.js";
 import { diagnoseTls } from "../tls.js";
-import type { Value } from "../transfer/portable.js";
+import type { Value } from "../portable.js";
 import { inBatches, type Sink } from "../source.js";
 import { type Address, formatHost, type Host } from "./address.js";
 import { offersTls, sslOptions, tlsRemedy } from "./tls.js";

@@ -40,7 +40,7 @@ export class Pool<Session> {
     try {
       return await work(pooled);
     } catch (error) {
-      if (error instanceof LostReply) this.shun(connection.host);
+      if (error instanceof LostReply) this.demote(connection.host);
       throw error;
     } finally {
       if (connection.isOpen && this.#idle.length < MAX_IDLE) this.#idle.push({ ...pooled, since: performance.now() });
@@ -49,7 +49,7 @@ export class Pool<Session> {
   }
 
   /** Sends later work to the other hosts first. */
-  shun(host: Host): void {
+  demote(host: Host): void {
     this.#hosts = [...this.#hosts.filter((other) => other !== host), host];
     for (const { connection } of this.#idle) if (connection.host === host) this.#discard(connection);
   }
@@ -77,7 +77,7 @@ export class Pool<Session> {
       return idle;
     } catch {
       this.#discard(idle.connection);
-      this.shun(idle.connection.host);
+      this.demote(idle.connection.host);
       return undefined;
     }
   }
@@ -96,7 +96,7 @@ export class Pool<Session> {
         if (error instanceof LostReply) failures.push(error.message);
         else if (!(error instanceof Refusal) || this.#options.isFinal(error)) throw error;
         else failures.push(`${formatHost(host)}: ${error.message}`);
-        this.shun(host);
+        this.demote(host);
       }
     }
     throw new TidemarkError("UNREACHABLE", `cannot reach the database (${failures.join("; ")})`, {

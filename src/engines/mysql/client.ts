@@ -4,7 +4,7 @@ import type { QueryResult } from "../engine.js";
 import type { Address } from "../mysql-wire/address.js";
 import { type Connection, type Refusal, type Reply } from "../mysql-wire/connection.js";
 import { Pool } from "../mysql-wire/pool.js";
-import type { Value } from "../transfer/portable.js";
+import type { Value } from "../portable.js";
 import type { Sink } from "../source.js";
 import { meaningOf, translate } from "./errors.js";
 

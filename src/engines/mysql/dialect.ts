@@ -4,19 +4,12 @@ import { badJob } from "../../errors.js";
 import { type Axis, formatPosition } from "../../time/axis.js";
 import { SECOND } from "../../time/duration.js";
 import { UTC, type Zone } from "../../time/zone.js";
-import type { Dialect } from "../sql/dialect.js";
+import type { SourceDialect } from "../sql/dialect.js";
 import { aggregates } from "./aggregates.js";
 import { columnType } from "./types.js";
 
 export function id(name: string): string {
   return `\`${name.replaceAll("`", "``")}\``;
-}
-
-export function onlySource(): never {
-  throw badJob(
-    "MySQL can only be a source",
-    'Put the target on a Postgres or Doris connection: target: { table: "…", connection: "…" }.',
-  );
 }
 
 function timestamp(position: number): string {
@@ -39,7 +32,7 @@ function constant(axis: Axis, position: number): string {
   return axis.type === "date" ? `DATE '${formatPosition(position).slice(0, 10)}'` : timestamp(position);
 }
 
-const bucket: Dialect["bucket"] = (column, { from, label, step }, input, output) => {
+const bucket: SourceDialect["bucket"] = (column, { from, label, step }, input, output) => {
   const steps =
     input.type === "epoch"
       ? `(${column} - ${constant(input, from)}) DIV ${step / input.unitMs}`
@@ -49,13 +42,13 @@ const bucket: Dialect["bucket"] = (column, { from, label, step }, input, output)
 };
 
 /** `collation` is one of utf8mb4's that folds neither case nor trailing spaces. */
-export function mysqlDialect(collation: string): Dialect {
+export function mysqlDialect(collation: string): SourceDialect {
   const verbatim = (expression: string): string => `CONVERT(${expression} USING utf8mb4) COLLATE ${collation}`;
   return {
     opaque: /'(?:[^'\\]|\\[^])*'|"(?:[^"\\]|\\[^])*"|`[^`]*`|--(?=\s|$)[^\n]*|\/\*[^]*?\*\//y,
     // A comment that starts with # is refused, since it would hide what follows it in the statement.
     opaqueStart: /['"`#]|\/\*/y,
-    longestName: 64,
+    maxNameBytes: 64,
     id,
     literal,
     constant,
@@ -70,8 +63,5 @@ export function mysqlDialect(collation: string): Dialect {
       axis: "zone" in axis ? axis : { type: "wall", zone: UTC },
     }),
     aggregates: (measure) => aggregates(measure, verbatim),
-    cast: onlySource,
-    earlier: onlySource,
-    pairs: onlySource,
   };
 }

@@ -1,7 +1,7 @@
 import { formatTableName } from "../../define/job.js";
 import { type Checked, type Checks, ok, runChecks, type Verdict, warning } from "../findings.js";
 import { quoteTable } from "../sql/dialect.js";
-import { CHECK_MS, checkTimes, checkZone, eventTime, type Patient, recentRead, SAMPLE_ROWS } from "../sql/doctor.js";
+import { CHECK_MS, checkTimes, checkZone, eventTime, type CheckContext, recentRead, SAMPLE_ROWS } from "../sql/doctor.js";
 import type { BoundTables } from "../sql/layout.js";
 import type { TimeColumn } from "../sql/source.js";
 import type { Client } from "./client.js";
@@ -12,10 +12,10 @@ import { mysqlReader } from "./reader.js";
  * The server rightly scans a small table, so this asks what it could use. A step with no `type` reads nothing.
  * Undefined for a view that this user may read, but whose plan the server hides.
  */
-async function isIndexed(patient: Patient, column: TimeColumn): Promise<boolean | undefined> {
+async function isIndexed(context: CheckContext, column: TimeColumn): Promise<boolean | undefined> {
   try {
     // MySQL 9 gives a tree unless it is asked for the table.
-    const steps = await patient.query(`EXPLAIN FORMAT=TRADITIONAL ${recentRead(patient, column)}`);
+    const steps = await context.query(`EXPLAIN FORMAT=TRADITIONAL ${recentRead(context, column)}`);
     return steps.some((step) => step.possible_keys !== null || step.type === null);
   } catch (error) {
     if (/lacking privileges for underlying table/.test(String(error))) return undefined;
@@ -23,28 +23,28 @@ async function isIndexed(patient: Patient, column: TimeColumn): Promise<boolean 
   }
 }
 
-async function checkIndex(patient: Patient, column: TimeColumn | undefined): Promise<Verdict | Verdict[]> {
+async function checkIndex(context: CheckContext, column: TimeColumn | undefined): Promise<Verdict | Verdict[]> {
   if (!column) return [];
-  const hasIndex = await isIndexed(patient, column);
+  const hasIndex = await isIndexed(context, column);
   if (hasIndex === undefined) return [];
   if (hasIndex) return ok(`a tick finds its rows by "${column.name}" through an index`);
-  const { dialect, table } = patient.bound.source;
+  const { dialect, table } = context.bound.source;
   return warning(
     `every tick reads all of ${formatTableName(table.name)}, or whole partitions, since no index leads with "${column.name}"`,
     `Run: ALTER TABLE ${quoteTable(dialect, table.name)} ADD INDEX (${id(column.name)});`,
   );
 }
 
-async function maySeek(patient: Patient): Promise<boolean> {
-  const time = eventTime(patient.bound);
-  return time !== undefined && (await isIndexed(patient, time)) === true;
+async function maySeek(context: CheckContext): Promise<boolean> {
+  const time = eventTime(context.bound);
+  return time !== undefined && (await isIndexed(context, time)) === true;
 }
 
-const CHECKS: Checks<Patient> = {
-  index: (patient) => checkIndex(patient, eventTime(patient.bound)),
-  "arrival-index": (patient) => checkIndex(patient, patient.bound.source.arrival),
-  times: async (patient) => checkTimes(patient, (await maySeek(patient)) ? undefined : SAMPLE_ROWS),
-  zone: async (patient) => checkZone(patient, await maySeek(patient), mysqlReader(patient.bound, patient.query)),
+const CHECKS: Checks<CheckContext> = {
+  index: (context) => checkIndex(context, eventTime(context.bound)),
+  "arrival-index": (context) => checkIndex(context, context.bound.source.arrival),
+  times: async (context) => checkTimes(context, (await maySeek(context)) ? undefined : SAMPLE_ROWS),
+  zone: async (context) => checkZone(context, await maySeek(context), mysqlReader(context.bound, context.query)),
 };
 
 export function examineSource(client: Client, bound: BoundTables, now: number): Promise<Checked[]> {

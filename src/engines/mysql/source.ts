@@ -1,5 +1,5 @@
 import { TidemarkError } from "../../errors.js";
-import type { Source } from "../source.js";
+import type { Source } from "../engine.js";
 import { MysqlCatalog } from "./catalog.js";
 import type { Client } from "./client.js";
 import { id, mysqlDialect } from "./dialect.js";

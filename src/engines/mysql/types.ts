@@ -1,6 +1,6 @@
 import mysql, { type FieldPacket } from "mysql2";
 import type { ColumnType, Family } from "../sql/dialect.js";
-import { CHARACTER_BYTES, figuresOf, type Portable } from "../transfer/portable.js";
+import { CHARACTER_BYTES, typeParameters, type Portable } from "../portable.js";
 
 const INTEGER_BITS = new Map(
   Object.entries({ tinyint: 8, smallint: 16, mediumint: 24, int: 32, bigint: 64, year: 16 }),
@@ -8,7 +8,7 @@ const INTEGER_BITS = new Map(
 
 export function portable({ type }: Pick<ColumnType, "type">): Portable {
   const [name = ""] = type.split(/[( ]/);
-  const [first, second] = figuresOf(type);
+  const [first, second] = typeParameters(type);
   const bits = INTEGER_BITS.get(name);
   // A sign takes a bit.
   if (bits) return { kind: "integer", bits: bits + Number(/ unsigned\b/.test(type)) };

@@ -114,7 +114,7 @@ export const QUOTING: Pick<Dialect, "opaque" | "opaqueStart"> = {
 export function postgresDialect(sketches: Sketches): Dialect {
   return {
     ...QUOTING,
-    longestName: LONGEST_NAME,
+    maxNameBytes: LONGEST_NAME,
     id,
     literal,
     cast,

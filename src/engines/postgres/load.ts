@@ -1,10 +1,10 @@
-import type { Slice } from "../engine.js";
+import type { Slice, Source } from "../engine.js";
 import { quoteTable } from "../sql/dialect.js";
 import { type BoundTables, type Layout, layoutOf, slotsOf } from "../sql/layout.js";
 import type { Staging } from "../sql/scratch.js";
 import { movesRows } from "../sql/sync-compare.js";
-import { isCalendarTime, type Value } from "../transfer/portable.js";
-import type { Source, Sink } from "../source.js";
+import { isCalendarTime, type Value } from "../portable.js";
+import type { Sink } from "../source.js";
 import { misfit, pump, readingOf, sourceSelect, transferStaging } from "../transfer/stream.js";
 import { literal } from "./dialect.js";
 import { type Connection, QUICK_MS } from "./driver.js";

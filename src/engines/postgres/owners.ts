@@ -78,7 +78,7 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
     return { table: { schema: table.schema ?? (await catalog.defaultSchema()), name: table.name }, kind: undefined };
   };
   return {
-    longestName: LONGEST_NAME,
+    maxNameBytes: LONGEST_NAME,
     locate,
     identify: (tables) => identify(query, tables),
     schemaOf: async (table) => table.schema ?? (await locate(table)).table.schema ?? "",
@@ -180,7 +180,8 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
         `Name another table in "deadLetters". Or apply with --adopt after: REVOKE SELECT ON ${tableId(table)} FROM ${row.readers};`,
       );
     },
-    async whileReadingForeign(table, work) {
+    foreignTables: {
+    async whileReading(table, work) {
       const servers = await query(
         `SELECT DISTINCT coalesce(nullif(current_setting('postgres_fdw.application_name', true), ''),
           (SELECT option_value FROM pg_options_to_table(s.srvoptions) WHERE option_name = 'application_name'), 'postgres_fdw') AS client
@@ -201,6 +202,7 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
         WHERE a.datname = current_database() AND l.relation IN ${closure(oidOf(table), PARTITIONS)}`,
       );
       return rows.map((row) => ({ transaction: row.virtualtransaction ?? "", client: row.application_name ?? "" }));
+    },
     },
   };
 }

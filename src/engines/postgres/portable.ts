@@ -1,6 +1,6 @@
 import type { ColumnType, Family } from "../sql/dialect.js";
-import { CHARACTER_BYTES, figuresOf, type Portable } from "../transfer/portable.js";
-import type { Importer } from "../source.js";
+import { CHARACTER_BYTES, typeParameters, type Portable } from "../portable.js";
+import type { Importer } from "../transfer/fields.js";
 import { ask, type Driver } from "./driver.js";
 
 const MICROSECONDS = 6;
@@ -29,7 +29,7 @@ function bare(type: string): string {
 
 function portableOf(type: string): Portable {
   const name = bare(type);
-  const [first, second] = figuresOf(type);
+  const [first, second] = typeParameters(type);
   if (name === "numeric") return { kind: "decimal", precision: first, scale: first && (second ?? 0) };
   if (["text", "name", "character varying", "bpchar"].includes(name)) {
     return { kind: "text", bytes: first && first * CHARACTER_BYTES };

@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { TidemarkError } from "../../errors.js";
+import type { Source } from "../engine.js";
 import type { BoundTables } from "../sql/layout.js";
 import { type Query, sqlReader } from "../sql/reader.js";
-import type { Value } from "../transfer/portable.js";
-import { BATCH_CHARACTERS, type Reading, type Source, type Sink, sizeOf } from "../source.js";
+import type { Value } from "../portable.js";
+import { BATCH_CHARACTERS, type Reading, type Sink, sizeOf } from "../source.js";
 import { PostgresCatalog, type PostgresTable, readServer } from "./catalog.js";
 import { gatherForTopK, sharing } from "./citus.js";
 import { id, postgresDialect, verbatim } from "./dialect.js";
@@ -83,11 +84,11 @@ export async function postgresRemote(own: Driver): Promise<Source> {
       return folds ? verbatim(id(name)) : undefined;
     },
     reader: (bound, reading) => ({
-      ...foreignReader(bound as BoundTables<PostgresTable>, queryFor(reading), sqlReader(bound, queryFor(reading))),
+      ...foreignReader({ ...bound, dialect } as BoundTables<PostgresTable>, queryFor(reading), sqlReader(bound, queryFor(reading))),
       partitions: async () => [],
     }),
     examine: async (bound) =>
-      (await import("./doctor/checks.js")).examineSource(driver, bound as BoundTables<PostgresTable>),
+      (await import("./doctor/checks.js")).examineSource(driver, { ...bound, dialect } as BoundTables<PostgresTable>),
     rows: (select, reading, sink) =>
       inTransaction(reading, (connection) => keptAlive(connection, (alive) => fetchAll(alive, select, reading, sink))),
     copy: (await driver.connect(async ({ copyOut }) => copyOut !== undefined)) ? copy : undefined,

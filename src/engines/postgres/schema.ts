@@ -2,7 +2,7 @@ import { formatTableName, type TableName } from "../../define/job.js";
 import { badJob } from "../../errors.js";
 import type { Turn, SchemaPlan } from "../engine.js";
 import type { Catalog } from "../sql/dialect.js";
-import { type BoundTables, isBeside } from "../sql/layout.js";
+import { type BoundTables, isRebuilding } from "../sql/layout.js";
 import type { Query } from "../sql/reader.js";
 import { rollingSelect } from "../sql/rolling.js";
 import type { PostgresTable, Server } from "./catalog.js";
@@ -33,7 +33,7 @@ export async function readSchema(
   const views: TableName[] = [];
   for (const { view } of job.rollingViews) views.push(await locateView(catalog, view));
   const rebuilds: Rebuild[] = [];
-  for (const layout of levels.filter(isBeside)) {
+  for (const layout of levels.filter(isRebuilding)) {
     const old = await readRelation(query, layout.target);
     if (old) rebuilds.push(planRebuild(layout, old, views));
   }

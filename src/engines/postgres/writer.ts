@@ -5,10 +5,11 @@ import type { Reader, Replaced, Slice, Turn, Tables, BindOptions } from "../engi
 import { withBounds } from "../probe.js";
 import { bindTables } from "../sql/bind.js";
 import type { Dialect } from "../sql/dialect.js";
-import { type BoundTables, isBeside } from "../sql/layout.js";
+import { type BoundTables, isRebuilding } from "../sql/layout.js";
 import { probeAll, type Query, sqlReader } from "../sql/reader.js";
 import { stagedReader } from "../sql/scratch.js";
 import { stagingOf } from "../sql/stages.js";
+import { fieldImporter } from "../transfer/fields.js";
 import { postgresAdoption } from "./adoption.js";
 import { PostgresCatalog, type PostgresTable, readServer, type Server } from "./catalog.js";
 import { Citus } from "./citus.js";
@@ -75,7 +76,7 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
   const rawSets = await findRawSets(query, stored, await readProgress(plain, job.name));
   const catalog = withHashedSets(stored, rawSets);
   const importer = options?.remote && (await postgresImporter(plain, options.remote.typeSystem === "postgres"));
-  const binding = { ...options, importer };
+  const binding = { ...options, importFields: importer && fieldImporter(importer) };
   const sketched = await bindTables(job, dialect, catalog, binding);
   const tables = predatesHll(sketched)
     ? await bindTables(job, postgresDialect({ hll: false, tdigest: hasExtension(server, "tdigest") }), catalog, binding)
@@ -135,7 +136,7 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
 }
 
 function checkTables({ levels }: BoundTables): string {
-  return checkIdentities([...levels.map(({ target }) => target), ...levels.filter(isBeside).map(({ table }) => table)]);
+  return checkIdentities([...levels.map(({ target }) => target), ...levels.filter(isRebuilding).map(({ table }) => table)]);
 }
 
 function reader(bound: BoundTables<PostgresTable>, query: Query): Reader {
@@ -197,7 +198,7 @@ function createTurn(
     begin: async () => {},
     save: async (progress) => hold.save(progress),
     recordIdentities: (tables) => recordIdentities(query, tables),
-    lockTables: (written, read) => lockTables(query, written, read),
+    exclusion: { lockTables: (written, read) => lockTables(query, written, read) },
     async replace(slice) {
       const parts = await inLanes(slice, write);
       // Lanes come after the newest part of a history has been written, so they seldom move an anchor.

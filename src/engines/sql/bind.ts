@@ -3,12 +3,10 @@ import { formatTableName, type Job, type Target } from "../../define/job.js";
 import { badJob } from "../../errors.js";
 import { nests } from "../../time/grain.js";
 import { resolveMoment } from "../../time/moment.js";
-import type { BindOptions } from "../engine.js";
-import type { Importer } from "../source.js";
-import { importFields } from "../transfer/fields.js";
+import type { BindOptions, Source } from "../engine.js";
 import { type Catalog, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
 import type { Field, Fields } from "./fields.js";
-import { type BoundShape, type BoundTables, type Layout, merges, type Slot, slotsOf } from "./layout.js";
+import { type BoundShape, type BoundTables, type Layout, merges, type Slot, slotsOf, type TargetContext } from "./layout.js";
 import { rollingNotes } from "./rolling.js";
 import { bindMeasures } from "./shapes/measures.js";
 import { bindQuery } from "./shapes/query.js";
@@ -16,14 +14,17 @@ import { bindSync } from "./shapes/sync.js";
 import { signatureOf } from "./signature.js";
 import { type BoundSource, bindSource, calendarOf } from "./source.js";
 
-interface Binding<Table extends TableInfo> extends BindOptions {
+/** A job whose source is in another database. `dialect` is the target's. */
+export type Transfer = Readonly<{ job: Job; source: BoundSource; remote: Source; dialect: Dialect }>;
+
+export type ImportFields = (transfer: Transfer, fields: Fields) => Fields;
+
+interface Binding<Table extends TableInfo> extends BindOptions, Pick<TargetContext, "dialect" | "fields"> {
   readonly job: Job;
   readonly source: BoundSource<Table>;
   readonly shape: BoundShape;
-  /** These three are the target's. */
-  readonly dialect: Dialect;
+  /** The target's. */
   readonly catalog: Catalog<Table>;
-  readonly fields: Fields;
 }
 
 /** Matches a job to the tables that its database has. Whether an existing target fits is judged later. */
@@ -31,13 +32,13 @@ export async function bindTables<Table extends TableInfo>(
   job: Job,
   dialect: Dialect,
   catalog: Catalog<Table>,
-  options: BindOptions & { readonly importer?: Importer | undefined } = {},
+  options: BindOptions & { readonly importFields?: ImportFields | undefined } = {},
 ): Promise<BoundTables<Table>> {
-  const { remote, importer, adding = [] } = options;
+  const { remote, importFields, adding = [] } = options;
   const source = (await bindSource(job, remote?.dialect ?? dialect, remote?.catalog ?? catalog)) as BoundSource<Table>;
   const shape = await bindShape(job, source, options);
   const fields =
-    remote && importer ? importFields({ job, source, remote, dialect, importer }, shape.fields) : shape.fields;
+    remote && importFields ? importFields({ job, source, remote, dialect }, shape.fields) : shape.fields;
   const levels: Layout<Table>[] = [];
   const notes: string[] = [];
   for (const target of job.targets) {
@@ -123,12 +124,12 @@ function isNarrow({ type, family, field }: Slot): boolean {
   return family === "decimal" && scaleOf({ type, family }) < scaleOf(field);
 }
 
-function checkNames({ longestName }: Dialect, layout: Layout): void {
+function checkNames({ maxNameBytes }: Dialect, layout: Layout): void {
   const names = slotsOf(layout).map(({ name }) => name);
   const repeated = names.find((name, index) =>
     names.slice(0, index).some((other) => other.toLowerCase() === name.toLowerCase()),
   );
   if (repeated) throw badJob(`"${layout.name}" would have two columns named "${repeated}"`, "Rename one.");
-  const long = [layout.table.name, ...names].find((name) => Buffer.byteLength(name) > longestName);
-  if (long) throw badJob(`the name "${long}" is longer than this database's ${longestName} bytes`, "Shorten it.");
+  const long = [layout.table.name, ...names].find((name) => Buffer.byteLength(name) > maxNameBytes);
+  if (long) throw badJob(`the name "${long}" is longer than this database's ${maxNameBytes} bytes`, "Shorten it.");
 }

@@ -28,13 +28,13 @@ export interface TableInfo {
   /** As the catalog spells it, always with its schema. */
   readonly name: TableName;
   readonly columns: readonly ColumnInfo[];
-  /** For a table on a server that must not sort or group its rows: the clause that keeps those out of a subquery. */
+  /** For a foreign table: the clause that ends a subquery of it, so that no sorting or grouping is pushed down. */
   readonly fence?: string | undefined;
 }
 
 /** What a database knows about its tables. `Table` carries whatever else the engine needs to judge a target. */
 export interface Catalog<Table extends TableInfo> {
-  /** Two catalogs that have the same one hold the same tables, whichever user each was opened as. */
+  /** Catalogs with the same `place` hold the same tables, whichever user each was opened as. */
   readonly place?: string | undefined;
   /** Whether a table's name may start with a catalog. */
   readonly hasCatalogs?: boolean;
@@ -87,21 +87,19 @@ export interface PairedColumn extends ColumnType {
   readonly verbatim?: boolean;
 }
 
-/** How one database spells what every engine needs. */
-export interface Dialect {
+/** How a database spells the SQL that reads a source. */
+export interface SourceDialect {
   /** Sticky. Matches one string, quoted name or comment, whole. A line comment stops before its newline. */
   readonly opaque: RegExp;
   /** Sticky. Matches where one of those starts, so that an unclosed one is noticed. */
   readonly opaqueStart: RegExp;
   /** The longest column or table name, in bytes. */
-  readonly longestName: number;
+  readonly maxNameBytes: number;
   /** Its planner may drop constant keys, which would turn the one bucket of an empty span into a row of zeros. */
   readonly mayMakeEmptyGroup?: boolean;
   id(name: string): string;
   /** A date is written for a session in `zone`. */
   literal(value: Literal, zone: Zone): string;
-  /** Converts to a column's type for comparing. It must not shorten a value, or turn it to NULL, in silence. */
-  cast(expression: string, to: ColumnType): string;
   /** A value in a form that equals no other, whatever its type or collation folds together. */
   readonly verbatim?: (expression: string) => string;
   /** The constant that a column on this axis holds at a position. */
@@ -110,6 +108,18 @@ export interface Dialect {
   position(axis: Axis, expression: string): string;
   /** The label of the bucket that holds `column`, for a stride of several buckets. */
   bucket(column: string, stride: Stride & { readonly step: number }, input: Axis, output: Axis): string;
+  /** A column as it is grouped and counted, if that differs from how it is stored. */
+  readonly groupable?: (expression: string, type: ColumnType) => string;
+  /** The target's time column: like the source's, a date, or whatever holds an epoch source's buckets. */
+  timeColumn(axis: Axis): ColumnType & { readonly axis: Axis };
+  /** The value first. Throws for a column of a type that the measure cannot take. */
+  aggregates(measure: MeasureInput): Aggregate[];
+}
+
+/** What a database that holds targets must spell too. */
+export interface Dialect extends SourceDialect {
+  /** Converts to a column's type for comparing. It must not shorten a value, or turn it to NULL, in silence. */
+  cast(expression: string, to: ColumnType): string;
   /** A stored time, some whole seconds earlier. */
   earlier(axis: Axis, expression: string, seconds: number): string;
   /**
@@ -117,12 +127,6 @@ export interface Dialect {
    * `ends.t`, joined to its rows, as `finer`, that are 0, 1 … `count` - 1 steps earlier.
    */
   readonly windowJoin?: (table: string, column: string, stepSeconds: number, count: number) => string;
-  /** A column as it is grouped and counted, if that differs from how it is stored. */
-  readonly groupable?: (expression: string, type: ColumnType) => string;
-  /** The target's time column: like the source's, a date, or whatever holds an epoch source's buckets. */
-  timeColumn(axis: Axis): ColumnType & { readonly axis: Axis };
-  /** The value first. Throws for a column of a type that the measure cannot take. */
-  aggregates(measure: MeasureInput): Aggregate[];
   /**
    * Lines up two SELECTs that have the aliases of `keys` and `values`. Gives a row per key, NULLs being equal, with
    * the keys; `e_<alias>` and `s_<alias>` for each value; and `in_expected`, `in_stored` and `differs`, each 0 or 1.
@@ -134,7 +138,7 @@ export function quoteTable(dialect: Pick<Dialect, "id">, { catalog, schema, name
   return [catalog, schema, name].flatMap((part) => (part === undefined ? [] : [dialect.id(part)])).join(".");
 }
 
-/** Where a dialect has no `verbatim`, nothing folds. */
-export function verbatim(dialect: Dialect, expression: string): string {
+/** A dialect with no `verbatim` already compares values exactly. */
+export function verbatim(dialect: SourceDialect, expression: string): string {
   return dialect.verbatim?.(expression) ?? expression;
 }

@@ -16,12 +16,12 @@ export const CHECK_MS: number = 10 * SECOND;
 /** How much of a table a check reads where it has no index. */
 export const SAMPLE_ROWS = 100_000;
 
-const MOST_COUNTED = 1000;
-/** Zones differ by at least this much, and by no more than that. */
-const [LEAST_SHIFT, MOST_SHIFT] = [15 * MINUTE, 26 * HOUR];
+const MAX_COUNTED = 1000;
+/** The smallest and the largest difference between two zones. */
+const [MIN_SHIFT, MAX_SHIFT] = [15 * MINUTE, 26 * HOUR];
 
-/** A job as the doctor sees it. */
-export interface Patient<Table extends TableInfo = TableInfo> {
+/** What a check of a job is given. */
+export interface CheckContext<Table extends TableInfo = TableInfo> {
   readonly bound: BoundTables<Table>;
   /** In the job's zone, and cancelled after `CHECK_MS`. */
   readonly query: Query;
@@ -29,22 +29,22 @@ export interface Patient<Table extends TableInfo = TableInfo> {
   readonly now: number;
 }
 
-/** The grain "all" reads its whole source, whatever the times. */
+/** Undefined for the grain "all", which reads its whole source. */
 export function eventTime({ source, levels }: BoundTables): TimeColumn | undefined {
   return levels[0].time && source.time;
 }
 
 /** A read of one column's recent past, with the bounds that a tick would send. */
-export function recentRead({ bound, now }: Patient, column: TimeColumn): string {
-  const { dialect, source, job, levels } = bound;
+export function recentRead({ bound, now }: CheckContext, column: TimeColumn): string {
+  const { source, job, levels } = bound;
   const span = { from: now - job.rhythms.tick.lookback, to: now + 1 };
   const spans = [column === source.time ? levels[0].calendar.widen(span) : { ...span, to: ALL_TIME.to }];
-  const where = within(dialect, column.sql, column.axis, spans);
-  return `SELECT ${column.sql} FROM ${quoteTable(dialect, source.table.name)} WHERE ${where}`;
+  const where = within(source.dialect, column.sql, column.axis, spans);
+  return `SELECT ${column.sql} FROM ${quoteTable(source.dialect, source.table.name)} WHERE ${where}`;
 }
 
 /** Planning finds a bad name in a filter, or a lookup table that may not be read. */
-export async function checkQuery({ bound, query, now }: Patient): Promise<Verdict | Verdict[]> {
+export async function checkQuery({ bound, query, now }: CheckContext): Promise<Verdict | Verdict[]> {
   // A `query` was planned to learn its columns, and its stages exist only during a pass.
   if (bound.job.shape.type === "query") return [];
   const [level] = bound.levels;
@@ -54,11 +54,11 @@ export async function checkQuery({ bound, query, now }: Patient): Promise<Verdic
 }
 
 /** With `sample`, it reads only that many rows, for a table where looking further would mean a scan. */
-export async function checkTimes({ bound, query }: Patient, sample?: number): Promise<Verdict[]> {
-  const { dialect, source } = bound;
+export async function checkTimes({ bound, query }: CheckContext, sample?: number): Promise<Verdict[]> {
+  const { dialect, table: source } = bound.source;
   const time = eventTime(bound);
   if (!time) return [];
-  const [table, column] = [quoteTable(dialect, source.table.name), dialect.id(time.name)];
+  const [table, column] = [quoteTable(dialect, source.name), dialect.id(time.name)];
   const from = sample ? `(SELECT ${column} FROM ${table} LIMIT ${sample}) sampled` : table;
   const edge = (at: number): string => dialect.constant(time.axis, toPosition(time.axis, at));
   const kinds = {
@@ -69,10 +69,10 @@ export async function checkTimes({ bound, query }: Patient, sample?: number): Pr
   const found: string[] = [];
   for (const [kind, condition] of Object.entries(kinds)) {
     const [row] = await query(
-      `SELECT count(*) AS n FROM (SELECT 1 AS one FROM ${from} WHERE ${condition} LIMIT ${MOST_COUNTED}) unusable`,
+      `SELECT count(*) AS n FROM (SELECT 1 AS one FROM ${from} WHERE ${condition} LIMIT ${MAX_COUNTED}) unusable`,
     );
     const count = Number(row?.n);
-    if (count > 0) found.push(`${count}${count === MOST_COUNTED ? " or more" : ""} ${kind}`);
+    if (count > 0) found.push(`${count}${count === MAX_COUNTED ? " or more" : ""} ${kind}`);
   }
   const scope = sample ? ` (of the first ${sample} at most, as there is no index)` : "";
   if (found.length === 0) return [ok(`every row${scope} has a usable "${time.name}"`)];
@@ -88,7 +88,7 @@ export async function checkTimes({ bound, query }: Patient, sample?: number): Pr
 
 /** A wrong zone or unit shows in where the newest rows lie. `mayRead` is false where finding them would mean a scan. */
 export async function checkZone(
-  { bound, query, now }: Patient,
+  { bound, query, now }: CheckContext,
   mayRead: boolean = true,
   reader: Pick<ProbeReader, "probe"> = sqlReader(bound, query),
 ): Promise<Verdict[]> {
@@ -97,7 +97,7 @@ export async function checkZone(
   const { axis, name } = time;
   const last = async (span: Span): Promise<number | undefined> =>
     mayRead ? reader.probe("source", "last", span) : undefined;
-  const newest = await last({ from: now - MOST_SHIFT, to: now + MOST_SHIFT });
+  const newest = await last({ from: now - MAX_SHIFT, to: now + MAX_SHIFT });
   const declare = `Set source.timeZone to the zone that "${name}" is written in.`;
 
   if (axis.type === "epoch" && axis.unitMs === 1 && newest === undefined) {
@@ -106,7 +106,7 @@ export async function checkZone(
       return [warning(`read as milliseconds, "${name}" ends at ${formatTime(early)}`, 'Set source.timeUnit to "s".')];
     }
   }
-  if (axis.type !== "date" && newest !== undefined && newest - now >= LEAST_SHIFT) {
+  if (axis.type !== "date" && newest !== undefined && newest - now >= MIN_SHIFT) {
     return [
       warning(
         `"${name}" runs ${roughDuration(newest - now)} ahead of the database's clock, and such rows wait for their time`,
@@ -116,7 +116,7 @@ export async function checkZone(
   }
   if (axis.type === "wall") {
     const offset = axis.zone.offset(now);
-    if (offset > 0 && newest !== undefined && Math.abs(now - offset - newest) < LEAST_SHIFT / 3) {
+    if (offset > 0 && newest !== undefined && Math.abs(now - offset - newest) < MIN_SHIFT / 3) {
       const message = `"${name}" is read as ${axis.zone.name}, but its newest row would be current in UTC`;
       return [warning(message, `${declare} If that is ${axis.zone.name}, ingestion has stalled.`)];
     }

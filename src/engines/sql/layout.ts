@@ -4,7 +4,7 @@ import type { BoundJob, Level } from "../../plan/level.js";
 import type { Axis } from "../../time/axis.js";
 import type { Span } from "../../time/span.js";
 import type { Difference, Row, Slice } from "../reader.js";
-import type { Source } from "../source.js";
+import type { SourceOf } from "../source.js";
 import type { ColumnInfo, Dialect, PairedColumn, TableInfo } from "./dialect.js";
 import type { Field, Fields } from "./fields.js";
 import type { ScratchTables } from "./scratch.js";
@@ -67,7 +67,8 @@ export interface BoundTables<Table extends TableInfo = TableInfo> extends BoundJ
   readonly dialect: Dialect;
   /** Its table is of this engine's kind unless `remote` is set. */
   readonly source: BoundSource<Table>;
-  readonly remote?: Source | undefined;
+  /** The source's database, when that is not the targets'. */
+  readonly remote?: SourceOf<BoundTables> | undefined;
   readonly levels: readonly [Layout<Table>, ...Layout<Table>[]];
   /** Every value column, including state that an adopted target may lack. */
   readonly fields: readonly Field[];
@@ -104,7 +105,7 @@ export function keyOf({ time, keys, values }: Layout): Slot[] {
   return time && !values.includes(time) ? [time, ...keys] : [...keys];
 }
 
-export function isBeside({ table, target }: Layout): boolean {
+export function isRebuilding({ table, target }: Layout): boolean {
   return table.name !== target.name;
 }
 

@@ -35,8 +35,9 @@ function probeSelect(
   bound: BoundTables,
   [table, end, span]: Probe,
 ): { sql: string; read: (found: string | null | undefined) => number | undefined } {
-  const { dialect, source } = bound;
+  const { source } = bound;
   const layout = table === "source" ? undefined : layoutOf(bound, table);
+  const { dialect } = layout ? bound : source;
   const time = layout ? layout.time : source.time;
   const from = quoteTable(dialect, layout?.table ?? source.table.name);
   const read = (found: string | null | undefined): number | undefined =>
@@ -89,8 +90,8 @@ async function compare(bound: BoundTables, query: Query, slice: Slice): ReturnTy
   return { compared, buckets: buckets.sort((a, b) => a.bucket - b.bucket) };
 }
 
-async function arrivals({ dialect, source, levels }: BoundTables, query: Query, since: number): Promise<Span[]> {
-  const { time, arrival } = source;
+async function arrivals({ source, levels }: BoundTables, query: Query, since: number): Promise<Span[]> {
+  const { dialect, time, arrival } = source;
   if (!time || !arrival) return [];
   const { axis } = arrival;
   const from = "zone" in axis ? new ZonelessCalendar(parseGrain("1s"), axis.zone, axis.zone).floor(since) : since;

@@ -1,7 +1,7 @@
 import { type Column, type Literal, partsOf, type Sql } from "../../define/sql.js";
 import { badJob } from "../../errors.js";
 import type { Zone } from "../../time/zone.js";
-import type { Dialect } from "./dialect.js";
+import type { SourceDialect } from "./dialect.js";
 
 export interface Placeholders extends Record<"bucket" | "inSpan", (column: Column) => string> {
   readonly stage: ((name: string) => string) | undefined;
@@ -11,7 +11,7 @@ export interface Placeholders extends Record<"bucket" | "inSpan", (column: Colum
 const HOLE = "\0";
 
 /** Turns a fragment into SQL that cannot reach beyond its place in a statement. */
-export function render(dialect: Dialect, zone: Zone, piece: Sql, placeholders?: Placeholders): string {
+export function render(dialect: SourceDialect, zone: Zone, piece: Sql, placeholders?: Placeholders): string {
   const filling: string[] = [];
   let text = "";
   for (const part of partsOf(piece)) {
@@ -32,7 +32,7 @@ export function render(dialect: Dialect, zone: Zone, piece: Sql, placeholders?: 
 }
 
 /** Drops comments and a final semicolon, and refuses text that would leave a quote, bracket or statement open. */
-export function contain({ opaque, opaqueStart }: Pick<Dialect, "opaque" | "opaqueStart">, text: string): string {
+export function contain({ opaque, opaqueStart }: Pick<SourceDialect, "opaque" | "opaqueStart">, text: string): string {
   const refuse = (fault: string, hint: string): never => {
     throw badJob(`${fault} in the SQL "${text.trim().replaceAll(HOLE, "${…}").slice(0, 200)}"`, hint);
   };

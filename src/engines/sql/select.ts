@@ -2,11 +2,12 @@ import { findNamed } from "../../define/fields.js";
 import type { Column, Sql } from "../../define/sql.js";
 import { type Axis, toPosition } from "../../time/axis.js";
 import type { Calendar } from "../../time/calendar.js";
+import { isTimeless } from "../../time/grain.js";
 import { ALL_TIME, clip, hull, type Span } from "../../time/span.js";
 import { type Stride, strides } from "../../time/stride.js";
 import { UTC } from "../../time/zone.js";
 import type { Slice } from "../reader.js";
-import { type Dialect, quoteTable } from "./dialect.js";
+import { type Dialect, quoteTable, type SourceDialect } from "./dialect.js";
 import { SINGLETON } from "./fields.js";
 import { type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "./layout.js";
 import { render } from "./render.js";
@@ -21,7 +22,7 @@ export function indent(sql: string): string {
 }
 
 /** Constant bounds on a bare column, so that indexes and partitions prune. */
-export function within(dialect: Dialect, column: string, axis: Axis, spans: readonly Span[]): string {
+export function within(dialect: SourceDialect, column: string, axis: Axis, spans: readonly Span[]): string {
   const bound = (time: number): string => dialect.constant(axis, toPosition(axis, time));
   const range = ({ from, to }: Span): string => `${column} >= ${bound(from)} AND ${column} < ${bound(to)}`;
   const whole = hull(spans) as Span;
@@ -29,7 +30,7 @@ export function within(dialect: Dialect, column: string, axis: Axis, spans: read
 }
 
 /** The label of the bucket that holds `column`. The CASE is a binary search of the strides. */
-function label(dialect: Dialect, column: string, input: Axis, output: Axis, among: readonly Stride[]): string {
+function label(dialect: SourceDialect, column: string, input: Axis, output: Axis, among: readonly Stride[]): string {
   const half = Math.floor(among.length / 2);
   const middle = among[half] as Stride;
   if (half > 0) {
@@ -45,7 +46,7 @@ function label(dialect: Dialect, column: string, input: Axis, output: Axis, amon
 }
 
 export function bucketOf(
-  dialect: Dialect,
+  dialect: SourceDialect,
   column: string,
   calendar: Calendar,
   input: Axis,
@@ -63,7 +64,7 @@ function sourceBounds(
   spans: readonly Span[],
   since?: number,
 ): string[] {
-  if (!source.time || (calendar.grain.unit === "all" && since === undefined)) return [];
+  if (!source.time || (isTimeless(calendar.grain) && since === undefined)) return [];
   return [within(source.dialect, column, source.time.axis, clip(spans, { from: since ?? -Infinity }))];
 }
 
@@ -86,7 +87,7 @@ export function renderQuery(
     stage: tables,
     inSpan: (column) => `(${sourceBounds(source, name(column), calendar, spans, since)[0] ?? "TRUE"})`,
     bucket: (column) =>
-      time && output && calendar.grain.unit !== "all"
+      time && output && !isTimeless(calendar.grain)
         ? `(${bucketOf(dialect, name(column), calendar, time.axis, output, spans)})`
         : dialect.constant({ type: "wall", zone: UTC }, 0),
   });
@@ -106,7 +107,7 @@ export function aliased(layout: Layout, expression: (slot: Slot) => string): str
 }
 
 /** Groups a SELECT of `aliased` columns by the level's key. */
-export function grouped(dialect: Dialect, layout: Layout, rows: string): string {
+export function grouped(dialect: SourceDialect, layout: Layout, rows: string): string {
   const key = layout.keys[0]?.field === SINGLETON ? [] : keyOf(layout);
   if (key.length === 0) return rows;
   const having = dialect.mayMakeEmptyGroup ? "\nHAVING count(*) > 0" : "";

@@ -4,6 +4,7 @@ import { hash } from "../../hash.js";
 import { signedType } from "../../plan/definition.js";
 import type { Signature } from "../../plan/progress.js";
 import { MINUTE } from "../../time/duration.js";
+import { isTimeless } from "../../time/grain.js";
 import type { BoundSource } from "./source.js";
 
 /**
@@ -15,7 +16,7 @@ export function signatureOf(job: Job, target: Target, { zone, time, table }: Bou
   const columnZone = time && "zone" in time.axis ? time.axis.zone : undefined;
   // Every zone's offset is a multiple of 15 minutes, and a local column's buckets are read off its own clock.
   const isZoned =
-    target.grain.unit !== "all" && (15 * MINUTE) % target.grain.ms !== 0 && columnZone?.name !== zone.name;
+    !isTimeless(target.grain) && (15 * MINUTE) % target.grain.ms !== 0 && columnZone?.name !== zone.name;
   const keys =
     shape.type !== "measures"
       ? shape.keyColumns.map((name) => [canonical(name)])

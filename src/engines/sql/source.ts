@@ -6,7 +6,7 @@ import type { Axis } from "../../time/axis.js";
 import { Calendar, ZonelessCalendar } from "../../time/calendar.js";
 import { DAY, SECOND } from "../../time/duration.js";
 import { UTC, Zone } from "../../time/zone.js";
-import { type Catalog, type ColumnInfo, type Dialect, quoteTable, type TableInfo } from "./dialect.js";
+import { type Catalog, type ColumnInfo, type SourceDialect, quoteTable, type TableInfo } from "./dialect.js";
 import { render } from "./render.js";
 
 export interface TimeColumn extends ColumnInfo {
@@ -16,7 +16,7 @@ export interface TimeColumn extends ColumnInfo {
 
 /** A job's source as its database has it. */
 export interface BoundSource<Table extends TableInfo = TableInfo> {
-  readonly dialect: Dialect;
+  readonly dialect: SourceDialect;
   readonly catalog: Catalog<Table>;
   readonly table: Table;
   /** The job's zone. */
@@ -32,7 +32,7 @@ export interface BoundSource<Table extends TableInfo = TableInfo> {
 
 export async function bindSource<Table extends TableInfo>(
   job: Job,
-  dialect: Dialect,
+  dialect: SourceDialect,
   catalog: Catalog<Table>,
 ): Promise<BoundSource<Table>> {
   const { source } = job;
@@ -90,7 +90,7 @@ export function calendarOf({ time, zone }: BoundSource, { grain }: Target): Cale
 }
 
 /** Quotes `column` or `table.column`. */
-export function quotePath(dialect: Dialect, path: string): string {
+export function quotePath(dialect: SourceDialect, path: string): string {
   return path.replace(/[^.]+/g, (name) => dialect.id(name));
 }
 

@@ -3,7 +3,7 @@ import type { Shape, Stage } from "../../define/job.js";
 import type { Sql } from "../../define/sql.js";
 import { badJob } from "../../errors.js";
 import type { Slice } from "../reader.js";
-import type { ColumnInfo, Dialect } from "./dialect.js";
+import type { ColumnInfo, SourceDialect } from "./dialect.js";
 import { type BoundStage, type BoundTables, layoutOf } from "./layout.js";
 import { inStage, type QueryStep, type ScratchTables, type Staging } from "./scratch.js";
 import { indent, renderQuery } from "./select.js";
@@ -12,7 +12,7 @@ import type { BoundSource } from "./source.js";
 type Render = (query: Sql, tables: ScratchTables) => string;
 
 /** A query with its stages as WITH clauses, so that it can be planned with nothing written. */
-export function inlineStages(dialect: Dialect, stages: readonly Stage[], query: Sql, render: Render): string {
+export function inlineStages(dialect: SourceDialect, stages: readonly Stage[], query: Sql, render: Render): string {
   const tables: ScratchTables = (name) => dialect.id(`tidemark_${name}`);
   if (stages.length === 0) return render(query, tables);
   const bracket = (piece: Sql): string => `(\n${indent(render(piece, tables))}\n)`;

@@ -1,31 +1,35 @@
-import type { Job, NamedMeasure } from "../../define/job.js";
+import type { NamedMeasure } from "../../define/job.js";
 import { badJob } from "../../errors.js";
 import { stateHas, traitsOf } from "../../measures/traits.js";
-import { type Aggregate, type ColumnType, type Dialect, verbatim } from "../sql/dialect.js";
-import type { Field, Fields } from "../sql/fields.js";
-import type { BoundSource } from "../sql/source.js";
-import type { Portable } from "./portable.js";
-import type { Importer, Source } from "../source.js";
+import type { ImportFields, Transfer } from "../sql/bind.js";
+import { type Aggregate, type ColumnType, verbatim } from "../sql/dialect.js";
+import type { Field } from "../sql/fields.js";
+import type { Portable } from "../portable.js";
 
-interface ImportContext {
-  readonly job: Job;
-  readonly source: BoundSource;
-  readonly remote: Source;
-  /** The target's. */
-  readonly dialect: Dialect;
+/** How a target's engine takes another's types. */
+export interface Importer {
+  /** Unset when no type of this engine holds it whole. `isGuess` says that only some of its values fit. */
+  typeFor(type: Portable): (ColumnType & { readonly isGuess?: boolean }) | undefined;
+  /** It takes values as the source writes them, and so the state of sketches too. */
+  readonly isNative: boolean;
+}
+
+interface ImportContext extends Transfer {
   readonly importer: Importer;
 }
 
 /** Gives fields the target's types and its way of merging buckets. They are still computed at the source. */
-export function importFields(context: ImportContext, { keys, values }: Fields): Fields {
-  const measures = new Set(values.map(({ measure }) => measure));
-  return {
-    keys: keys.map((key) => importKey(context, key)),
-    values: [...measures].flatMap((measure) => {
-      const own = values.filter((field) => field.measure === measure);
-      if (!measure || measure.type === "sql") return own.map((field) => importField(context, field));
-      return importMeasure(context, { ...measure, type: measure.type }, own);
-    }),
+export function fieldImporter(importer: Importer): ImportFields {
+  return (transfer, { keys, values }) => {
+    const context = { ...transfer, importer };
+    return {
+      keys: keys.map((key) => importKey(context, key)),
+      values: [...new Set(values.map(({ measure }) => measure))].flatMap((measure) => {
+        const own = values.filter((field) => field.measure === measure);
+        if (!measure || measure.type === "sql") return own.map((field) => importField(context, field));
+        return importMeasure(context, { ...measure, type: measure.type }, own);
+      }),
+    };
   };
 }
 

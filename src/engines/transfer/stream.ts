@@ -1,31 +1,26 @@
 import { TidemarkError } from "../../errors.js";
-import type { Slice } from "../engine.js";
+import type { Slice, Source } from "../engine.js";
 import type { ProbeReader } from "../probe.js";
 import { type BoundTables, type Layout, layoutOf, type Slot, slotsOf } from "../sql/layout.js";
 import type { LoadStep, Staging } from "../sql/scratch.js";
 import { computedRows, indent, within } from "../sql/select.js";
-import type { Reading, Source, Sink } from "../source.js";
+import type { Reading, Sink } from "../source.js";
 
 export function readingOf({ zone, job }: BoundTables): Reading {
   return { zone, timeout: job.timeout };
 }
 
-/** The same tables, for writing SQL that runs at the source. */
-function atSource(bound: BoundTables): BoundTables {
-  return { ...(bound.remote?.adapt?.(bound) ?? bound), dialect: bound.source.dialect };
-}
-
-/** What the source is asked for a slice: a column for each slot, in order. */
+/** The SELECT that runs at the source for a slice. It has a column for each slot, in order. */
 export function sourceSelect(bound: BoundTables, remote: Source, { level, spans }: Slice, isNative: boolean): string {
   const columns = slotsOf(layoutOf(bound, level)).map(({ alias, field: { origin } }) =>
     origin && !isNative ? `${remote.spell(alias, origin)} AS ${alias}` : alias,
   );
-  return `SELECT ${columns.join(", ")}\nFROM (\n${indent(computedRows(atSource(bound), { level, spans }))}\n) computed`;
+  return `SELECT ${columns.join(", ")}\nFROM (\n${indent(computedRows(remote.adapt?.(bound) ?? bound, { level, spans }))}\n) computed`;
 }
 
-/** Asks the source's own database about the source. */
+/** Sends questions about a remote source to its own database, and the rest to `target`. */
 export function splitReader(bound: BoundTables, target: ProbeReader): ProbeReader {
-  const source = bound.remote?.reader(atSource(bound), readingOf(bound));
+  const source = bound.remote?.reader(bound.remote.adapt?.(bound) ?? bound, readingOf(bound));
   if (!source) return target;
   return {
     ...target,
@@ -40,13 +35,13 @@ export function splitReader(bound: BoundTables, target: ProbeReader): ProbeReade
 export function fromSource<T>(reading: Promise<T>): Promise<T> {
   return reading.catch((error: unknown) => {
     if (!(error instanceof TidemarkError)) throw error;
-    // The target is still there, so the failure can be recorded, which UNREACHABLE would rule out.
+    // The runner records no failure after UNREACHABLE. Here it can, because the target is still there.
     const code = error.code === "UNREACHABLE" ? "TRANSIENT" : error.code;
     throw new TidemarkError(code, `at the source: ${error.message}`, { hint: error.hint, quotes: error });
   });
 }
 
-/** Reads the next batch while the last is written, and never gets further ahead. It leaves no write running. */
+/** Reads one batch ahead of `write`, and no more. When it ends, no write is still running. */
 export async function pump<Batch>(read: (sink: Sink<Batch>) => Promise<void>, write: Sink<Batch>): Promise<void> {
   let writing = Promise.resolve();
   let isOver = false;
@@ -56,7 +51,7 @@ export async function pump<Batch>(read: (sink: Sink<Batch>) => Promise<void>, wr
     writing = write(batch);
     writing.catch(() => {});
   });
-  // The target's own failure, which also ends the reading, is the one to report.
+  // A failed write also fails the read. Returning `writing` reports the write's error, which is the cause.
   await fromSource(reading).finally(() => {
     isOver = true;
     return writing;
@@ -72,7 +67,7 @@ export function misfit(layout: Layout, slot: Slot, value: string, hint: string):
 }
 
 /**
- * Has each level that reads the source read a scratch table instead. Levels differ in their time column, and in the
+ * Makes each level that reads the source read a scratch table instead. Levels differ in their time column, and in the
  * state that an adopted one lacks, so the table has the columns of them all.
  */
 export function transferStaging<Via>(

@@ -48,7 +48,7 @@ async function countAtRisk({ owners, job, atRisk }: Candidate, claim: Claim): Pr
 async function nameCopy(owners: Owners, { schema, name }: TableName, clock: number): Promise<TableName> {
   for (let time = clock; ; time += 1000) {
     const suffix = `__before_${formatTime(time).replace(/\D/g, "").slice(0, 14)}`;
-    const room = new Uint8Array(owners.longestName - suffix.length);
+    const room = new Uint8Array(owners.maxNameBytes - suffix.length);
     const copy = { schema, name: name.slice(0, new TextEncoder().encodeInto(name, room).read) + suffix };
     if ((await owners.locate(copy)).kind === undefined) return copy;
   }

@@ -123,7 +123,7 @@ export async function checkOwnership(ownership: JobOwnership, subject: Subject):
 
   const found = { key, claims, reads: isLocal && !("deadLetters" in tables) ? reads : [] };
   const named = [...claims.flatMap(({ family }) => family), ...found.reads];
-  const jobs = named.length > 0 ? await owners.naming(named) : new Map<string, Progress>();
+  const jobs = named.length > 0 ? await owners.progressNaming(named) : new Map<string, Progress>();
   const conflicts = findConflicts(found, jobs);
   for (const claim of claims.filter((each) => !conflicts.some((conflict) => conflict.claim === each))) {
     const isTakenBack = stored && onceOwned(stored, claim.table) && identities.of(claim.table) !== "other";

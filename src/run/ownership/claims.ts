@@ -1,13 +1,13 @@
 import { formatTableName, type Job, type TableName } from "../../define/job.js";
 import type { Tables } from "../../engines/engine.js";
 import type { Claim, Owners } from "../../engines/ownership.js";
-import type { QueueWriter } from "../../engines/queue.js";
+import type { QueueTables } from "../../engines/queue.js";
 import { badJob } from "../../errors.js";
 import type { Progress } from "../../plan/progress.js";
 import type { Identities } from "./identity.js";
 import type { JobOwnership } from "./job-engine.js";
 
-export type JobTables = Tables | QueueWriter;
+export type JobTables = Tables | QueueTables;
 
 /** Every table and view that a job writes. */
 export async function claimsOf(owners: Owners, job: Job, tables: JobTables): Promise<Claim[]> {

@@ -20,7 +20,6 @@ export async function readIdentities(
   stored: Progress | undefined,
   claims: readonly Claim[],
 ): Promise<Identities> {
-  if (!owners.identify) return { of: () => undefined, toRecord: [], areRecorded: true };
   const named = [
     ...claims.filter(({ role }) => role === "target" || role === "dead-letter table").map(({ table }) => table),
     // These differ from the targets during a rebuild.

@@ -23,7 +23,7 @@ async function findPredecessor(ownership: JobOwnership, job: Job, tables: JobTab
       : finest[1].signature.rows === signature.rows;
     return hasSameSource && (shared.includes(name) || shared.includes(finest[0]));
   };
-  const others = await ownership.owners.naming(targets.map(({ table }) => table));
+  const others = await ownership.owners.progressNaming(targets.map(({ table }) => table));
   // Under format 1, each earlier name left its progress behind.
   const lastTick = ([, { watermarks }]: [string, Progress]): number => watermarks.tick;
   return [...others]

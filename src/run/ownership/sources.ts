@@ -17,8 +17,8 @@ interface Reads {
 export async function readsOf({ job, owners }: SourceSide, table: TableName): Promise<Reads> {
   if (!owners) return { source: [], all: [] };
   const lookups = lookupsOf(job);
-  const source = await owners.beneath([table]);
-  return { source, all: lookups.length > 0 ? await owners.beneath([table, ...lookups]) : source };
+  const source = await owners.withBaseTables([table]);
+  return { source, all: lookups.length > 0 ? await owners.withBaseTables([table, ...lookups]) : source };
 }
 
 function sharedWith(tables: readonly TableName[], others: readonly TableName[]): TableName | undefined {
@@ -53,14 +53,15 @@ export async function refuseOwnSource(
 
 /** A foreign table can lead back here by any address, so this looks at which tables a read of it locks. */
 export async function refuseForeignLoop({ owners, source }: JobOwnership, reads: Reads, claim: Claim): Promise<void> {
-  if (!owners.readersOf || !source.owners?.whileReadingForeign) return;
-  const before = new Set((await owners.readersOf(claim.table)).map(({ transaction }) => transaction));
+  const [here, there] = [owners.foreignTables, source.owners?.foreignTables];
+  if (!here || !there) return;
+  const before = new Set((await here.readersOf(claim.table)).map(({ transaction }) => transaction));
   for (const table of reads.source) {
-    await source.owners.whileReadingForeign(table, async (clients) => {
+    await there.whileReading(table, async (clients) => {
       // A client's name may hold escapes such as %p, which the wrapper fills in.
       const isWrapper = (client: string): boolean =>
         clients.some((name) => client.startsWith(name.split("%")[0] ?? ""));
-      const readers = (await owners.readersOf?.(claim.table)) ?? [];
+      const readers = await here.readersOf(claim.table);
       if (!readers.some(({ transaction, client }) => !before.has(transaction) && isWrapper(client))) return;
       throw ownSource(claim, `, through the foreign table ${formatTableName(table)}`);
     });
@@ -94,7 +95,7 @@ export function refuseDrained(others: ReadonlyMap<string, Progress>, tables: rea
 
 /** The same for a source in another database, whose state this user may not be allowed to read. */
 export async function refuseDrainedElsewhere(owners: Owners, tables: readonly TableName[]): Promise<void> {
-  const others = await owners.naming(tables).catch((error: unknown) => {
+  const others = await owners.progressNaming(tables).catch((error: unknown) => {
     if (hasCode(error, "FAILED")) return new Map<string, Progress>();
     throw error;
   });

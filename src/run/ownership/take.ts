@@ -24,15 +24,16 @@ export async function takeTables(turn: SetUpTurn, check: OwnershipCheck, isAdopt
   const conflictsIn = (others: ReadonlyMap<string, Progress>): Conflict[] =>
     // Progress of format 1 has no tables to release. That job is refused when it is next set up.
     findConflicts(check, others).filter(({ owner = "" }) => !isAdopting || !isUnrecorded(others.get(owner)));
-  if (turn.lockTables) {
+  const { exclusion } = turn;
+  if ("lockTables" in exclusion) {
     const relatives = check.claims.flatMap(({ family }) => family);
-    return refuseConflicts(job, conflictsIn(await turn.lockTables(written, [...check.reads, ...relatives])));
+    return refuseConflicts(job, conflictsIn(await exclusion.lockTables(written, [...check.reads, ...relatives])));
   }
   if (written.length === 0) return;
   const { claiming: _, ...progress } = latest ?? newProgress(turn.clock);
-  await turn.reserve?.({ ...progress, claiming: written.map(formatTableName) });
-  const conflicts = conflictsIn(await owners.naming(written));
-  if (conflicts.some(({ isYielding }) => !isYielding)) await turn.reserve?.(progress);
+  await exclusion.reserve({ ...progress, claiming: written.map(formatTableName) });
+  const conflicts = conflictsIn(await owners.progressNaming(written));
+  if (conflicts.some(({ isYielding }) => !isYielding)) await exclusion.reserve(progress);
   refuseConflicts(job, conflicts);
 }
 
@@ -48,5 +49,5 @@ export async function recordTables(
 ): Promise<void> {
   Object.assign(progress, owned);
   delete progress.claiming;
-  if (identities.length > 0) await turn.recordIdentities?.(identities, progress);
+  if (identities.length > 0) await turn.recordIdentities(identities, progress);
 }

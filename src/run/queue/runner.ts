@@ -1,6 +1,6 @@
 import type { QueueJob } from "../../define/queue-job.js";
 import type { Checked } from "../../engines/findings.js";
-import type { Batch, QueueTurn, QueueWriter } from "../../engines/queue.js";
+import type { Batch, QueueTurn, QueueTables } from "../../engines/queue.js";
 import { badUsage, hasCode } from "../../errors.js";
 import { dueAt } from "../../plan/open.js";
 import type { Kind, Progress, QueueProgress } from "../../plan/progress.js";
@@ -17,7 +17,7 @@ import { checkQueue } from "./checks.js";
 import { prepareQueue, previewQueue, type QueuePlan, revisionOf } from "./setup.js";
 
 interface QueueSchema {
-  readonly tables: QueueWriter;
+  readonly tables: QueueTables;
   readonly revision: number;
   /** Where the next batch starts. A pass that was stopped early leaves it for the next. */
   position?: unknown;
@@ -168,7 +168,7 @@ function count(progress: Progress, batch: Batch, now: number, isDrained: boolean
   progress.pending = isDrained ? [] : ["tick"];
 }
 
-async function conclude(tables: QueueWriter, turn: QueueTurn, pass: QueuePass, now: number): Promise<void> {
+async function conclude(tables: QueueTables, turn: QueueTurn, pass: QueuePass, now: number): Promise<void> {
   const progress = turn.progress as Progress;
   for (const level of tables.levels) {
     const [state, anchor] = [progress.levels[level.name], await turn.anchor(level, now)];

@@ -1,5 +1,6 @@
 import type { QueueJob } from "../../define/queue-job.js";
-import type { QueueLevel, QueueTurn, QueueWriter } from "../../engines/queue.js";
+import type { QueueLevel, QueueTurn, QueueTables } from "../../engines/queue.js";
+import { unsupported } from "../../engines/registry.js";
 import { badJob } from "../../errors.js";
 import { type Change, describeChanges, notesOnDropped } from "../../plan/changes.js";
 import { definitionChange } from "../../plan/definition.js";
@@ -19,7 +20,7 @@ export function revisionOf(progress: Progress | undefined): number {
 }
 
 /** How the job's file differs from what its progress was built with. */
-function queueChanges(tables: QueueWriter, progress: Progress): Change[] {
+function queueChanges(tables: QueueTables, progress: Progress): Change[] {
   const { queue, levels } = progress;
   if (!queue) {
     throw badJob(
@@ -64,7 +65,7 @@ export interface QueuePlan extends Pick<ApplyReport, "changes" | "ddl" | "notes"
 }
 
 /** What it takes to follow the job's file. Throws for what cannot be followed. */
-function planQueue(tables: QueueWriter, stored: Progress | undefined): QueuePlan {
+function planQueue(tables: QueueTables, stored: Progress | undefined): QueuePlan {
   const changes = stored ? queueChanges(tables, stored) : [];
   const reasons = changes.length > 0 ? [`its definition has changed: ${describeChanges(changes).join(", ")}`] : [];
   if (!stored)
@@ -96,19 +97,14 @@ function planQueue(tables: QueueWriter, stored: Progress | undefined): QueuePlan
 
 /** A queue job matched to its tables and its stored progress. Nothing has been written. */
 interface QueueInspection extends OwnershipCheck {
-  readonly tables: QueueWriter;
+  readonly tables: QueueTables;
   readonly plan: QueuePlan;
 }
 
 export async function inspectQueue({ engine, job }: JobWithEngine<QueueJob>): Promise<QueueInspection> {
   // Progress comes first: if another runner then sets the job up, the tables are newer than it, and never older.
   const stored = await engine.state.read(job.name);
-  if (!engine.queues) {
-    throw badJob(
-      "a queue rollup must delete rows and merge them in one transaction, which this database cannot do",
-      "Keep the queue on PostgreSQL or the embedded database. On Doris, use defineRollup and let partitions expire.",
-    );
-  }
+  if (!engine.queues) throw unsupported.queues();
   const tables = await engine.queues.bind(job);
   const plan = planQueue(tables, stored);
   const subject = { job, tables, stored, isChanged: plan.changes.length > 0 };

@@ -1,9 +1,10 @@
 import { probe } from "../../engines/probe.js";
 import type { Slice } from "../../engines/reader.js";
 import { cutChunk } from "../../plan/chunk.js";
-import { isTimeless, type Level } from "../../plan/level.js";
+import type { Level } from "../../plan/level.js";
 import { longestLookback } from "../../plan/open.js";
 import { levelProgress, widenAll } from "../../plan/owed.js";
+import { isTimeless } from "../../time/grain.js";
 import { ALL_TIME, clip, hull, type Span, subtract } from "../../time/span.js";
 import type { RowsAtRisk } from "../ownership/adopt.js";
 import { newPace, tryChunk } from "./chunks.js";
@@ -12,7 +13,7 @@ import { coverageOf, type JobContext } from "./context.js";
 /** The spans of an adopted level that passes may rewrite. With `isTrusted`, only those that sweeps reach. */
 async function spansAtRisk(context: JobContext, level: Level, isTrusted: boolean): Promise<Span[]> {
   const { tables, reader, progress, now } = context;
-  if (isTimeless(level)) return widenAll(level, [{ from: now, to: now + 1 }]);
+  if (isTimeless(level.calendar.grain)) return widenAll(level, [{ from: now, to: now + 1 }]);
   const first = await probe(reader, level, "first", ALL_TIME);
   if (first === undefined) return [];
   const swept = Math.min(levelProgress(progress, level).anchor ?? now, now) - longestLookback(tables.job);
@@ -36,8 +37,8 @@ async function sumChunks(
   for (let left = await spansAtRisk(context, level, isTrusted && level === tables.levels[0]); left.length > 0; ) {
     const last = await probe(tables.read, level, "last", hull(left) as Span);
     if (last === undefined) break;
-    if (!isTimeless(level)) left = clip(left, { to: level.calendar.next(last) });
-    const spans = isTimeless(level) ? left : cutChunk(level.calendar, left, pace.size);
+    if (!isTimeless(level.calendar.grain)) left = clip(left, { to: level.calendar.next(last) });
+    const spans = isTimeless(level.calendar.grain) ? left : cutChunk(level.calendar, left, pace.size);
     if (spans.length === 0) break;
     const rows = await tryChunk(pace, spans, () => work({ level, spans }));
     if (rows !== undefined) [sum, left] = [sum + rows, subtract(left, spans)];

@@ -3,6 +3,7 @@ import { type Checked, type Checks, failure, ok, runChecks, warning } from "../.
 import { hasCode } from "../../errors.js";
 import type { Progress } from "../../plan/progress.js";
 import { SECOND } from "../../time/duration.js";
+import { isTimeless } from "../../time/grain.js";
 import { formatTime } from "../../time/moment.js";
 import { refuseConflicts } from "../ownership/check.js";
 import type { JobEngine, JobWithEngine } from "../ownership/job-engine.js";
@@ -27,7 +28,7 @@ const JOB_CHECKS: Checks<CheckContext> = {
     return ok(told.join(", "));
   },
   async retention({ tables: { job } }) {
-    if (job.targets[0].grain.unit === "all") return [];
+    if (isTimeless(job.targets[0].grain)) return [];
     if (job.source.retention !== undefined) return ok("source.retention is set");
     return warning(
       "source.retention is unset, so where the source ends is inferred, and one stray old row defeats that",

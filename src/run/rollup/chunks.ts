@@ -2,7 +2,8 @@ import type { Tables } from "../../engines/engine.js";
 import { probe } from "../../engines/probe.js";
 import { hasCode } from "../../errors.js";
 import { type Chunk, cutChunk, Pace } from "../../plan/chunk.js";
-import { isTimeless, type Level } from "../../plan/level.js";
+import type { Level } from "../../plan/level.js";
+import { isTimeless } from "../../time/grain.js";
 import { clip, hull, type Span, totalLength } from "../../time/span.js";
 import type { JobContext } from "./context.js";
 
@@ -21,7 +22,7 @@ export async function nextChunk(
   const top = cutChunk(calendar, owed, size);
   const whole = hull(owed);
   // A query may read other tables too, so an empty source proves nothing about it.
-  if (!whole || totalLength(owed) <= size || isTimeless(level) || tables.job.shape.type === "query") {
+  if (!whole || totalLength(owed) <= size || isTimeless(level.calendar.grain) || tables.job.shape.type === "query") {
     return { spans: top, skipped: [] };
   }
   // Probe the newest chunk first, since finding the last row of a long span may mean reading it all.

@@ -1,7 +1,8 @@
 import { horizonOf } from "../../plan/coverage.js";
-import { isTimeless, readersOf } from "../../plan/level.js";
+import { readersOf } from "../../plan/level.js";
 import { oweChanges } from "../../plan/open.js";
 import { blankIn, levelProgress, noteWrite, owe, widenAll } from "../../plan/owed.js";
+import { isTimeless } from "../../time/grain.js";
 import { hull } from "../../time/span.js";
 import { moveAnchorAfterWrite } from "./anchors.js";
 import type { PassContext } from "./context.js";
@@ -26,7 +27,7 @@ export async function advanceCursor(context: PassContext): Promise<boolean> {
   for (const reader of readersOf(tables, base)) owe(progress, reader, "tick", widenAll(reader, merged));
   countRows(context, rows);
   const whole = hull(widenAll(base, [...merged, ...touched, ...(pass.span ? [pass.span] : [])]));
-  if (!isTimeless(base)) pass.span = whole;
+  if (!isTimeless(base.calendar.grain)) pass.span = whole;
   noteWrite(progress, base, merged);
   if (newest !== undefined) await moveAnchorAfterWrite(context, base, newest);
   return isBehind;

@@ -1,6 +1,7 @@
 import { probe } from "../../engines/probe.js";
-import { isTimeless, type Level, levelsAbove } from "../../plan/level.js";
+import { type Level, levelsAbove } from "../../plan/level.js";
 import { bucketsOf, levelProgress, owe, widenAll } from "../../plan/owed.js";
+import { isTimeless } from "../../time/grain.js";
 import { ALL_TIME, type Span, subtract, union } from "../../time/span.js";
 import { anchorProbe, moveAnchor } from "./anchors.js";
 import { firstIn, type JobContext } from "./context.js";
@@ -17,7 +18,7 @@ export async function oweHistory(context: JobContext, level: Level): Promise<Spa
     ? [await probe(context.reader, input, "last", ALL_TIME), await probe(context.reader, level, "last", ALL_TIME)]
     : [];
   const to = Math.max(now, ...lasts.map((last) => last ?? now)) + 1;
-  const spans = [{ from: isTimeless(level) || (from === Infinity && to > now + 1) ? now : from, to }];
+  const spans = [{ from: isTimeless(level.calendar.grain) || (from === Infinity && to > now + 1) ? now : from, to }];
   // Adopted rows from before `since` still belong in the levels above.
   const history = level.input ? widenAll(level, spans) : bucketsOf(tables, level, spans, now);
   owe(progress, level, "backfill", history);

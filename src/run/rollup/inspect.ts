@@ -1,5 +1,5 @@
-import { cannotTrack } from "../../define/compile.js";
-import type { Tables } from "../../engines/engine.js";
+import type { Tables, Target } from "../../engines/engine.js";
+import { unsupported } from "../../engines/registry.js";
 import { badJob } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { type Change, describeChange, describeChanges, notesOnDropped } from "../../plan/changes.js";
@@ -23,7 +23,7 @@ export interface Inspection {
 
 /** Whether a job tracked by xid must start a new cursor, and so be rebuilt. Throws where it cannot be tracked. */
 function lacksCursor({ job, cursor }: Tables): boolean {
-  if (!cursor && job.track?.by === "xid") throw cannotTrack("only Postgres has transaction ids");
+  if (!cursor && job.track?.by === "xid") throw unsupported.cursor();
   return cursor?.isValid === false;
 }
 

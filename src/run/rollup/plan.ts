@@ -1,9 +1,10 @@
 import { cutChunk } from "../../plan/chunk.js";
-import { isTimeless, type Level } from "../../plan/level.js";
+import type { Level } from "../../plan/level.js";
 import { isDue } from "../../plan/open.js";
 import { blankBefore, levelProgress } from "../../plan/owed.js";
 import { type Kind, KINDS } from "../../plan/progress.js";
 import { chooseWrites, type Write } from "../../plan/writes.js";
+import { isTimeless } from "../../time/grain.js";
 import type { Moment } from "../../time/moment.js";
 import type { Span } from "../../time/span.js";
 import { previewAdoption } from "../ownership/adopt.js";
@@ -40,7 +41,7 @@ function reportWrite({ tables, progress }: JobContext, kind: Kind, { level, span
   return {
     kind,
     target: level.name,
-    spans: isTimeless(level) ? [] : spans.map(reportSpan),
+    spans: isTimeless(level.calendar.grain) ? [] : spans.map(reportSpan),
     spared: spared.map(reportSpan),
     sql: spans.length > 0 ? tables.explain({ level, spans: chunk, blankBefore: blankBefore(progress, level) }) : null,
   };

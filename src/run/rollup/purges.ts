@@ -2,8 +2,9 @@
 import { probe } from "../../engines/probe.js";
 import type { Probe } from "../../engines/reader.js";
 import { hasHorizon } from "../../plan/coverage.js";
-import { isTimeless, type Level, timeUpTo } from "../../plan/level.js";
+import { type Level, timeUpTo } from "../../plan/level.js";
 import type { Progress } from "../../plan/progress.js";
+import { isTimeless } from "../../time/grain.js";
 import type { Span } from "../../time/span.js";
 import { firstIn, type JobContext } from "./context.js";
 
@@ -68,7 +69,7 @@ export async function inferHorizon(context: JobContext, known?: PurgeAnswer): Pr
 async function readFirstEnd(context: JobContext): Promise<number> {
   const { tables, progress } = context;
   let end = Infinity;
-  for (const level of tables.levels.filter((each) => !isTimeless(each))) {
+  for (const level of tables.levels.filter((each) => !isTimeless(each.calendar.grain))) {
     const first = await firstIn(context, level);
     if (first !== undefined) end = Math.min(end, level.calendar.next(first));
   }

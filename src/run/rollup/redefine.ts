@@ -1,7 +1,8 @@
 import type { DefinitionChange } from "../../plan/definition.js";
-import { isTimeless, type Level, levelsAbove } from "../../plan/level.js";
+import { type Level, levelsAbove } from "../../plan/level.js";
 import { blankBefore, bucketsOf, levelProgress, owe, widenAll } from "../../plan/owed.js";
 import type { FormerMeasure, LevelProgress } from "../../plan/progress.js";
+import { isTimeless } from "../../time/grain.js";
 import { clip, type Span, union } from "../../time/span.js";
 import { readAnchor } from "./anchors.js";
 import { firstIn, type JobContext } from "./context.js";
@@ -78,7 +79,7 @@ function addHoles(state: LevelProgress, measure: string, holes: readonly Span[])
 /** A level that is new to the job lacks what its input lacks. If it holds rows, it may be a dropped one renamed. */
 function inherit(context: JobContext, level: Level, gone: readonly LevelProgress[], history: Span[]): void {
   const state = levelProgress(context.progress, level);
-  if (isTimeless(level)) return;
+  if (isTimeless(level.calendar.grain)) return;
   for (const [measure, to] of Object.entries(blankBefore(context.progress, level)))
     addHoles(state, measure, widenAll(level, clip(history, { to })));
   const twin = gone.find(({ signature }) => signature.key === level.signature.key);
@@ -94,7 +95,7 @@ async function markAdded(
   added: ReadonlyMap<string, number>,
   history: readonly Span[],
 ): Promise<void> {
-  if (level.input && isTimeless(level)) return;
+  if (level.input && isTimeless(level.calendar.grain)) return;
   const state = levelProgress(context.progress, level);
   const first = await firstIn(context, level);
   const stored = widenAll(level, [...history, ...(first === undefined ? [] : [{ from: first, to: context.now + 1 }])]);

@@ -1,10 +1,11 @@
 import { ChunkSplit, hasCode } from "../../errors.js";
 import type { Pace } from "../../plan/chunk.js";
-import { isTimeless, type Level } from "../../plan/level.js";
+import type { Level } from "../../plan/level.js";
 import { isDue } from "../../plan/open.js";
 import { noteWrite, owe, owedBy } from "../../plan/owed.js";
 import { copyProgress, type Progress } from "../../plan/progress.js";
 import { chooseWrites, type Write } from "../../plan/writes.js";
+import { isTimeless } from "../../time/grain.js";
 import { hull, totalLength } from "../../time/span.js";
 import { anchorProbe } from "./anchors.js";
 import { backlogLength, backlogOf, passCoverage, spare } from "./backlog.js";
@@ -85,7 +86,7 @@ async function open(context: PassContext): Promise<void> {
     await openPass(context, kind);
   }
   const finest = levels.map((level) => backlogOf(context, level)).find((backlog) => backlog.length > 0);
-  if (!isTimeless(levels[0])) pass.span = hull(finest ?? []);
+  if (!isTimeless(levels[0].calendar.grain)) pass.span = hull(finest ?? []);
 }
 
 /** The progress that must be stored in case the runner dies between these writes. */

@@ -2,10 +2,11 @@ import { probe } from "../../engines/probe.js";
 import type { Difference } from "../../engines/reader.js";
 import { badJob } from "../../errors.js";
 import { horizonOf } from "../../plan/coverage.js";
-import { isTimeless, type Level, spansOf, timeUpTo } from "../../plan/level.js";
+import { type Level, spansOf, timeUpTo } from "../../plan/level.js";
 import { sweepsOf, waitsForSweeps, watermarkOf } from "../../plan/open.js";
 import { blankBefore, bucketsOf } from "../../plan/owed.js";
 import { newProgress } from "../../plan/progress.js";
+import { isTimeless } from "../../time/grain.js";
 import { clip, coarsen, hull, intersect, type Span, subtract, totalLength } from "../../time/span.js";
 import { COMMAND_WAIT_MS, type PassRequest, planningTime } from "../pass.js";
 import { type LevelReport, type PassReport, reportSpan, reportTime, type VerifyReport } from "../report.js";
@@ -82,7 +83,7 @@ async function rangeOf(context: JobContext, level: Level, asked: Partial<Span>):
   const { job } = tables;
   const { calendar, input } = level;
   const all = timeUpTo(level, now);
-  if (isTimeless(level)) return { spans: subtract([all], coverageOf(context).unverifiable(level)), spared: [] };
+  if (isTimeless(level.calendar.grain)) return { spans: subtract([all], coverageOf(context).unverifiable(level)), spared: [] };
   const firsts = new Map<Level | "source", number | undefined>();
   for (const table of [input ?? "source", level] as const)
     firsts.set(table, await probe(context.reader, table, "first", all));
@@ -132,7 +133,7 @@ async function compareLevel(
     doneMs += totalLength(chunk.spans);
     session.events.emit("advance", { job: tables.job.name, kind: "verify", doneMs, leftMs: totalLength(left) });
   }
-  const range = isTimeless(level) ? undefined : hull(spans);
+  const range = isTimeless(level.calendar.grain) ? undefined : hull(spans);
   const report = {
     job: tables.job.name,
     target: level.name,

@@ -1,5 +1,6 @@
 import { describeErrorPrivately } from "../../../errors.js";
-import { type Checked, failure, fault, ok, type Trial, type Verdict, warning } from "../../findings.js";
+import type { Trial } from "../../engine.js";
+import { type Checked, failure, fault, ok, type Verdict, warning } from "../../findings.js";
 import { createDatabase } from "../ddl.js";
 import { id } from "../dialect.js";
 import { DENIED, says } from "../errors.js";

@@ -1,6 +1,6 @@
 import { formatTableName } from "../../../define/job.js";
 import { type Checked, type Checks, ok, runChecks, type Verdict, warning } from "../../findings.js";
-import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, type Patient, recentRead } from "../../sql/doctor.js";
+import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, type CheckContext, recentRead } from "../../sql/doctor.js";
 import type { BoundTables } from "../../sql/layout.js";
 import type { TimeColumn } from "../../sql/source.js";
 import { checkEpochTargets } from "../ownership/adoption.js";
@@ -12,14 +12,14 @@ import type { Cluster } from "../tables.js";
 import { checkGrants, needsOf } from "./grants.js";
 import { checkOldJobs } from "../ownership/old-jobs.js";
 
-interface DorisPatient extends Patient<DorisTable> {
+interface DorisPatient extends CheckContext<DorisTable> {
   readonly client: Client;
   readonly stateDatabase: string;
 }
 
 /** For each scan in a plan. One that is pruned to nothing is not in it. */
 export async function partitionsRead(
-  query: Patient["query"],
+  query: CheckContext["query"],
   select: string,
 ): Promise<{ read: number; total: number }[]> {
   const plan = (await query(`EXPLAIN ${select}`)).flatMap((row) => Object.values(row)).join("\n");
@@ -29,12 +29,12 @@ export async function partitionsRead(
   }));
 }
 
-async function checkPruning(patient: Patient<DorisTable>, column: TimeColumn): Promise<Verdict | Verdict[]> {
-  const { table } = patient.bound.source;
+async function checkPruning(context: CheckContext<DorisTable>, column: TimeColumn): Promise<Verdict | Verdict[]> {
+  const { table } = context.bound.source;
   const { ddl } = table;
   // Each kind of catalog prints its scans in its own way.
   if (table.name.catalog !== undefined) return [];
-  const scans = await partitionsRead(patient.query, recentRead(patient, column));
+  const scans = await partitionsRead(context.query, recentRead(context, column));
   const pruned = scans.find(({ read, total }) => read < total);
   const [, partitioning = ""] = /PARTITION BY (?:RANGE\s*)?\((?:date_trunc\()?(`[^`]+`)/i.exec(ddl) ?? [];
   const isPartitioned = partitioning === id(column.name);
@@ -56,8 +56,8 @@ async function checkPruning(patient: Patient<DorisTable>, column: TimeColumn): P
   );
 }
 
-async function checkExpiry(patient: Patient<DorisTable>): Promise<Verdict[]> {
-  return eventTime(patient.bound) ? judgeExpiry(patient.bound.source.table.ddl, patient.bound.job.source) : [];
+async function checkExpiry(context: CheckContext<DorisTable>): Promise<Verdict[]> {
+  return eventTime(context.bound) ? judgeExpiry(context.bound.source.table.ddl, context.bound.job.source) : [];
 }
 
 const TARGET_CHECKS: Checks<DorisPatient> = {
@@ -67,27 +67,27 @@ const TARGET_CHECKS: Checks<DorisPatient> = {
       needsOf(bound, stateDatabase, client.database ?? ""),
       `${bound.remote ? "" : "read the source and "}write the targets`,
     ),
-  query: async (patient) => (patient.bound.remote ? [] : checkQuery(patient)),
+  query: async (context) => (context.bound.remote ? [] : checkQuery(context)),
   "target-zone": ({ client, bound, query }) => checkEpochTargets(client, bound, query),
   "create-job": ({ client, bound }) => checkOldJobs(client, bound),
 };
 
-const SOURCE_CHECKS: Checks<Patient<DorisTable>> = {
-  async index(patient) {
-    const time = eventTime(patient.bound);
-    return time ? checkPruning(patient, time) : [];
+const SOURCE_CHECKS: Checks<CheckContext<DorisTable>> = {
+  async index(context) {
+    const time = eventTime(context.bound);
+    return time ? checkPruning(context, time) : [];
   },
-  async "arrival-index"(patient) {
-    const { arrival } = patient.bound.source;
-    return arrival ? checkPruning(patient, arrival) : [];
+  async "arrival-index"(context) {
+    const { arrival } = context.bound.source;
+    return arrival ? checkPruning(context, arrival) : [];
   },
   // Each segment's least and greatest values answer these without a scan.
-  times: (patient) => checkTimes(patient),
-  zone: (patient) => checkZone(patient),
+  times: (context) => checkTimes(context),
+  zone: (context) => checkZone(context),
   expiry: checkExpiry,
 };
 
-function patientOf(client: Client, bound: BoundTables<DorisTable>, now: number): Patient<DorisTable> {
+function patientOf(client: Client, bound: BoundTables<DorisTable>, now: number): CheckContext<DorisTable> {
   return { bound, now, query: (sql) => client.rows(sql, { zone: bound.zone.name, timeout: CHECK_MS }) };
 }
 

@@ -3,7 +3,7 @@ import { defineRollup } from "../../../define/rollup.js";
 import { formatPosition } from "../../../time/axis.js";
 import { floorTo } from "../../../time/calendar.js";
 import { HOUR, MINUTE, SECOND } from "../../../time/duration.js";
-import type { Trial } from "../../findings.js";
+import type { Trial } from "../../engine.js";
 import { createDorisEngine } from "../database.js";
 import { expectSame, type Scratch } from "./sandbox.js";
 

@@ -1,5 +1,6 @@
 import type { ConnectionOptions } from "../../../define/config.js";
-import { type Checked, type Checks, failure, fault, ok, runChecks, type Trial, warning } from "../../findings.js";
+import type { Trial } from "../../engine.js";
+import { type Checked, type Checks, failure, fault, ok, runChecks, warning } from "../../findings.js";
 import { formatHost } from "../../mysql-wire/address.js";
 import { DorisCatalog } from "../catalog.js";
 import type { Client } from "../session/client.js";

@@ -4,6 +4,7 @@ import { tablesNamedIn } from "../../../define/named-tables.js";
 import { badJob, hasCode, TidemarkError } from "../../../errors.js";
 import { activeProgress } from "../../../plan/ownership.js";
 import { newProgress, type Progress, parseProgress } from "../../../plan/progress.js";
+import { isTimeless } from "../../../time/grain.js";
 import type { Row } from "../../engine.js";
 import { type Owners, searchTerms } from "../../ownership.js";
 import { DorisCatalog, type DorisTable } from "../catalog.js";
@@ -95,14 +96,14 @@ export function dorisOwners(cluster: Cluster): Owners {
   const columnsOf = async (table: TableName): Promise<DorisTable["columns"]> =>
     (await catalog.exactly(table))?.columns ?? [];
   return {
-    longestName: dorisDialect.longestName,
+    maxNameBytes: dorisDialect.maxNameBytes,
     locate,
     schemaOf,
     schemasWith: async (name) => (await listed(`TABLE_NAME = ${quote(name)}`)).map((row) => row.TABLE_SCHEMA ?? ""),
     hasRows: async (table) => (await client.rows(`SELECT 1 AS found FROM ${tableId(table)} LIMIT 1`)).length > 0,
     identify: (tables, stored) => identify(client, tables, stored),
     relativesOf: async () => [],
-    beneath: async (tables) => [...(await walk(tables)).values()].map(({ table }) => table),
+    withBaseTables: async (tables) => [...(await walk(tables)).values()].map(({ table }) => table),
     viewQuery: async (view) => (await showCreate(view))?.["Create View"] ?? "",
     // A cluster shows its id only to administrators, and has many addresses. So the table itself is compared.
     async placeOf(table) {
@@ -115,7 +116,7 @@ export function dorisOwners(cluster: Cluster): Owners {
         id: `doris/${row.CREATE_TIME}/${Math.min(...partitions.map(({ PartitionId }) => Number(PartitionId)))}`,
       };
     },
-    async naming(tables) {
+    async progressNaming(tables) {
       const conditions = searchTerms(tables)?.map((term) => `instr(progress, ${quote(term)}) > 0`) ?? ["TRUE"];
       const from = tableId({ schema: state.database, name: "jobs" });
       const rows = await client
@@ -142,7 +143,7 @@ export function dorisOwners(cluster: Cluster): Owners {
       await client.send(sql, { ...BRIEF, timeout });
     },
     async checkSource({ source, targets }, sourceTable) {
-      if (targets[0].grain.unit === "all") return;
+      if (isTimeless(targets[0].grain)) return;
       for (const { table, ddl } of (await walk([sourceTable])).values()) {
         // Beneath a view, only a table that has the time column is taken to hold the events.
         if (!ddl.toLowerCase().includes(id(source.timeColumn ?? "").toLowerCase())) continue;

@@ -1,6 +1,6 @@
 import { formatTableName, type TableName } from "../../../define/job.js";
 import { badJob } from "../../../errors.js";
-import { isBeside, type Layout, slotsOf } from "../../sql/layout.js";
+import { isRebuilding, type Layout, slotsOf } from "../../sql/layout.js";
 import type { DorisCatalog } from "../catalog.js";
 import type { Client } from "../session/client.js";
 import { FENCE } from "../ddl.js";
@@ -94,7 +94,7 @@ export async function readRebuilds(
   levels: readonly Layout[],
 ): Promise<Rebuild[]> {
   const rebuilds: Rebuild[] = [];
-  for (const layout of levels.filter(isBeside)) {
+  for (const layout of levels.filter(isRebuilding)) {
     if (!(await catalog.exactly(layout.target))) continue;
     const old = await readDefinition(client, layout.target);
     const built = (await catalog.exactly(layout.table)) && (await readDefinition(client, layout.table));

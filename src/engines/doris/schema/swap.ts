@@ -23,7 +23,7 @@ export async function planSwap(
     }
     let name = target.name + keptSuffix;
     for (let copy = 2; taken.has(name); copy++) name = `${target.name}${keptSuffix}_${copy}`;
-    if (Buffer.byteLength(name) > dorisDialect.longestName) {
+    if (Buffer.byteLength(name) > dorisDialect.maxNameBytes) {
       throw badJob(
         `the name "${name}", for keeping the old table, is too long for Doris`,
         "Name a new target instead.",

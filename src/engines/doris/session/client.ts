@@ -4,7 +4,7 @@ import type { Row } from "../../engine.js";
 import { type Address, formatHost, type Host } from "../../mysql-wire/address.js";
 import { type Connection, LostReply, Refusal, type Reply } from "../../mysql-wire/connection.js";
 import { Pool } from "../../mysql-wire/pool.js";
-import type { Value } from "../../transfer/portable.js";
+import type { Value } from "../../portable.js";
 import type { Sink } from "../../source.js";
 import { DENIED, dorisError, NO_DATABASE, NO_MASTER } from "../errors.js";
 import { withHint } from "./hints.js";
@@ -135,7 +135,7 @@ export class Client {
         } catch (error) {
           if (!NO_MASTER.test(String(error))) throw error;
           connection.close();
-          this.#pool.shun(connection.host);
+          this.#pool.demote(connection.host);
           throw error;
         }
       }, suits);

@@ -1,6 +1,6 @@
 import type { ColumnType } from "../../sql/dialect.js";
-import { figuresOf, type Portable } from "../../transfer/portable.js";
-import type { Importer } from "../../source.js";
+import { typeParameters, type Portable } from "../../portable.js";
+import type { Importer } from "../../transfer/fields.js";
 import { columnType, INTEGER_BITS, LONGEST_VARCHAR, scaleOf, widthOf } from "../types.js";
 
 const MOST_DIGITS = 38;
@@ -13,7 +13,7 @@ export function portable(column: ColumnType): Portable {
     case "integer":
       return type === "BOOLEAN" ? { kind: "boolean" } : { kind: family, bits: INTEGER_BITS[type] ?? 128 };
     case "decimal":
-      return { kind: family, precision: figuresOf(type)[0] ?? MOST_DIGITS, scale: scaleOf(column) };
+      return { kind: family, precision: typeParameters(type)[0] ?? MOST_DIGITS, scale: scaleOf(column) };
     case "float":
       return { kind: family, bits: type === "FLOAT" ? 32 : 64 };
     case "text":

@@ -1,7 +1,7 @@
 import { TidemarkError } from "../../../errors.js";
 import { type BoundTables, type Layout, layoutOf, slotsOf } from "../../sql/layout.js";
 import type { Staging } from "../../sql/scratch.js";
-import { holds, type Value } from "../../transfer/portable.js";
+import { holds, type Value } from "../../portable.js";
 import type { Sink } from "../../source.js";
 import { misfit, pump, readingOf, sourceSelect, transferStaging } from "../../transfer/stream.js";
 import { quote, tableId } from "../dialect.js";

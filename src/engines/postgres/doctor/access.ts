@@ -1,7 +1,7 @@
 import { formatTableName } from "../../../define/job.js";
 import { ok, type Verdict, warning } from "../../findings.js";
 import { quoteTable } from "../../sql/dialect.js";
-import { type Patient, recentRead } from "../../sql/doctor.js";
+import { type CheckContext, recentRead } from "../../sql/doctor.js";
 import type { TimeColumn } from "../../sql/source.js";
 import type { PostgresTable } from "../catalog.js";
 import { id, literal } from "../dialect.js";
@@ -23,7 +23,7 @@ function nodesIn(value: unknown): PlanNode[] {
 }
 
 /** A B-tree that has the column in second place is also offered, but is then read from end to end. */
-async function seeks({ query }: Patient, scan: PlanNode): Promise<boolean> {
+async function seeks({ query }: CheckContext, scan: PlanNode): Promise<boolean> {
   for (const index of nodesIn(scan).filter((node) => node["Index Cond"])) {
     const rows = await query(
       `SELECT pg_get_indexdef(c.oid, 1, true) AS leading, m.amname FROM pg_class c JOIN pg_am m ON m.oid = c.relam
@@ -37,7 +37,7 @@ async function seeks({ query }: Patient, scan: PlanNode): Promise<boolean> {
   return false;
 }
 
-export async function accessBy(patient: Patient<PostgresTable>, column: TimeColumn): Promise<Access> {
+export async function accessBy(patient: CheckContext<PostgresTable>, column: TimeColumn): Promise<Access> {
   const { dialect, source } = patient.bound;
   const [row] = await patient.query(`EXPLAIN (VERBOSE, FORMAT JSON) ${recentRead(patient, column)}`);
   const all = nodesIn(JSON.parse(row?.["QUERY PLAN"] ?? "")).filter((node) => node["Relation Name"]);
@@ -60,7 +60,7 @@ export async function accessBy(patient: Patient<PostgresTable>, column: TimeColu
   return prunes ? { type: "partitions", names: tables(scans) } : { type: "scan", names: tables(whole) };
 }
 
-export function judgeAccess({ bound }: Patient<PostgresTable>, column: TimeColumn, access: Access): Verdict {
+export function judgeAccess({ bound }: CheckContext<PostgresTable>, column: TimeColumn, access: Access): Verdict {
   const { table } = bound.source;
   const names = access.names.slice(0, 3).join(", ") + (access.names.length > 3 ? " and more" : "");
   if (access.type === "index") return ok(`a tick finds its rows by "${column.name}" through ${names}`);

@@ -1,7 +1,7 @@
 import { formatTableName } from "../../../define/job.js";
 import { type Checked, type Checks, fault, ok, runChecks, warning } from "../../findings.js";
 import { quoteTable } from "../../sql/dialect.js";
-import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, type Patient, SAMPLE_ROWS } from "../../sql/doctor.js";
+import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, type CheckContext, SAMPLE_ROWS } from "../../sql/doctor.js";
 import type { BoundTables } from "../../sql/layout.js";
 import { type Query, sqlReader } from "../../sql/reader.js";
 import type { PostgresTable } from "../catalog.js";
@@ -15,7 +15,7 @@ import { CLOCK, settings } from "../session.js";
 import { OLDEST_VERSION } from "../writer.js";
 import { checkTracking } from "../xid/doctor.js";
 
-interface PostgresPatient extends Patient<PostgresTable> {
+interface PostgresPatient extends CheckContext<PostgresTable> {
   /** How a tick finds its rows. Unset when the job has no time, or the source cannot be read. */
   readonly access: Access | undefined;
 }
@@ -33,7 +33,7 @@ const SERVER_CHECKS: Checks<Query> = {
 };
 
 /** For a job whose source is beside its targets. */
-const LOCAL_CHECKS: Checks<Patient<PostgresTable>> = {
+const LOCAL_CHECKS: Checks<CheckContext<PostgresTable>> = {
   // Until a job has its cursor, its query cannot run.
   query: async (patient) => (patient.bound.job.track?.by === "xid" ? [] : checkQuery(patient)),
   tracking: checkTracking,
@@ -82,7 +82,7 @@ export function examineServer(driver: Driver): Promise<Checked[]> {
   return runChecks(SERVER_CHECKS, (sql) => ask(driver, sql));
 }
 
-async function patientOf(driver: Driver, bound: BoundTables<PostgresTable>): Promise<Patient<PostgresTable>> {
+async function patientOf(driver: Driver, bound: BoundTables<PostgresTable>): Promise<CheckContext<PostgresTable>> {
   // The planner rightly scans a small table. What matters is whether it could do otherwise once the table is large.
   const configure = `${settings(bound.zone, CHECK_MS)} SET LOCAL enable_seqscan = off;`;
   const query: Query = (sql) => ask(driver, `${configure} ${sql}`, CHECK_MS);

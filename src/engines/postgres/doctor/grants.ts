@@ -1,6 +1,6 @@
 import type { TableName } from "../../../define/job.js";
 import { fault, ok, type Verdict } from "../../findings.js";
-import type { Patient } from "../../sql/doctor.js";
+import type { CheckContext } from "../../sql/doctor.js";
 import type { Query } from "../../sql/reader.js";
 import { id, literal, tableId } from "../dialect.js";
 
@@ -85,7 +85,7 @@ export async function checkStateGrants(query: Query): Promise<Verdict> {
 export async function checkJobGrants({
   bound: { source, remote, levels, stages = [] },
   query,
-}: Patient): Promise<Verdict> {
+}: CheckContext): Promise<Verdict> {
   const targets = levels.flatMap(({ existing, table }) =>
     existing
       ? onTable(table, ["SELECT", "INSERT", "UPDATE", "DELETE"])

@@ -1,13 +1,13 @@
 import { formatTableName } from "../../../define/job.js";
 import { ok, type Verdict, warning } from "../../findings.js";
-import type { Patient } from "../../sql/doctor.js";
+import type { CheckContext } from "../../sql/doctor.js";
 import { computedRows, renderQuery } from "../../sql/select.js";
 import { inlineStages } from "../../sql/stages.js";
 import type { PostgresTable } from "../catalog.js";
 import { boundedRead, type ForeignScan, foreignScans, isUnbounded, MARK } from "../foreign/plan.js";
 
 /** Reads the plans of a job's queries to see that their bounds reach a foreign source. No row is fetched. */
-export async function checkPushdown({ bound, query }: Patient<PostgresTable>): Promise<Verdict[]> {
+export async function checkPushdown({ bound, query }: CheckContext<PostgresTable>): Promise<Verdict[]> {
   const { job, source, levels, stages = [] } = bound;
   if (source.table.wrappers.length === 0) return [];
   const timeless = levels.find(({ input, time }) => !input && !time && bound.since === undefined);

@@ -36,7 +36,7 @@ function fit(rollup: BoundRollup): string[] {
       if (exists) return [];
       const left = [...state.map((slot) => slot.name), blankColumn(name)].find((column) => holds(layout, column));
       if (left) throw misfit(layout, `has "${left}" from an earlier measure`, `Run: ${alter} DROP ${id(left)};`);
-      if (Buffer.byteLength(blankColumn(name)) > rollup.dialect.longestName) {
+      if (Buffer.byteLength(blankColumn(name)) > rollup.dialect.maxNameBytes) {
         throw badJob(`the name "${blankColumn(name)}" is longer than this database allows`, "Shorten the measure's.");
       }
       return addBlankColumn(layout, name);

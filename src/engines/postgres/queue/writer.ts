@@ -5,7 +5,7 @@ import type { Level } from "../../../plan/level.js";
 import { DAY } from "../../../time/duration.js";
 import { ALL_TIME } from "../../../time/span.js";
 import type { Claim } from "../../ownership.js";
-import type { QueueLevel, QueueTurn, QueueWriter } from "../../queue.js";
+import type { QueueLevel, QueueTurn, QueueTables } from "../../queue.js";
 import { type Query, sqlReader } from "../../sql/reader.js";
 import { PostgresCatalog } from "../catalog.js";
 import { id, tableId } from "../dialect.js";
@@ -31,7 +31,7 @@ const SCANS = ["synchronize_seqscans = off", "max_parallel_workers_per_gather = 
 const MEMORY = `SELECT set_config('work_mem', '32MB', true)
   WHERE pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('32MB');`;
 
-export async function createQueueWriter(driver: Driver, locks: JobLocks, job: QueueJob): Promise<QueueWriter> {
+export async function createQueueWriter(driver: Driver, locks: JobLocks, job: QueueJob): Promise<QueueTables> {
   const { server, dialect } = await openServer(driver);
   const queue = await bindQueue(job, dialect, new PostgresCatalog(driver, server));
   const { zone, table, from } = queue.source;
@@ -104,7 +104,7 @@ function createTurn(queue: BoundQueue, hold: Hold): QueueTurn {
     clock: hold.clock,
     progress: hold.progress,
     recordIdentities: (tables) => recordIdentities(query, tables),
-    lockTables: (written, read) => lockTables(query, written, read),
+    exclusion: { lockTables: (written, read) => lockTables(query, written, read) },
     async alter(statements) {
       for (const statement of statements) await query(statement);
     },

@@ -1,6 +1,6 @@
 import type { TableName } from "../../../define/job.js";
 import { hasCode } from "../../../errors.js";
-import { type BoundTables, isBeside, type Layout } from "../../sql/layout.js";
+import { type BoundTables, isRebuilding, type Layout } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { id, literal, tableId } from "../dialect.js";
 import { checkIdentities, recordSwap } from "../identity.js";
@@ -47,7 +47,7 @@ export async function swap(
   };
 
   const prepared: { layout: Layout; built: Relation; kept: TableName }[] = [];
-  for (const layout of bound.levels.filter(isBeside)) {
+  for (const layout of bound.levels.filter(isRebuilding)) {
     if (!(await readRelation(query, layout.target))) {
       await query(`LOCK TABLE ${tableId(layout.table)}; ${check(layout.table)}
         ALTER TABLE ${tableId(layout.table)} RENAME TO ${id(layout.target.name)}; ${recordSwap(layout.target)}`);

@@ -1,9 +1,9 @@
 import { ChunkSplit, hasCode, TidemarkError } from "../../../errors.js";
 import { stateHas } from "../../../measures/traits.js";
-import { isTimeless } from "../../../plan/level.js";
 import { widenAll } from "../../../plan/owed.js";
 import { type Axis, fromPosition } from "../../../time/axis.js";
 import { DAY, MINUTE } from "../../../time/duration.js";
+import { isTimeless } from "../../../time/grain.js";
 import { ALL_TIME, clip, type Span } from "../../../time/span.js";
 import type { Advanced, Reader } from "../../engine.js";
 import { probe } from "../../probe.js";
@@ -120,7 +120,7 @@ export class Advancer {
   /** Unset for the grain "all". */
   get #time(): { readonly sql: string; readonly axis: Axis; readonly isUsable: string } | undefined {
     const { dialect, source, levels } = this.#bound;
-    if (!source.time || isTimeless(levels[0])) return undefined;
+    if (!source.time || isTimeless(levels[0].calendar.grain)) return undefined;
     const [sql, { axis }] = [id(source.time.name), source.time];
     return { sql, axis, isUsable: within(dialect, sql, axis, [ALL_TIME]) };
   }

@@ -1,6 +1,6 @@
 import { formatTableName } from "../../../define/job.js";
 import { ok, type Verdict, warning } from "../../findings.js";
-import type { Patient } from "../../sql/doctor.js";
+import type { CheckContext } from "../../sql/doctor.js";
 import type { PostgresTable } from "../catalog.js";
 import { literal } from "../dialect.js";
 import { outdatedTriggers } from "./changes.js";
@@ -10,7 +10,7 @@ import { hasIndex, readParts, trackedOf } from "./tracked.js";
 const PARTS_NAMED = 5;
 
 /** A partition made or attached after `apply` has no triggers of its own, and may have no default. */
-export async function checkTracking({ bound, query }: Patient<PostgresTable>): Promise<Verdict[]> {
+export async function checkTracking({ bound, query }: CheckContext<PostgresTable>): Promise<Verdict[]> {
   if (bound.job.track?.by !== "xid") return [];
   const tracked = trackedOf(bound);
   const parts = await readParts(query, tracked);

@@ -3,7 +3,7 @@ import { findNamed, suggest } from "../../../define/fields.js";
 import { formatTableName, type TableName } from "../../../define/job.js";
 import { badJob } from "../../../errors.js";
 import { hash } from "../../../hash.js";
-import { isTimeless } from "../../../plan/level.js";
+import { isTimeless } from "../../../time/grain.js";
 import type { BoundTables } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import type { PostgresTable } from "../catalog.js";
@@ -86,7 +86,7 @@ export function trackedOf({ job, source, levels, since }: BoundTables<PostgresTa
     );
   }
   // The one bucket of the grain "all" is changed by any row, with a time or without.
-  const time = isTimeless(levels[0]) && since === undefined ? undefined : source.time;
+  const time = isTimeless(levels[0].calendar.grain) && since === undefined ? undefined : source.time;
   const position = [time?.name ?? "", time?.axis.type === "epoch" ? String(time.axis.unitMs) : "1"];
   const stream = JSON.stringify([formatTableName(table.name), ...position]);
   return {

@@ -3,6 +3,7 @@ import type { Target } from "../../../define/job.js";
 import { traitsOf } from "../../../measures/traits.js";
 import { type Axis, fromPosition } from "../../../time/axis.js";
 import { DAY } from "../../../time/duration.js";
+import { isTimeless } from "../../../time/grain.js";
 import { formatTime } from "../../../time/moment.js";
 import type { Difference, Row } from "../../reader.js";
 import { type Field, SINGLETON } from "../fields.js";
@@ -78,7 +79,7 @@ function isInexact({ family, measure }: Field): boolean {
 }
 
 function timeSlot(source: BoundSource, { target, dialect, existing }: TargetContext): Layout["time"] {
-  if (!source.time || target.grain.unit === "all") return undefined;
+  if (!source.time || isTimeless(target.grain)) return undefined;
   const name = target.timeColumn ?? source.time.name;
   const holdsDates = target.grain.ms >= DAY && findNamed(existing?.columns ?? [], name)?.family === "date";
   const { axis, ...type } = dialect.timeColumn(

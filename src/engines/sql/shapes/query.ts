@@ -3,6 +3,7 @@ import type { Job, Shape } from "../../../define/job.js";
 import type { Sql } from "../../../define/sql.js";
 import { badJob } from "../../../errors.js";
 import { DAY } from "../../../time/duration.js";
+import { isTimeless } from "../../../time/grain.js";
 import type { ColumnInfo } from "../dialect.js";
 import type { Field } from "../fields.js";
 import type { BoundShape, BoundTables, Slot } from "../layout.js";
@@ -27,7 +28,7 @@ export async function bindQuery(
     renderQuery(query, source, calendar, output, [calendar.widen({ from: DAY, to: 3 * DAY })], undefined, tables);
   const { stages, columns } = await describeQueries(shape, source, sample);
 
-  const timeName = base.grain.unit === "all" ? undefined : (base.timeColumn ?? source.time?.name);
+  const timeName = isTimeless(base.grain) ? undefined : (base.timeColumn ?? source.time?.name);
   const time = timeName === undefined ? undefined : findColumn(columns, timeName, "time");
   const keys = shape.keyColumns.map((name) => findColumn(columns, name, "key"));
   const values = columns.filter((column) => column !== time && !keys.includes(column));

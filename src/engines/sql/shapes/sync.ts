@@ -1,6 +1,7 @@
 import { findNamed, suggest } from "../../../define/fields.js";
 import type { Dimension, Job, SyncShape } from "../../../define/job.js";
 import { badJob } from "../../../errors.js";
+import { isTimeless } from "../../../time/grain.js";
 import type { Row, Slice } from "../../reader.js";
 import { type ColumnInfo, verbatim } from "../dialect.js";
 import type { Field, Fields } from "../fields.js";
@@ -45,7 +46,7 @@ async function copiedFields(
     return { name: name ?? info?.name ?? (column as string).replace(/^.*\./, ""), sql, info };
   });
   const [{ grain, timeColumn }] = job.targets;
-  const own = grain.unit === "all" ? undefined : source.time;
+  const own = isTimeless(grain) ? undefined : source.time;
   if (own && !resolved.some(({ sql }) => sql === own.sql)) resolved.unshift({ ...own, info: own });
   const timeAt = resolved.findIndex(({ sql }) => sql === own?.sql);
 

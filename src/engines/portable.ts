@@ -22,7 +22,7 @@ export type Portable = (
 export const CHARACTER_BYTES = 4;
 
 /** The numbers in a type's name, such as a length, or a precision and a scale. */
-export function figuresOf(type: string): number[] {
+export function typeParameters(type: string): number[] {
   return (/\(([^)]*)\)/.exec(type)?.[1]?.match(/-?\d+/g) ?? []).map(Number);
 }
 
