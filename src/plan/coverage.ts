@@ -95,7 +95,8 @@ export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, cl
       return isGuessing && !forced ? now - longestLookback(job) : -Infinity;
     },
     unverifiable(level) {
-      if (isTimeless(level.calendar.grain)) return level.input && protectedSpans(level).length > 0 ? [timeUpTo(level, now)] : [];
+      if (isTimeless(level.calendar.grain))
+        return level.input && protectedSpans(level).length > 0 ? [timeUpTo(level, now)] : [];
       return [...protectedSpans(level), ...superseded(level), ...purgedBelow(level)];
     },
     canSwap: () => progress.rebuilding !== undefined && owedBy(progress, "backfill").length === 0,

@@ -4,10 +4,11 @@ import type { TableName } from "../../define/job.js";
 import { badJob, hasCode } from "../../errors.js";
 import type { Zone } from "../../time/zone.js";
 import type { Catalog, ColumnInfo, ColumnType, TableInfo } from "../sql/dialect.js";
+import type { BoundTables } from "../sql/layout.js";
 import { indent } from "../sql/select.js";
-import { BRIEF, type Client } from "./session/client.js";
 import { id, tableId } from "./dialect.js";
 import { DENIED, NO_TABLE, says } from "./errors.js";
+import { type Client, METADATA } from "./session/client.js";
 import { columnType, LARGEINT, STRING } from "./types.js";
 
 export interface DorisColumn extends ColumnInfo {
@@ -24,6 +25,8 @@ export interface DorisTable extends TableInfo {
   /** The column that decides which of two writes to a key wins. */
   readonly sequence: string | undefined;
 }
+
+export type Bound = BoundTables<DorisTable>;
 
 const { Types } = mysql;
 const WIRE_TYPES = new Map([
@@ -65,8 +68,8 @@ export class DorisCatalog implements Catalog<DorisTable> {
   }
 
   async zone(): Promise<string> {
-    const [row] = await this.#client.rows("SELECT @@time_zone AS zone_name", { timeout: BRIEF.timeout });
-    // Doris has one reading of this abbreviation.
+    const [row] = await this.#client.rows("SELECT @@time_zone AS zone_name", { timeout: METADATA.timeout });
+    // Doris always reads CST as China Standard Time.
     return row?.zone_name === "CST" ? "Asia/Shanghai" : (row?.zone_name ?? "");
   }
 
@@ -107,7 +110,7 @@ export class DorisCatalog implements Catalog<DorisTable> {
     throw badJob(`there is no catalog "${name}" that this user may see`, suggest(name, known));
   }
 
-  /** Takes no other letter case for it. */
+  /** Like `table`, but does not try other letter cases. */
   exactly({ schema = "", name }: TableName): Promise<DorisTable | undefined> {
     return this.#read({ schema, name });
   }
@@ -119,23 +122,13 @@ export class DorisCatalog implements Catalog<DorisTable> {
   async describe(select: string, zone: Zone): Promise<ColumnInfo[]> {
     const fieldsOf = async (list: string): Promise<readonly FieldPacket[]> => {
       const sql = `SELECT ${list} FROM (\n${indent(select)}\n) described LIMIT 0`;
-      return (await this.#client.read(sql, { ...BRIEF, zone: zone.name })).fields;
+      return (await this.#client.read(sql, { ...METADATA, zone: zone.name })).fields;
     };
-    const fields = await fieldsOf("*").catch(blameJob);
+    const fields = await fieldsOf("*").catch(throwAsBadJob);
     const unclear = fields.filter((field) => !wireType(field));
     // Adding zero leaves a LARGEINT as it is, turns text into a number, and is refused for the rest.
     const sums = unclear.map(({ name }, index) => `${id(name)} + 0 AS c${index}`).join(", ");
-    const added = sums
-      ? await fieldsOf(sums).catch((error: unknown) => {
-          if (!hasCode(error, "BAD_JOB", "FAILED")) throw error;
-          const hint =
-            "Use numbers, text and times. For a bitmap, use countDistinct. Give an address as CAST(… AS STRING).";
-          throw badJob(
-            `it reads or gives a sketch, array, map, struct or IP address, which cannot be compared (${error.privateMessage})`,
-            hint,
-          );
-        })
-      : [];
+    const added = sums ? await fieldsOf(sums).catch(refuseUncomparable) : [];
     return fields.map((field) => {
       const sum = added[unclear.indexOf(field)];
       return { name: field.name, nullable: true, ...(wireType(field) ?? (sum && wireType(sum) ? STRING : LARGEINT)) };
@@ -177,7 +170,7 @@ export class DorisCatalog implements Catalog<DorisTable> {
   /** The name as it is stored, which can differ on a cluster that ignores letter case, and the CREATE statement. */
   async #definition(name: TableName): Promise<(string | undefined)[]> {
     const [row = {}] = await this.#client.rows(`SHOW CREATE TABLE ${tableId(name)}`).catch((error: unknown) => {
-      // A view takes a grant of its own, and has no model.
+      // A view's text needs a grant of its own, and has no model.
       if (says(error, DENIED)) return [];
       if (!says(error, /async materialized view/i)) throw error;
       return this.#client.rows(`SHOW CREATE MATERIALIZED VIEW ${tableId(name)}`);
@@ -191,8 +184,16 @@ function sequenceIn(ddl: string): string | undefined {
   return form === "type" ? "__DORIS_SEQUENCE_COL__" : value;
 }
 
-/** A statement that reads no rows can be refused only for what it says. */
-function blameJob(error: unknown): never {
+/** The statement reads no rows, so a failure other than a missing grant is a mistake in the job's SQL. */
+function throwAsBadJob(error: unknown): never {
   if (!hasCode(error, "FAILED") || says(error, DENIED)) throw error;
   throw badJob(error.privateMessage, "Check the job's names and SQL.");
+}
+
+function refuseUncomparable(error: unknown): never {
+  if (!hasCode(error, "BAD_JOB", "FAILED")) throw error;
+  throw badJob(
+    `it reads or gives a sketch, array, map, struct or IP address, which cannot be compared (${error.privateMessage})`,
+    "Use numbers, text and times. For a bitmap, use countDistinct. Give an address as CAST(… AS STRING).",
+  );
 }

@@ -1,19 +1,14 @@
 import type { ConnectionOptions } from "../../define/config.js";
-import { parseProgress } from "../../plan/progress.js";
 import type { Database, Target } from "../engine.js";
 import { parseAddress } from "../mysql-wire/address.js";
 import { contain } from "../sql/render.js";
-import { Client } from "./session/client.js";
 import { dorisDialect } from "./dialect.js";
-import { awaitLoadsInto, targetsOf } from "./lease/handover.js";
-import { dorisOwners } from "./ownership/owners.js";
-import { dorisRemote } from "./source.js";
-import { STATE_DATABASE, StateTable } from "./state.js";
-import { StreamLoader } from "./transfer/stream-load.js";
 import { Turns } from "./lease/turns.js";
-import { dorisWriter } from "./tables.js";
-
-export const QUERY_PORT = 9030;
+import { Client, QUERY_PORT } from "./session/client.js";
+import { dorisSource } from "./source.js";
+import { STATE_DATABASE, StateTable } from "./state.js";
+import { dorisTarget } from "./target.js";
+import { StreamLoader } from "./transfer/stream-load.js";
 
 /** Apache Doris 2.1.7 or later. It connects when it is first used. */
 export function createDorisEngine(
@@ -24,35 +19,11 @@ export function createDorisEngine(
   const streamLoader =
     options.streamLoad === undefined ? undefined : new StreamLoader(options.streamLoad, address, options.computeGroup);
   const state = new StateTable(client, options.stateDatabase ?? STATE_DATABASE, options.replicas);
-  const turns = new Turns(state);
-  const target: Target = {
-    now: () => state.now(),
-    state: {
-      async read(job) {
-        const { progress } = (await state.read(job)).holder;
-        return progress === null ? undefined : parseProgress(progress);
-      },
-      amend: (job, change, waitMs) =>
-        turns.take({ job, levels: [] }, waitMs, async (lease) => {
-          if (!lease.progress) return undefined;
-          const before = targetsOf(lease.progress);
-          change(lease.progress);
-          // Progress of format 1 does not show which of its targets is being adopted.
-          const kept = lease.progress.tables ? targetsOf(lease.progress) : [];
-          const released = before.filter((target) => !kept.includes(target));
-          await awaitLoadsInto(client, lease, released);
-          await lease.save(lease.progress);
-          return lease.progress;
-        }),
-    },
-    bind: (job, writerOptions) =>
-      dorisWriter({ client, state, turns, placement: options, streamLoader }, job, writerOptions),
-    owners: dorisOwners({ client, state, turns, placement: options }),
-  };
+  const target = dorisTarget({ client, state, turns: new Turns(state), placement: options, streamLoader });
   return {
     target,
     now: () => target.now(),
-    source: async () => dorisRemote(client, () => state.now()),
+    source: async () => dorisSource(client, state),
     async sql(text) {
       // Doris runs every statement in a batch, whatever the client's flags say.
       const { fields, rows } = await client.sendAlone(contain(dorisDialect, text));

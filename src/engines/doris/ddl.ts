@@ -1,23 +1,20 @@
 import type { ConnectionOptions } from "../../define/config.js";
 import { formatTableName, type TableName } from "../../define/job.js";
 import { badJob } from "../../errors.js";
-import type { Level } from "../../plan/level.js";
 import { DAY, HOUR } from "../../time/duration.js";
+import type { SchemaPlan } from "../engine.js";
+import type { ColumnInfo } from "../sql/dialect.js";
 import { type BoundTables, keyOf, type Layout, type Slot } from "../sql/layout.js";
 import { rollingSelect } from "../sql/rolling.js";
 import { id, tableId } from "./dialect.js";
 import { VIEW_HINT } from "./session/hints.js";
-import { BITMAP, LONGEST_VARCHAR, widthOf } from "./types.js";
+import { BITMAP, MAX_VARCHAR, widthOf } from "./types.js";
 
 /** The sequence column of the targets that Tidemark creates: of two writes to a key, the later lease's wins. */
-export const FENCE = "tidemark_epoch";
+export const EPOCH_COLUMN = "tidemark_epoch";
 
-export const DEFAULT_BUCKETS = 4;
-
-/** For a table whose first column may be of a type that cannot be a key. */
-export const NO_KEY = '"enable_duplicate_without_keys_by_default" = "true"';
-
-const WIDE_KEYS = [`VARCHAR(${LONGEST_VARCHAR})`, "BIGINT", "LARGEINT"];
+const DEFAULT_BUCKETS = 4;
+const WIDE_KEYS = [`VARCHAR(${MAX_VARCHAR})`, "BIGINT", "LARGEINT"];
 
 export type Placement = Pick<ConnectionOptions, "replicas" | "buckets">;
 
@@ -34,22 +31,49 @@ export function replication(replicas: number | undefined): string[] {
   return replicas === undefined ? [] : [`"replication_allocation" = "tag.location.default: ${replicas}"`];
 }
 
+/** `head` is the table's quoted name, after `IF NOT EXISTS` if that is wanted. Unset clauses are left out. */
+export function createTable(
+  head: string,
+  columns: readonly string[],
+  clauses: readonly (string | undefined)[],
+  properties: readonly string[],
+): string {
+  const list = properties.length > 0 ? `PROPERTIES (${properties.join(", ")})` : undefined;
+  return [`CREATE TABLE ${head} (\n  ${columns.join(",\n  ")}\n)`, ...clauses, list].filter(Boolean).join("\n");
+}
+
+export function columnDefinition({ name, type, nullable }: ColumnInfo): string {
+  return `${id(name)} ${type} ${nullable ? "NULL" : "NOT NULL"}`;
+}
+
+export function distribution(hashed: readonly string[], buckets: number = DEFAULT_BUCKETS): string {
+  return `DISTRIBUTED BY ${hashed.length > 0 ? `HASH (${hashed.map(id).join(", ")})` : "RANDOM"} BUCKETS ${buckets}`;
+}
+
 export function createUniqueTable(name: TableName, shape: TableShape, { replicas, buckets }: Placement): string {
-  const properties = [
+  const clauses = [
+    `UNIQUE KEY (${shape.key.map(id).join(", ")})`,
+    shape.partitioning,
+    distribution(shape.hashed, buckets),
+  ];
+  return createTable(`IF NOT EXISTS ${tableId(name)}`, shape.columns, clauses, [
     '"enable_unique_key_merge_on_write" = "true"',
     `"function_column.sequence_col" = "${shape.sequence}"`,
     ...replication(replicas),
-  ];
-  return [
-    `CREATE TABLE IF NOT EXISTS ${tableId(name)} (\n  ${shape.columns.join(",\n  ")}\n)`,
-    `UNIQUE KEY (${shape.key.map(id).join(", ")})`,
-    ...(shape.partitioning ? [shape.partitioning] : []),
-    `DISTRIBUTED BY HASH (${shape.hashed.map(id).join(", ")}) BUCKETS ${buckets ?? DEFAULT_BUCKETS}`,
-    `PROPERTIES (${properties.join(", ")})`,
-  ].join("\n");
+  ]);
 }
 
-/** Without FORCE it would sit in the recycle bin for a day. */
+/** It has no key, since its first column may be of a type that cannot be one. */
+export function createUnsortedTable(
+  head: string,
+  columns: readonly string[],
+  { replicas, buckets }: Placement,
+): string {
+  const properties = ['"enable_duplicate_without_keys_by_default" = "true"', ...replication(replicas)];
+  return createTable(head, columns, [distribution([], buckets)], properties);
+}
+
+/** Without FORCE, the table would sit in the recycle bin for a day. */
 export function dropTable(name: TableName): string {
   return `DROP TABLE IF EXISTS ${tableId(name)} FORCE`;
 }
@@ -67,9 +91,9 @@ export function sourceWidth({ source, remote }: BoundTables, { field }: Slot): n
 
 export function keyType(bound: BoundTables, slot: Slot): string {
   const { name, type, family } = slot.field;
-  // A copy keeps its source's types. A rollup's text keys get all the room, which costs nothing and lets them be hashed.
+  // A copy keeps its source's types. A rollup's text keys are as wide as possible: that is free, and see `hashed`.
   const width = bound.job.shape.type === "sync" ? sourceWidth(bound, slot) : undefined;
-  if (family === "text") return `VARCHAR(${width ?? LONGEST_VARCHAR})`;
+  if (family === "text") return `VARCHAR(${width ?? MAX_VARCHAR})`;
   if (family !== "float" && family !== "other") return type;
   const to = family === "float" ? "DECIMAL(20, 6)" : "STRING";
   throw badJob(`the key "${name}" is ${type}, which Doris cannot use as a key`, `Give it as CAST(… AS ${to}).`);
@@ -91,14 +115,14 @@ export function createTarget(bound: BoundTables, layout: Layout, placement: Plac
   const columns = [
     ...key.map((slot) => `${id(slot.name)} ${keyType(bound, slot)} ${slot === layout.time ? "NOT NULL" : "NULL"}`),
     ...layout.values.map(valueColumn),
-    `${id(FENCE)} BIGINT NOT NULL`,
+    `${id(EPOCH_COLUMN)} BIGINT NOT NULL`,
   ];
-  // Keys spread one bucket's rows over the tablets. But a hashed column can never be widened, so narrow ones stay out.
+  // Hashing on keys spreads a bucket's rows over the tablets. A hashed column cannot be widened, so only wide keys count.
   const time = key.find((slot) => slot === layout.time);
   const hashed = time
     ? key.filter((slot) => slot === time || WIDE_KEYS.includes(keyType(bound, slot))).map(({ name }) => name)
     : names;
-  const shape = { columns, key: names, hashed, partitioning: time && partitioning(layout), sequence: FENCE };
+  const shape = { columns, key: names, hashed, partitioning: time && partitioning(layout), sequence: EPOCH_COLUMN };
   return createUniqueTable(layout.table, shape, placement);
 }
 
@@ -108,7 +132,7 @@ export function addColumn(layout: Layout, slot: Slot): string {
 
 export function viewStatements(
   bound: BoundTables,
-  blankBefore: (level: Level) => Readonly<Record<string, number>>,
+  blankBefore: Parameters<SchemaPlan["views"]>[0],
 ): Record<string, string[]> {
   return Object.fromEntries(
     bound.job.rollingViews.map((view) => {

@@ -1,16 +1,16 @@
 import { type ErrorCode, TidemarkError } from "../../errors.js";
-import { withoutRowValues } from "./row-values.js";
+import { withheld } from "../row-values.js";
 
 export const LABEL_USED: RegExp = /has already been used/i;
 export const NO_MASTER: RegExp = /Node catalog is not ready|Failed to get master client|forward to master/i;
 export const NO_DATABASE: RegExp = /Unknown database|Database \[.*\] does not exist/i;
-export const NO_TABLE: RegExp =
-  /does not exist in database|Unknown table|Unknown database|Database \[.*\] does not exist/i;
+export const NO_TABLE: RegExp = new RegExp(`does not exist in database|Unknown table|${NO_DATABASE.source}`, "i");
 export const DENIED: RegExp = /Access denied|command denied|Permission denied/i;
 export const UNFIT_ROWS: RegExp =
   /filtered data|unqualified data|out of range for type|Arithmetic overflow when converting|too long than schema|null value for not null column|no partition for this tuple/i;
 export const COLUMN_EXISTS: RegExp = /column which already exists|Duplicate column/i;
 export const TIMED_OUT: RegExp = /time ?out|timed out/i;
+export const TOO_FEW_BACK_ENDS: RegExp = /Failed to find enough (backend|host)|replication num should be less/i;
 
 const BACK_END_DOWN =
   /not exists or dead|not exist or not alive|process epoch changed|No available backends|isAlive=false|available backend num is 0\b|backend \d+ is down/i;
@@ -27,13 +27,9 @@ const KINDS: readonly (readonly [RegExp, ErrorCode, string?])[] = [
   [UNFIT_ROWS, "FAILED", "Make the target's columns and partitions hold these rows."],
   [/max_auto_partition_num/i, "FAILED", "Drop old partitions, or raise that setting."],
   [/exceed limit usage/i, "FAILED", "Free some disk space on the back ends."],
-  // Before the errors for too few back ends, whose text these share.
+  // These messages also match TOO_FEW_BACK_ENDS, so they come first.
   [BACK_END_DOWN, "TRANSIENT", "Check that every back end is alive."],
-  [
-    /Failed to find enough (backend|host)|replication num should be less/i,
-    "BAD_JOB",
-    'Set "replicas" on the connection to no more than the number of back ends.',
-  ],
+  [TOO_FEW_BACK_ENDS, "BAD_JOB", 'Set "replicas" on the connection to no more than the number of back ends.'],
   [NO_MASTER, "TRANSIENT"],
   [/(?<![\w-])E?-235\b|version count.*exceed limit|TOO_MANY_VERSION/i, "TRANSIENT", "Compaction is behind."],
   [/sys memory check failed|process memory not enough/i, "TRANSIENT", "A back end is short of memory."],
@@ -47,14 +43,34 @@ const KINDS: readonly (readonly [RegExp, ErrorCode, string?])[] = [
   [LABEL_USED, "TRANSIENT"],
 ];
 
-/** Sorts what Doris said into retry, split or stop. */
+/** A message about data. It may hold a row's value, with or without quotes. */
+const ABOUT_DATA = /INVALID_ARGUMENT|DATA_QUALITY_ERROR|RUNTIME_ERROR|first_error_msg|src line|\bcast\b.*['"]/is;
+
+/** The text that may be logged and stored. `known` must match before the first quote: a value may hold the same words. */
+function withoutRowValues(text: string, known: RegExp | undefined): string {
+  const [unquoted = ""] = text.split(/'(?!s )|"/, 1);
+  const phrase = known?.exec(unquoted)?.[0];
+  if (phrase && known !== UNFIT_ROWS && !ABOUT_DATA.test(text)) return text;
+  const status = /^(?:\([\w.:-]*\))?\[([A-Z_]+|E-?\d+)\]/.exec(text)?.[1] ?? "";
+  return withheld((known === UNFIT_ROWS && phrase) || "the statement failed", status);
+}
+
+/** Gives a message from Doris the code that says whether to retry, split or stop. */
 export function dorisError(text: string, cause?: unknown): TidemarkError {
   const detail = text.replaceAll(/errCode = \d+, detailMessage = /g, "").trim();
   const [known, code = "FAILED", hint] = KINDS.find(([pattern]) => pattern.test(detail)) ?? [];
-  const harmless = withoutRowValues(detail, known, known === UNFIT_ROWS) ?? detail;
+  const harmless = withoutRowValues(detail, known);
   return new TidemarkError(code, `Doris says: ${harmless}`, { hint, cause, privateMessage: `Doris says: ${detail}` });
 }
 
 export function says(error: unknown, pattern: RegExp): boolean {
   return error instanceof Error && pattern.test(error instanceof TidemarkError ? error.privateMessage : error.message);
+}
+
+/** For `catch`: gives `fallback` if the error matches `pattern`, and throws any other. */
+export function fallbackOn<T>(pattern: RegExp, fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (says(error, pattern)) return fallback;
+    throw error;
+  };
 }

@@ -3,19 +3,21 @@ import type { Partition } from "../../plan/open.js";
 import { type Axis, fromPosition } from "../../time/axis.js";
 import { DAY } from "../../time/duration.js";
 import { ALL_TIME } from "../../time/span.js";
-import type { Probe } from "../engine.js";
+import type { Probe, Reader } from "../engine.js";
 import type { ProbeReader } from "../probe.js";
-import { type BoundTables, layoutOf } from "../sql/layout.js";
+import { layoutOf } from "../sql/layout.js";
 import { type Query, sqlReader } from "../sql/reader.js";
 import { within } from "../sql/select.js";
-import type { DorisTable } from "./catalog.js";
+import { probedBucket } from "../sql/sync-compare.js";
+import type { Bound } from "./catalog.js";
 import { dorisDialect, id, tableId } from "./dialect.js";
+import { parseDateTime } from "./types.js";
 
 /** The two ends of a partition, in the text of SHOW PARTITIONS. */
 export const RANGE: RegExp = /keys: \[([^\]]*)\]; \.\.types.*keys: \[([^\]]*)\]/;
 
 /** A SELECT of the time `t` that a probe asks for. A filtered min() or max() would read every row in the span. */
-function edgeSelect(bound: BoundTables<DorisTable>, [table, end, span]: Probe): { axis: Axis; select: string } {
+function edgeSelect(bound: Bound, [table, end, span]: Probe): { axis: Axis; select: string } {
   const { table: name, time } = probed(bound, table);
   const { axis, name: timeName } = time as NonNullable<typeof time>;
   const column = id(timeName);
@@ -24,24 +26,21 @@ function edgeSelect(bound: BoundTables<DorisTable>, [table, end, span]: Probe): 
   return { axis, select: `SELECT ${column} AS t FROM ${tableId(name)} WHERE ${where} ${order}` };
 }
 
-function probed(
-  bound: BoundTables<DorisTable>,
-  table: Probe[0],
-): { table: TableName; time: { name: string; axis: Axis } | undefined } {
+function probed(bound: Bound, table: Probe[0]): { table: TableName; time: { name: string; axis: Axis } | undefined } {
   return table === "source" ? { table: bound.source.table.name, time: bound.source.time } : layoutOf(bound, table);
 }
 
-/** Whether `probeAll` can answer for the job: all its tables are here, and have a time column. */
-export function canProbeAll({ remote, source, levels }: BoundTables<DorisTable>): boolean {
-  return !remote && source.time !== undefined && levels.every(({ time }) => time);
+/** For `withBounds`. Unset unless all of the job's tables are in this cluster, and have a time column. */
+export function batchedProbes(bound: Bound, query: Query): Reader["bounds"] | undefined {
+  if (bound.remote || !bound.source.time || !bound.levels.every(({ time }) => time)) return undefined;
+  return async (probes) => {
+    const found = await probeAll(bound, query, probes);
+    return probes.map(([table], index) => probedBucket(bound, table, found[index]));
+  };
 }
 
 /** Several probes in one statement, each of which reads only the partitions of its span. */
-export async function probeAll(
-  bound: BoundTables<DorisTable>,
-  query: Query,
-  probes: readonly Probe[],
-): Promise<(number | undefined)[]> {
+async function probeAll(bound: Bound, query: Query, probes: readonly Probe[]): Promise<(number | undefined)[]> {
   const edges = probes.map((probe) => edgeSelect(bound, probe));
   const selects = edges.map(
     ({ axis, select }, index) =>
@@ -51,7 +50,7 @@ export async function probeAll(
   return edges.map(({ axis }, index) => (found.has(index) ? fromPosition(axis, Number(found.get(index))) : undefined));
 }
 
-export function dorisReader(bound: BoundTables<DorisTable>, query: Query): ProbeReader {
+export function dorisReader(bound: Bound, query: Query): ProbeReader {
   const shared = sqlReader(bound, query);
 
   const probe: ProbeReader["probe"] = async (table, end, span) => {
@@ -71,7 +70,7 @@ export function dorisReader(bound: BoundTables<DorisTable>, query: Query): Probe
   return { ...shared, probe, partitions: () => partitions(bound, query) };
 }
 
-async function partitions({ source, levels }: BoundTables<DorisTable>, query: Query): Promise<Partition[]> {
+async function partitions({ source, levels }: Bound, query: Query): Promise<Partition[]> {
   const { table, time, where } = source;
   // A subquery's tables can change while the source's partitions do not.
   const fragments = [where ?? "", ...[...levels[0].keys, ...levels[0].values].map(({ field }) => field.fromRows)];
@@ -90,7 +89,7 @@ function timeOf(axis: Axis, key: string): number {
   const position =
     axis.type === "epoch"
       ? Number.parseInt(key, 10) * axis.unitMs
-      : Date.parse(key.length > 10 ? `${key.replace(" ", "T")}Z` : key);
+      : parseDateTime(key.length > 10 ? key : `${key} 00:00:00`);
   if (Number.isNaN(position)) return NaN;
   return fromPosition(axis, Math.min(Math.max(position, ALL_TIME.from), ALL_TIME.to));
 }

@@ -1,17 +1,23 @@
 import type { Source } from "../engine.js";
-import type { BoundTables } from "../sql/layout.js";
 import type { Reading } from "../source.js";
-import { DorisCatalog, type DorisTable } from "./catalog.js";
-import type { Client, Settings } from "./session/client.js";
+import type { BoundTables } from "../sql/layout.js";
+import { type Bound, DorisCatalog } from "./catalog.js";
 import { dorisDialect } from "./dialect.js";
-import { portable } from "./transfer/portable.js";
 import { dorisReader } from "./reader.js";
+import type { Client, Settings } from "./session/client.js";
+import type { StateTable } from "./state.js";
+import { portable } from "./transfer/portable.js";
 
 function settingsOf({ zone, timeout }: Reading): Settings {
   return { zone: zone.name, timeout };
 }
 
-export function dorisRemote(client: Client, now: () => Promise<number>): Source {
+/** `bound` has the dialect of the target, which may be another engine. */
+function asDoris(bound: BoundTables): Bound {
+  return { ...bound, dialect: dorisDialect } as Bound;
+}
+
+export function dorisSource(client: Client, state: StateTable): Source {
   return {
     dialect: dorisDialect,
     typeSystem: "doris",
@@ -21,10 +27,9 @@ export function dorisRemote(client: Client, now: () => Promise<number>): Source 
     spell: (expression, { type }) => (type === "FLOAT" ? `CAST(${expression} AS DOUBLE)` : expression),
     // Doris compares text by its bytes.
     folding: async () => undefined,
-    reader: (bound, reading) =>
-      dorisReader({ ...bound, dialect: dorisDialect } as BoundTables<DorisTable>, (sql) => client.rows(sql, settingsOf(reading))),
+    reader: (bound, reading) => dorisReader(asDoris(bound), (sql) => client.rows(sql, settingsOf(reading))),
     examine: async (bound) =>
-      (await import("./doctor/job.js")).examineSource(client, { ...bound, dialect: dorisDialect } as BoundTables<DorisTable>, await now()),
+      (await import("./doctor/job.js")).examineSource(client, asDoris(bound), await state.now()),
     rows: (select, reading, sink) => client.stream(select, settingsOf(reading), sink),
   };
 }

@@ -3,19 +3,19 @@ import { hasCode, TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { MINUTE, SECOND } from "../../time/duration.js";
 import type { Row } from "../engine.js";
-import { BRIEF, type Client } from "./session/client.js";
 import { createDatabase, createUniqueTable } from "./ddl.js";
 import { quote, tableId } from "./dialect.js";
 import { NO_DATABASE, NO_TABLE, says } from "./errors.js";
-import type { Label } from "./lease/label.js";
-import { load } from "./lease/load.js";
+import { type Label, load } from "./lease/load.js";
+import { type Client, METADATA } from "./session/client.js";
+import { parseDateTime } from "./types.js";
 
 export const STATE_DATABASE = "tidemark";
 
-/** How long a holder that shows no sign of life keeps a job. */
+/** How long a lease lasts if it is not renewed. */
 export const LEASE_MS: number = 1.5 * MINUTE;
 
-const MOST_SPENT_LABELS = 100;
+const MAX_SPENT_LABELS = 100;
 
 /**
  * Every load adds a version to each tablet of its partition, and Doris refuses loads at 2,000 versions that are not
@@ -39,7 +39,7 @@ export interface Holder {
 /** The last runner to have asked for the next turn. */
 export type Waiter = Pick<Holder, "epoch" | "owner" | "expires">;
 
-const NOBODY: Holder = { epoch: 0, owner: "", expires: 0, loads: [], progress: null };
+const NO_HOLDER: Holder = { epoch: 0, owner: "", expires: 0, loads: [], progress: null };
 
 const COLUMNS = {
   job_name: "VARCHAR(512) NOT NULL",
@@ -55,17 +55,13 @@ function shardOf(job: string): number {
   return Number.parseInt(hash(job).slice(0, 8), 16) % SHARDS;
 }
 
-function parseClock(row: Row | undefined): number {
-  return Date.parse(`${row?.utc_now?.replace(" ", "T")}Z`);
-}
-
-/** A label has few characters and a short length, which a job's name need not. */
+/** A label is short and allows few characters, so the job's name is cut, and its hash is added. */
 export function labelPrefix(job: string): string {
   return `tidemark_${job.toLowerCase().replace(/\W/g, "_").slice(0, 40)}_${hash(job).slice(0, 8)}`;
 }
 
 function parseHolder(row: Row | undefined): Holder {
-  if (!row) return NOBODY;
+  if (!row) return NO_HOLDER;
   return {
     epoch: Number(row.epoch_ms),
     owner: row.owner_id ?? "",
@@ -75,30 +71,24 @@ function parseHolder(row: Row | undefined): Holder {
   };
 }
 
-function expiry(ms: number): string {
-  return ms > 0 ? `CAST(unix_timestamp() AS BIGINT) + ${Math.ceil(ms / SECOND)}` : "0";
-}
-
 /** The table of leases and progress: for each job a `holder` row and, after contention, a `waiter` row. */
 export class StateTable {
   readonly client: Client;
-  readonly #name: TableName & { schema: string };
+  readonly database: string;
+  readonly #name: TableName;
   readonly #replicas: number | undefined;
   /** A table from format 1 has no `shard` column, and is used as it is. Unset until a read has shown which it is. */
   #hasShards: boolean | undefined;
 
   constructor(client: Client, database: string, replicas: number | undefined) {
     this.client = client;
+    this.database = database;
     this.#name = { schema: database, name: "jobs" };
     this.#replicas = replicas;
   }
 
-  get database(): string {
-    return this.#name.schema;
-  }
-
   async now(): Promise<number> {
-    return parseClock((await this.client.rows("SELECT now(3) AS utc_now"))[0]);
+    return parseDateTime((await this.client.rows("SELECT now(3) AS utc_now"))[0]?.utc_now);
   }
 
   /** A job's rows, and the server's clock. */
@@ -110,12 +100,12 @@ export class StateTable {
       const rows = await this.client.rows(sql);
       this.#hasShards = rows.some((row) => "shard" in row);
       const part = (name: string): Holder => parseHolder(rows.find((row) => row.part === name));
-      return { holder: part("holder"), waiter: part("waiter"), clock: parseClock(rows[0]) };
+      return { holder: part("holder"), waiter: part("waiter"), clock: parseDateTime(rows[0]?.utc_now) };
     } catch (error) {
-      // The table may have been replaced by one of the other form.
+      // The table may have been replaced by one with or without `shard`.
       if (hasCode(error, "BAD_JOB")) this.#hasShards = undefined;
       if (!says(error, NO_TABLE)) throw error;
-      return { holder: NOBODY, waiter: NOBODY, clock: await this.now() };
+      return { holder: NO_HOLDER, waiter: NO_HOLDER, clock: await this.now() };
     }
   }
 
@@ -128,14 +118,15 @@ export class StateTable {
    * Writes `next` if the row's epoch is still `from`, and returns the row that then stands. All who read one epoch use
    * one label, so one of them commits. The statement also checks the epoch, since Doris forgets labels.
    */
-  async swap(job: string, from: number, next: Holder): Promise<Holder> {
+  async compareAndSet(job: string, from: number, next: Holder): Promise<Holder> {
+    const expires = next.expires > 0 ? `CAST(unix_timestamp() AS BIGINT) + ${LEASE_MS / SECOND}` : "0";
     const values = [
-      ...["'holder'", next.epoch, quote(next.owner), expiry(next.expires && LEASE_MS)],
+      ...["'holder'", next.epoch, quote(next.owner), expires],
       ...[quote(JSON.stringify(next.loads)), next.progress === null ? "NULL" : quote(next.progress)],
     ];
     const table = tableId(this.#name);
-    // A label is used up with the epoch unchanged after a lost load, or if the row was dropped, deleted or restored.
-    for (let spent = 0; spent < MOST_SPENT_LABELS; spent++) {
+    // A label can be spent while the epoch is still `from`: after a lost load, or if the row was deleted or restored.
+    for (let spent = 0; spent < MAX_SPENT_LABELS; spent++) {
       const label = `${labelPrefix(job)}_state_${from}_${spent}`;
       const send = (): Promise<number | undefined> => {
         const row = this.#rowOf(job, values);
@@ -145,7 +136,7 @@ export class StateTable {
           `FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM ${this.#holderRow(job)}) latest`,
           `WHERE seen = ${from}`,
         ].join("\n");
-        return load(this.client, { database: this.#name.schema, label, table }, sql, BRIEF);
+        return load(this.client, { database: this.database, label, table }, sql, METADATA);
       };
       const written = await send().catch(async (error: unknown) => {
         if (!says(error, NO_TABLE)) throw error;
@@ -156,12 +147,12 @@ export class StateTable {
       const { holder } = await this.read(job);
       if (holder.epoch !== from) return holder;
     }
-    throw new TidemarkError("FAILED", `writes to ${tableId(this.#name)} have no effect`, {
+    throw new TidemarkError("FAILED", `writes to ${table} have no effect`, {
       hint: "Check the server's clock. If it went back after a row was deleted there, drop that table.",
     });
   }
 
-  async queue(job: string, owner: string, clock: number, forMs: number): Promise<void> {
+  async addWaiter(job: string, owner: string, clock: number, forMs: number): Promise<void> {
     const expires = Math.ceil((clock + forMs) / SECOND);
     const { columns, values } = this.#rowOf(job, ["'waiter'", clock, quote(owner), expires, "'[]'", "NULL"]);
     await this.client.send(`INSERT INTO ${tableId(this.#name)} ${columns}\nVALUES (${values.join(", ")})`);
@@ -198,7 +189,7 @@ export class StateTable {
     // Creating a database takes a wider grant, so it is tried only when there is none.
     await this.client.send(table).catch(async (error: unknown) => {
       if (!says(error, NO_DATABASE)) throw error;
-      await this.client.send(createDatabase(this.#name.schema));
+      await this.client.send(createDatabase(this.database));
       await this.client.send(table);
     });
   }

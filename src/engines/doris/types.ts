@@ -1,6 +1,7 @@
 import type { ColumnType, Family } from "../sql/dialect.js";
+import { typeParameters } from "../portable.js";
 
-export const LONGEST_VARCHAR = 65_533;
+export const MAX_VARCHAR = 65_533;
 
 export const INTEGER_BITS: Readonly<Record<string, number>> = {
   TINYINT: 8,
@@ -43,24 +44,20 @@ export const DOUBLE: ColumnType = columnType("DOUBLE");
 export const STRING: ColumnType = columnType("STRING");
 export const BITMAP: ColumnType = columnType("BITMAP");
 
-function parameters({ type }: ColumnType): number[] {
-  return (type.match(/\d+/g) ?? []).map(Number);
-}
-
 /** The most bytes in a CHAR or VARCHAR. */
 export function widthOf(text: ColumnType): number | undefined {
-  return text.family === "text" ? parameters(text)[0] : undefined;
+  return text.family === "text" ? typeParameters(text.type)[0] : undefined;
 }
 
 /** The digits after the point in a decimal or a time. */
 export function scaleOf(column: ColumnType): number {
-  if (column.family === "decimal") return parameters(column)[1] ?? 0;
-  return column.family === "wall" ? (parameters(column)[0] ?? 0) : 0;
+  if (column.family === "decimal") return typeParameters(column.type)[1] ?? 0;
+  return column.family === "wall" ? (typeParameters(column.type)[0] ?? 0) : 0;
 }
 
 /** The digits before the point in a decimal or an integer. */
 export function wholeDigits(column: ColumnType): number {
-  if (column.family === "decimal") return (parameters(column)[0] ?? 38) - scaleOf(column);
+  if (column.family === "decimal") return (typeParameters(column.type)[0] ?? 38) - scaleOf(column);
   return String(2n ** BigInt((INTEGER_BITS[column.type] ?? 1) - 1)).length;
 }
 
@@ -91,4 +88,9 @@ export function rangeOf(column: ColumnType): [string, string] {
   if (bits !== undefined && bits <= 64) return [`${-(2n ** BigInt(bits - 1))}`, `${2n ** BigInt(bits - 1) - 1n}`];
   const greatest = nines(Math.min(wholeDigits(column), 38), scaleOf(column));
   return [`-${greatest}`, greatest === overflowMark(column) ? greatest.replace(/9$/, "8") : greatest];
+}
+
+/** Reads a DATETIME's text as UTC. */
+export function parseDateTime(text: string | null | undefined): number {
+  return Date.parse(`${text?.replace(" ", "T")}Z`);
 }

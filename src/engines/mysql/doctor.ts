@@ -1,7 +1,15 @@
 import { formatTableName } from "../../define/job.js";
 import { type Checked, type Checks, ok, runChecks, type Verdict, warning } from "../findings.js";
 import { quoteTable } from "../sql/dialect.js";
-import { CHECK_MS, checkTimes, checkZone, eventTime, type CheckContext, recentRead, SAMPLE_ROWS } from "../sql/doctor.js";
+import {
+  CHECK_MS,
+  checkTimes,
+  checkZone,
+  eventTime,
+  type CheckContext,
+  recentRead,
+  SAMPLE_ROWS,
+} from "../sql/doctor.js";
 import type { BoundTables } from "../sql/layout.js";
 import type { TimeColumn } from "../sql/source.js";
 import type { Client } from "./client.js";

@@ -100,7 +100,7 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
           `${NAMES} WHERE c.oid IN (${closure(oidOf(table), PARTITIONS)} UNION ${closure(oidOf(table), PARENTS)} EXCEPT ${oidOf(table)})`,
         ),
       ),
-    async beneath(tables) {
+    async withBaseTables(tables) {
       const start = `SELECT c.oid FROM ${TABLES} WHERE ${tables.map(meantBy).join(" OR ")}`;
       return namesOf(
         await query(
@@ -123,7 +123,7 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
       });
       return { id: row?.id ?? "", instance: row?.instance ?? undefined };
     },
-    naming: (tables) =>
+    progressNaming: (tables) =>
       naming(query, tables).catch((error: unknown) => {
         if (isStateMissing(error)) return new Map<string, Progress>();
         throw error;
@@ -181,28 +181,28 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
       );
     },
     foreignTables: {
-    async whileReading(table, work) {
-      const servers = await query(
-        `SELECT DISTINCT coalesce(nullif(current_setting('postgres_fdw.application_name', true), ''),
+      async whileReading(table, work) {
+        const servers = await query(
+          `SELECT DISTINCT coalesce(nullif(current_setting('postgres_fdw.application_name', true), ''),
           (SELECT option_value FROM pg_options_to_table(s.srvoptions) WHERE option_name = 'application_name'), 'postgres_fdw') AS client
         FROM pg_foreign_table f JOIN pg_foreign_server s ON s.oid = f.ftserver
         JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw JOIN pg_proc p ON p.oid = w.fdwhandler
         WHERE p.proname = 'postgres_fdw_handler' AND f.ftrelid IN ${closure(oidOf(table), `${PARTITIONS} UNION ALL ${READ_BY_VIEW}`)}`,
-      );
-      if (servers.length === 0) return;
-      await driver.connect(async (connection) => {
-        await connection.query(`BEGIN READ ONLY; SELECT FROM ${tableId(table)} LIMIT 1`, QUICK_MS);
-        await work(servers.map(({ client }) => client as string));
-        await connection.query("ROLLBACK", QUICK_MS);
-      });
-    },
-    async readersOf(table) {
-      const rows = await query(
-        `SELECT l.virtualtransaction, a.application_name FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+        );
+        if (servers.length === 0) return;
+        await driver.connect(async (connection) => {
+          await connection.query(`BEGIN READ ONLY; SELECT FROM ${tableId(table)} LIMIT 1`, QUICK_MS);
+          await work(servers.map(({ client }) => client as string));
+          await connection.query("ROLLBACK", QUICK_MS);
+        });
+      },
+      async readersOf(table) {
+        const rows = await query(
+          `SELECT l.virtualtransaction, a.application_name FROM pg_locks l JOIN pg_stat_activity a USING (pid)
         WHERE a.datname = current_database() AND l.relation IN ${closure(oidOf(table), PARTITIONS)}`,
-      );
-      return rows.map((row) => ({ transaction: row.virtualtransaction ?? "", client: row.application_name ?? "" }));
-    },
+        );
+        return rows.map((row) => ({ transaction: row.virtualtransaction ?? "", client: row.application_name ?? "" }));
+      },
     },
   };
 }

@@ -84,7 +84,11 @@ export async function postgresRemote(own: Driver): Promise<Source> {
       return folds ? verbatim(id(name)) : undefined;
     },
     reader: (bound, reading) => ({
-      ...foreignReader({ ...bound, dialect } as BoundTables<PostgresTable>, queryFor(reading), sqlReader(bound, queryFor(reading))),
+      ...foreignReader(
+        { ...bound, dialect } as BoundTables<PostgresTable>,
+        queryFor(reading),
+        sqlReader(bound, queryFor(reading)),
+      ),
       partitions: async () => [],
     }),
     examine: async (bound) =>

@@ -136,7 +136,10 @@ export async function createWriter(plain: Driver, locks: JobLocks, job: Job, opt
 }
 
 function checkTables({ levels }: BoundTables): string {
-  return checkIdentities([...levels.map(({ target }) => target), ...levels.filter(isRebuilding).map(({ table }) => table)]);
+  return checkIdentities([
+    ...levels.map(({ target }) => target),
+    ...levels.filter(isRebuilding).map(({ table }) => table),
+  ]);
 }
 
 function reader(bound: BoundTables<PostgresTable>, query: Query): Reader {

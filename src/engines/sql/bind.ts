@@ -6,7 +6,15 @@ import { resolveMoment } from "../../time/moment.js";
 import type { BindOptions, Source } from "../engine.js";
 import { type Catalog, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
 import type { Field, Fields } from "./fields.js";
-import { type BoundShape, type BoundTables, type Layout, merges, type Slot, slotsOf, type TargetContext } from "./layout.js";
+import {
+  type BoundShape,
+  type BoundTables,
+  type Layout,
+  merges,
+  type Slot,
+  slotsOf,
+  type TargetContext,
+} from "./layout.js";
 import { rollingNotes } from "./rolling.js";
 import { bindMeasures } from "./shapes/measures.js";
 import { bindQuery } from "./shapes/query.js";
@@ -37,8 +45,7 @@ export async function bindTables<Table extends TableInfo>(
   const { remote, importFields, adding = [] } = options;
   const source = (await bindSource(job, remote?.dialect ?? dialect, remote?.catalog ?? catalog)) as BoundSource<Table>;
   const shape = await bindShape(job, source, options);
-  const fields =
-    remote && importFields ? importFields({ job, source, remote, dialect }, shape.fields) : shape.fields;
+  const fields = remote && importFields ? importFields({ job, source, remote, dialect }, shape.fields) : shape.fields;
   const levels: Layout<Table>[] = [];
   const notes: string[] = [];
   for (const target of job.targets) {

@@ -15,8 +15,7 @@ export function signatureOf(job: Job, target: Target, { zone, time, table }: Bou
   const { shape, source, since } = job;
   const columnZone = time && "zone" in time.axis ? time.axis.zone : undefined;
   // Every zone's offset is a multiple of 15 minutes, and a local column's buckets are read off its own clock.
-  const isZoned =
-    !isTimeless(target.grain) && (15 * MINUTE) % target.grain.ms !== 0 && columnZone?.name !== zone.name;
+  const isZoned = !isTimeless(target.grain) && (15 * MINUTE) % target.grain.ms !== 0 && columnZone?.name !== zone.name;
   const keys =
     shape.type !== "measures"
       ? shape.keyColumns.map((name) => [canonical(name)])

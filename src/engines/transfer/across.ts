@@ -10,7 +10,10 @@ export function across(origin: Database, home: Database, target: Target): Target
   return {
     ...target,
     async bind(job, options) {
-      const tables = await target.bind(job, { ...options, remote: withSourceErrors(await fromSource(origin.source())) });
+      const tables = await target.bind(job, {
+        ...options,
+        remote: withSourceErrors(await fromSource(origin.source())),
+      });
       return origin.hasOneConnection && home.hasOneConnection ? oneAtATime(tables) : tables;
     },
   };

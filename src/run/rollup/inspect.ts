@@ -1,4 +1,4 @@
-import type { Tables, Target } from "../../engines/engine.js";
+import type { Tables } from "../../engines/engine.js";
 import { unsupported } from "../../engines/registry.js";
 import { badJob } from "../../errors.js";
 import { hash } from "../../hash.js";

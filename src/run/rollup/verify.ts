@@ -83,7 +83,8 @@ async function rangeOf(context: JobContext, level: Level, asked: Partial<Span>):
   const { job } = tables;
   const { calendar, input } = level;
   const all = timeUpTo(level, now);
-  if (isTimeless(level.calendar.grain)) return { spans: subtract([all], coverageOf(context).unverifiable(level)), spared: [] };
+  if (isTimeless(level.calendar.grain))
+    return { spans: subtract([all], coverageOf(context).unverifiable(level)), spared: [] };
   const firsts = new Map<Level | "source", number | undefined>();
   for (const table of [input ?? "source", level] as const)
     firsts.set(table, await probe(context.reader, table, "first", all));

@@ -1,9 +1,9 @@
 import { fault, ok, type Verdict } from "../../findings.js";
 import type { BoundTables } from "../../sql/layout.js";
 import { isKeyless } from "../../sql/sync-compare.js";
-import type { Client } from "../session/client.js";
 import { createDatabase } from "../ddl.js";
 import { id } from "../dialect.js";
+import type { Client } from "../session/client.js";
 
 interface Need {
   /** Unset for Doris's own. */

@@ -1,23 +1,30 @@
 import { formatTableName } from "../../../define/job.js";
 import { type Checked, type Checks, ok, runChecks, type Verdict, warning } from "../../findings.js";
-import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, type CheckContext, recentRead } from "../../sql/doctor.js";
-import type { BoundTables } from "../../sql/layout.js";
+import {
+  CHECK_MS,
+  checkQuery,
+  checkTimes,
+  checkZone,
+  eventTime,
+  type CheckContext,
+  recentRead,
+} from "../../sql/doctor.js";
 import type { TimeColumn } from "../../sql/source.js";
-import { checkEpochTargets } from "../ownership/adoption.js";
-import type { DorisTable } from "../catalog.js";
-import type { Client } from "../session/client.js";
+import type { Cluster } from "../access.js";
+import type { Bound, DorisTable } from "../catalog.js";
 import { id, tableId } from "../dialect.js";
-import { judgeExpiry } from "../ownership/expiry.js";
-import type { Cluster } from "../tables.js";
-import { checkGrants, needsOf } from "./grants.js";
+import { checkEpochTargets } from "../ownership/adoption.js";
+import { checkExpiry } from "../ownership/expiry.js";
 import { checkOldJobs } from "../ownership/old-jobs.js";
+import type { Client } from "../session/client.js";
+import { checkGrants, needsOf } from "./grants.js";
 
-interface DorisPatient extends CheckContext<DorisTable> {
+interface TargetContext extends CheckContext<DorisTable> {
   readonly client: Client;
   readonly stateDatabase: string;
 }
 
-/** For each scan in a plan. One that is pruned to nothing is not in it. */
+/** The partitions of each scan in a SELECT's plan. A scan that is pruned to nothing is not in the plan. */
 export async function partitionsRead(
   query: CheckContext["query"],
   select: string,
@@ -29,11 +36,11 @@ export async function partitionsRead(
   }));
 }
 
-async function checkPruning(context: CheckContext<DorisTable>, column: TimeColumn): Promise<Verdict | Verdict[]> {
+async function checkPruning(context: CheckContext<DorisTable>, column?: TimeColumn): Promise<Verdict | Verdict[]> {
   const { table } = context.bound.source;
   const { ddl } = table;
   // Each kind of catalog prints its scans in its own way.
-  if (table.name.catalog !== undefined) return [];
+  if (!column || table.name.catalog !== undefined) return [];
   const scans = await partitionsRead(context.query, recentRead(context, column));
   const pruned = scans.find(({ read, total }) => read < total);
   const [, partitioning = ""] = /PARTITION BY (?:RANGE\s*)?\((?:date_trunc\()?(`[^`]+`)/i.exec(ddl) ?? [];
@@ -42,7 +49,7 @@ async function checkPruning(context: CheckContext<DorisTable>, column: TimeColum
   if ((isPartitioned || !table.model) && (pruned || scans.length === 0)) {
     return ok(`"${column.name}" prunes a tick to ${pruned ? `${pruned.read} of ${pruned.total}` : "no"} partitions`);
   }
-  // Any tick may straddle two.
+  // Any tick may span two partitions.
   if (isPartitioned && scans.every(({ total }) => total <= 2)) return ok(`it is partitioned on "${column.name}"`);
   if (table.key[0] === column.name)
     return ok(`"${column.name}" leads the key, so the prefix index finds a tick's rows`);
@@ -56,11 +63,7 @@ async function checkPruning(context: CheckContext<DorisTable>, column: TimeColum
   );
 }
 
-async function checkExpiry(context: CheckContext<DorisTable>): Promise<Verdict[]> {
-  return eventTime(context.bound) ? judgeExpiry(context.bound.source.table.ddl, context.bound.job.source) : [];
-}
-
-const TARGET_CHECKS: Checks<DorisPatient> = {
+const TARGET_CHECKS: Checks<TargetContext> = {
   grants: ({ client, bound, stateDatabase }) =>
     checkGrants(
       client,
@@ -73,32 +76,26 @@ const TARGET_CHECKS: Checks<DorisPatient> = {
 };
 
 const SOURCE_CHECKS: Checks<CheckContext<DorisTable>> = {
-  async index(context) {
-    const time = eventTime(context.bound);
-    return time ? checkPruning(context, time) : [];
-  },
-  async "arrival-index"(context) {
-    const { arrival } = context.bound.source;
-    return arrival ? checkPruning(context, arrival) : [];
-  },
+  index: (context) => checkPruning(context, eventTime(context.bound)),
+  "arrival-index": (context) => checkPruning(context, context.bound.source.arrival),
   // Each segment's least and greatest values answer these without a scan.
   times: (context) => checkTimes(context),
   zone: (context) => checkZone(context),
-  expiry: checkExpiry,
+  expiry: async ({ bound }) => (eventTime(bound) ? checkExpiry(bound.source.table.ddl, bound.job.source) : []),
 };
 
-function patientOf(client: Client, bound: BoundTables<DorisTable>, now: number): CheckContext<DorisTable> {
+function contextOf(client: Client, bound: Bound, now: number): CheckContext<DorisTable> {
   return { bound, now, query: (sql) => client.rows(sql, { zone: bound.zone.name, timeout: CHECK_MS }) };
 }
 
-export function examineSource(client: Client, bound: BoundTables<DorisTable>, now: number): Promise<Checked[]> {
-  return runChecks(SOURCE_CHECKS, patientOf(client, bound, now));
+export function examineSource(client: Client, bound: Bound, now: number): Promise<Checked[]> {
+  return runChecks(SOURCE_CHECKS, contextOf(client, bound, now));
 }
 
-export async function examineJob({ client, state }: Cluster, bound: BoundTables<DorisTable>): Promise<Checked[]> {
+export async function examineJob({ client, state }: Cluster, bound: Bound): Promise<Checked[]> {
   const now = await state.now();
   return [
-    ...(await runChecks(TARGET_CHECKS, { ...patientOf(client, bound, now), client, stateDatabase: state.database })),
+    ...(await runChecks(TARGET_CHECKS, { ...contextOf(client, bound, now), client, stateDatabase: state.database })),
     ...(await (bound.remote?.examine(bound) ?? examineSource(client, bound, now))),
   ];
 }

@@ -1,16 +1,16 @@
-import { avg, count, countDistinct, last, max, quantile, sum, topK } from "../../../measures/index.js";
 import { defineRollup } from "../../../define/rollup.js";
+import { avg, count, countDistinct, last, max, quantile, sum, topK } from "../../../measures/index.js";
 import { formatPosition } from "../../../time/axis.js";
 import { floorTo } from "../../../time/calendar.js";
 import { HOUR, MINUTE, SECOND } from "../../../time/duration.js";
 import type { Trial } from "../../engine.js";
 import { createDorisEngine } from "../database.js";
-import { expectSame, type Scratch } from "./sandbox.js";
+import { expectSame, type Sandbox } from "./sandbox.js";
 
 /** Runs a job through the whole engine, and checks it against plain SQL and against values worked out beforehand. */
-export async function tryRollup(scratch: Scratch, trial: Trial): Promise<void> {
-  const { database, options } = scratch;
-  const source = await scratch.table({
+export async function tryRollup(sandbox: Sandbox, trial: Trial): Promise<void> {
+  const { database, options } = sandbox;
+  const source = await sandbox.table({
     columns: [
       "id BIGINT NOT NULL",
       "ts DATETIME NOT NULL",
@@ -44,21 +44,21 @@ export async function tryRollup(scratch: Scratch, trial: Trial): Promise<void> {
     const start = floorTo(await engine.now(), HOUR) - 2 * HOUR;
     const insert = (...rows: [id: number, after: number, k: string, v: number | "NULL"][]): Promise<unknown> => {
       const values = rows.map(([id, after, k, v]) => `(${id}, '${formatPosition(start + after)}', ${k}, ${v}, 1)`);
-      return scratch.load(source.path, `(id, ts, k, v, seq) VALUES ${values.join(", ")}`);
+      return sandbox.load(source.path, `(id, ts, k, v, seq) VALUES ${values.join(", ")}`);
     };
     const check = async (known: string): Promise<void> => {
       await trial.rollUp(engine.target, job);
       for (const unit of ["minute", "hour"]) {
-        const table = scratch.path(`${unit}s`);
+        const table = sandbox.path(`${unit}s`);
         const plain = `SELECT date_trunc(ts, '${unit}') AS t, k, count(*) AS n, sum(v) AS total FROM ${source.path} GROUP BY 1, 2`;
         expectSame(
           `the ${unit}s`,
-          await scratch.read(`SELECT ts, k, n, total FROM ${table}`),
-          await scratch.read(plain),
+          await sandbox.read(`SELECT ts, k, n, total FROM ${table}`),
+          await sandbox.read(plain),
         );
       }
-      const measures = `SELECT mean, most, newest, kinds, middle, usual FROM ${scratch.path("minutes")} WHERE k = 'a'`;
-      expectSame("the measures", await scratch.read(measures), [known]);
+      const measures = `SELECT mean, most, newest, kinds, middle, usual FROM ${sandbox.path("minutes")} WHERE k = 'a'`;
+      expectSame("the measures", await sandbox.read(measures), [known]);
     };
     await insert(
       [1, 0, "'a'", 5],
@@ -70,7 +70,7 @@ export async function tryRollup(scratch: Scratch, trial: Trial): Promise<void> {
     );
     await check('3 5 -1 2 5 [{"value":5,"count":2}]');
     await insert([7, 4 * SECOND, "'a'", 1], [8, MINUTE, "NULL", 4]);
-    await scratch.client.send(`DELETE FROM ${source.path} WHERE id = 6`);
+    await sandbox.client.send(`DELETE FROM ${source.path} WHERE id = 6`);
     await check('2.5 5 1 3 3 [{"value":5,"count":2}]');
   } finally {
     await engine.close();

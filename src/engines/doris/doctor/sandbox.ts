@@ -1,16 +1,30 @@
 import { randomBytes } from "node:crypto";
+import type { ConnectionOptions } from "../../../define/config.js";
 import { TidemarkError } from "../../../errors.js";
 import { type Host, parseAddress } from "../../mysql-wire/address.js";
 import type { Reply } from "../../mysql-wire/connection.js";
-import { BRIEF, Client } from "../session/client.js";
 import { createUniqueTable, type TableShape } from "../ddl.js";
 import { id } from "../dialect.js";
-import { QUERY_PORT } from "../database.js";
 import { says } from "../errors.js";
 import { load } from "../lease/load.js";
-import type { Server } from "./server.js";
+import { Client, METADATA, QUERY_PORT } from "../session/client.js";
 
-export const SCRATCH_PREFIX = "tidemark_doctor_";
+export const SANDBOX_PREFIX = "tidemark_doctor_";
+
+export interface Server {
+  readonly client: Client;
+  readonly options: ConnectionOptions & { url: string };
+}
+
+export interface Assumption {
+  readonly claim: string;
+  /** What a server that breaks it means for the user. */
+  readonly otherwise: string;
+  /** Only some jobs rely on it. */
+  readonly isMinor?: boolean;
+  /** Throws if it does not hold. Returns what it saw of behaviour that may go either way. */
+  test(sandbox: Sandbox): Promise<string | void>;
+}
 
 const KEYED: TableShape = {
   columns: ["id BIGINT NOT NULL", "k VARCHAR(64) NULL", 'v BIGINT NOT NULL DEFAULT "7"', "seq BIGINT NOT NULL"],
@@ -19,7 +33,7 @@ const KEYED: TableShape = {
   sequence: "seq",
 };
 
-/** With a client that does not fail over. */
+/** Runs `work` for each front end, with a client that does not fail over. */
 export async function onEachFrontEnd<T>(
   options: Server["options"],
   work: (client: Client, host: Host) => Promise<T>,
@@ -38,22 +52,21 @@ export function expectSame(what: string, found: unknown, wanted: unknown): void 
   if (got !== expected) throw new TidemarkError("FAILED", `${what} gave ${got}, and not ${expected}`);
 }
 
-/** The text of a refusal that must come, in words that Tidemark knows. */
+/** Throws unless `sent` fails with a message that matches `known`. Returns that message. */
 export async function expectRefusal(what: string, sent: Promise<unknown>, known: RegExp): Promise<string> {
-  const error = await sent.then(
-    () => new TidemarkError("FAILED", `${what} was accepted`),
-    (refusal: TidemarkError) =>
-      says(refusal, known)
-        ? refusal.privateMessage
-        : new TidemarkError("FAILED", `${what} failed oddly: ${refusal.privateMessage}`),
-  );
-  if (typeof error === "string") return error;
-  throw error;
+  try {
+    await sent;
+  } catch (error) {
+    const text = (error as TidemarkError).privateMessage;
+    if (says(error, known)) return text;
+    throw new TidemarkError("FAILED", `${what} failed oddly: ${text}`);
+  }
+  throw new TidemarkError("FAILED", `${what} was accepted`);
 }
 
 /** A database of its own, so that one statement removes every table, label and lease of a trial. */
-export class Scratch {
-  readonly database: string = SCRATCH_PREFIX + randomBytes(6).toString("hex");
+export class Sandbox {
+  readonly database: string = SANDBOX_PREFIX + randomBytes(6).toString("hex");
   readonly client: Client;
   readonly options: Server["options"];
   #count = 0;
@@ -88,7 +101,7 @@ export class Scratch {
   /** Loads as the engine does, and so waits until the rows are visible. */
   load(path: string, rest: string, label: string = this.fresh()): Promise<number | undefined> {
     const sql = `INSERT INTO ${path} WITH LABEL ${label} ${rest}`;
-    return load(this.client, { database: this.database, label, table: path }, sql, BRIEF);
+    return load(this.client, { database: this.database, label, table: path }, sql, METADATA);
   }
 
   /** Each row as one text, sorted. */

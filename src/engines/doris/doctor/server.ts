@@ -1,21 +1,14 @@
-import type { ConnectionOptions } from "../../../define/config.js";
 import type { Trial } from "../../engine.js";
 import { type Checked, type Checks, failure, fault, ok, runChecks, warning } from "../../findings.js";
 import { formatHost } from "../../mysql-wire/address.js";
 import { DorisCatalog } from "../catalog.js";
-import type { Client } from "../session/client.js";
 import { id } from "../dialect.js";
 import { STATE_DATABASE } from "../state.js";
 import { tryAssumptions } from "./deep.js";
 import { checkGrants } from "./grants.js";
-import { onEachFrontEnd, SCRATCH_PREFIX } from "./sandbox.js";
+import { onEachFrontEnd, SANDBOX_PREFIX, type Server } from "./sandbox.js";
 
 const OLDEST_VERSION = "2.1.7";
-
-export interface Server {
-  readonly client: Client;
-  readonly options: ConnectionOptions & { url: string };
-}
 
 const CHECKS: Checks<Server> = {
   async version({ client }) {
@@ -53,7 +46,7 @@ const CHECKS: Checks<Server> = {
   },
   async leftovers({ client }) {
     return (await client.names("SHOW DATABASES"))
-      .filter((name) => new RegExp(`^${SCRATCH_PREFIX}[\\da-f]{12}$`).test(name))
+      .filter((name) => new RegExp(`^${SANDBOX_PREFIX}[\\da-f]{12}$`).test(name))
       .map((name) =>
         warning(
           `${name} belongs to a "doctor --deep" that was cut short, or is still running`,

@@ -1,34 +1,31 @@
 import pLimit from "p-limit";
 import type { TableName } from "../../../define/job.js";
 import { TidemarkError } from "../../../errors.js";
-import { type Progress, parseProgress } from "../../../plan/progress.js";
+import { parseProgress, type Progress } from "../../../plan/progress.js";
 import { tableId } from "../dialect.js";
-import { NO_TABLE, says } from "../errors.js";
-import { type Label, spendLabel } from "./label.js";
-import { pause } from "./load.js";
-import { type Holder, LEASE_MS, labelPrefix, type StateTable } from "../state.js";
+import { fallbackOn, NO_TABLE } from "../errors.js";
+import type { Settings } from "../session/client.js";
+import { type Holder, labelPrefix, LEASE_MS, type StateTable } from "../state.js";
+import { backOff, type Label, load, spendLabel, type TableLabel } from "./load.js";
 
 /** What a turn may write to. */
 export interface Scope {
   readonly job: string;
   /** By level: the table that is written, and the target, which differs from it during a rebuild. */
   readonly levels: readonly { readonly table: TableName; readonly target: TableName }[];
-  /** The greatest epoch that the targets hold, asked for only when there is no state to tell. */
+  /** The greatest epoch in the targets. It is read only when the job has no state row. */
   readonly lastEpoch?: () => Promise<number>;
 }
 
-export interface Claimant {
-  readonly scope: Scope;
-  /** Names this turn. */
+export interface Claimant extends Scope {
+  /** A random id for this turn. */
   readonly owner: string;
   /** When to stop waiting for others, by `performance.now()`. */
   readonly deadline: number;
 }
 
 /** The right to send one load. */
-export interface Permit extends Label {
-  /** The level's table, quoted. */
-  readonly table: string;
+export interface Permit extends TableLabel {
   readonly epoch: number;
   /** A condition without which the load must write nothing. */
   readonly guard: string;
@@ -46,43 +43,39 @@ export class Lease {
   readonly clock: number;
   readonly progress: Progress | undefined;
   readonly #state: StateTable;
-  readonly #scope: Scope;
-  readonly #owner: string;
-  readonly #deadline: number;
+  readonly #turn: Claimant;
   readonly #startedAt = performance.now();
-  readonly #inOrder = pLimit(1);
+  readonly #serially = pLimit(1);
   #row: Holder;
   #lastEpoch: number;
-  #status: "unclaimed" | "beaten" | "held" | "over" = "unclaimed";
+  #status: "unclaimed" | "claim-lost" | "held" | "ended" = "unclaimed";
   #hasWritten = false;
   #claim: Promise<void> | undefined;
   /** Progress that `begin` was given, and that no write has carried yet. */
   #unsaved: string | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
-  /** By level. */
+  /** The label that each level's next load may use. */
   #labels: readonly Label[] = [];
   readonly #used = new Set<Label>();
   /** Loads, of this turn or an earlier one, that may still land. */
-  readonly #unsettled: Set<Label>;
+  readonly #unresolved: Set<Label>;
 
-  constructor(state: StateTable, { scope, owner, deadline }: Claimant, seen: Holder, clock: number) {
+  constructor(state: StateTable, turn: Claimant, seen: Holder, clock: number) {
     this.clock = clock;
     this.progress = seen.progress === null ? undefined : parseProgress(seen.progress);
     this.#state = state;
-    this.#scope = scope;
-    this.#owner = owner;
-    this.#deadline = deadline;
+    this.#turn = turn;
     this.#row = seen;
     this.#lastEpoch = seen.epoch;
-    this.#unsettled = new Set(seen.loads);
+    this.#unresolved = new Set(seen.loads);
   }
 
   /** Another runner claimed first, so nothing was written and the turn can start again. */
-  get wasBeaten(): boolean {
-    return this.#status === "beaten";
+  get hasLostClaim(): boolean {
+    return this.#status === "claim-lost";
   }
 
-  /** Has `progress` saved before this turn's next load. A turn that finds nothing to write never pays for that. */
+  /** `progress` will be saved before this turn's next load. If there is no load, that write is not needed. */
   begin(progress: Progress): void {
     this.#unsaved = JSON.stringify(progress);
   }
@@ -96,7 +89,7 @@ export class Lease {
   /** Saves and releases. As a turn's only write, it needs no claim before it. */
   save(progress: Progress): Promise<void> {
     const json = JSON.stringify(progress);
-    return this.#inOrder(() => this.#write(false, json));
+    return this.#serially(() => this.#write(false, json));
   }
 
   async permit(level: number): Promise<Permit> {
@@ -107,20 +100,21 @@ export class Lease {
     }
     const label = this.#labels[level] as Label;
     this.#used.add(label);
-    const { table } = this.#scope.levels[level] as Scope["levels"][number];
-    const guard = this.#state.heldBy(this.#scope.job, this.#owner);
+    const { table } = this.#turn.levels[level] as Scope["levels"][number];
+    const guard = this.#state.heldBy(this.#turn.job, this.#turn.owner);
     return { ...label, table: tableId(table), epoch: this.#row.epoch, guard };
   }
 
-  /** Leaves a load whose outcome is unknown for the next turn to settle. */
-  doubt({ database, label }: Label): void {
-    this.#unsettled.add({ database, label });
+  /** Sends the load that `permit` allows. If its outcome stays unknown, the next turn waits for it. */
+  load(permit: Permit, sql: string, settings: Settings): Promise<number | undefined> {
+    const { database, label } = permit;
+    return load(this.#state.client, permit, sql, settings, () => this.#unresolved.add({ database, label }));
   }
 
   /** Throws unless the lease is still this turn's. */
   async confirm(): Promise<void> {
     await this.hold();
-    if ((await this.#state.read(this.#scope.job)).holder.owner !== this.#owner) throw this.#lose();
+    if ((await this.#state.read(this.#turn.job)).holder.owner !== this.#turn.owner) throw this.#markLost();
   }
 
   /**
@@ -128,7 +122,7 @@ export class Lease {
    * They stay listed in the state row, since the job's next turn may have other tables to protect.
    */
   async awaitLoads(tableIn: (database: string) => Promise<TableName | undefined>): Promise<void> {
-    for (const label of this.#unsettled) {
+    for (const label of this.#unresolved) {
       const table = await tableIn(label.database);
       if (!table) continue;
       await this.hold();
@@ -136,14 +130,14 @@ export class Lease {
     }
   }
 
-  /** Releases a lease that no save has. False if the database may still name this turn as the holder. */
+  /** Releases the lease, unless `save` did. False if the database may still name this turn as the holder. */
   end(): Promise<boolean> {
     clearInterval(this.#heartbeat);
-    return this.#inOrder(async () => {
-      if (!this.#hasWritten || this.#status === "over" || this.#status === "beaten") return true;
+    return this.#serially(async () => {
+      if (!this.#hasWritten || this.#status === "ended" || this.#status === "claim-lost") return true;
       // A write that failed may have landed, so what is stored is the progress to keep.
-      const { holder } = await this.#state.read(this.#scope.job);
-      if (holder.owner !== this.#owner) return false;
+      const { holder } = await this.#state.read(this.#turn.job);
+      if (holder.owner !== this.#turn.owner) return false;
       this.#row = holder;
       if (holder.expires > 0) await this.#write(false, undefined);
       return true;
@@ -154,37 +148,35 @@ export class Lease {
     this.#labels = this.#newLabels();
     await this.#renew();
     this.#heartbeat = setInterval(() => void this.#renew().catch(() => {}), LEASE_MS / 2).unref();
-    // A turn that writes no table leaves these to the next one.
-    if (this.#scope.levels.length === 0) return;
-    // Only after the claim: the old holder takes a spent label for its own load, so it must be unable to save by then.
-    const tables = this.#scope.levels.flatMap(({ table, target }) => [table, target]);
-    for (const label of this.#unsettled) {
+    // A turn that writes no table leaves the earlier holders' loads to the next turn.
+    if (this.#turn.levels.length === 0) return;
+    // Spend labels only after the claim. The old holder reads a spent label as its own success, and must not save that.
+    const tables = this.#turn.levels.flatMap(({ table, target }) => [table, target]);
+    for (const label of this.#unresolved) {
       await this.#awaitLabel(label, tables);
-      this.#unsettled.delete(label);
+      this.#unresolved.delete(label);
     }
   }
 
+  /** Spends the label, or waits for the load that has it. A load cannot harm `tables` if none exists in its database. */
   async #awaitLabel(label: Label, tables: readonly TableName[]): Promise<void> {
     while (await this.#isOpen(label, tables)) {
-      if (performance.now() >= this.#deadline) throw busy();
-      await pause(this.#startedAt);
+      if (performance.now() >= this.#turn.deadline) throw busy();
+      await backOff(this.#startedAt);
     }
   }
 
-  /** Spends the label, unless a load has it. Where the job has no table, such a load can do it no harm. */
   async #isOpen(label: Label, tables: readonly TableName[]): Promise<boolean> {
     for (const table of tables.filter(({ schema }) => schema === label.database)) {
-      try {
-        return (await spendLabel(this.#state.client, label, tableId(table))) === "open";
-      } catch (error) {
-        if (!says(error, NO_TABLE)) throw error;
-      }
+      const spending = spendLabel(this.#state.client, { ...label, table: tableId(table) });
+      const state = await spending.catch(fallbackOn(NO_TABLE, undefined));
+      if (state) return state === "open";
     }
     return false;
   }
 
   #renew(): Promise<void> {
-    return this.#inOrder(async () => {
+    return this.#serially(async () => {
       const progress = this.#unsaved;
       await this.#write(true, progress);
       if (this.#unsaved === progress) this.#unsaved = undefined;
@@ -192,43 +184,39 @@ export class Lease {
   }
 
   #newLabels(): Label[] {
-    const prefix = `${labelPrefix(this.#scope.job)}_${this.#owner}_${this.#used.size}`;
-    return this.#scope.levels.map(({ table }, level) => ({
-      database: table.schema ?? "",
-      label: `${prefix}_${level}`,
-    }));
+    const { job, owner, levels } = this.#turn;
+    const prefix = `${labelPrefix(job)}_${owner}_${this.#used.size}`;
+    return levels.map(({ table }, level) => ({ database: table.schema ?? "", label: `${prefix}_${level}` }));
   }
 
-  #lose(): TidemarkError {
-    if (this.#status === "unclaimed" || this.#status === "beaten") {
-      this.#status = "beaten";
+  #markLost(): TidemarkError {
+    if (this.#status === "unclaimed" || this.#status === "claim-lost") {
+      this.#status = "claim-lost";
       return busy();
     }
-    this.#status = "over";
-    return new TidemarkError(
-      "TRANSIENT",
-      "its lease was lost: another runner took over, or the state table was dropped",
-    );
+    this.#status = "ended";
+    const message = "its lease was lost: another runner took over, or the state table was dropped";
+    return new TidemarkError("TRANSIENT", message);
   }
 
-  async #write(keeps: boolean, progress: string | undefined): Promise<void> {
-    if (this.#status === "over" || this.#status === "beaten") throw this.#lose();
-    if (this.#lastEpoch === 0) this.#lastEpoch = (await this.#scope.lastEpoch?.()) ?? 0;
+  async #write(isHeld: boolean, progress: string | undefined): Promise<void> {
+    if (this.#status === "ended" || this.#status === "claim-lost") throw this.#markLost();
+    if (this.#lastEpoch === 0) this.#lastEpoch = (await this.#turn.lastEpoch?.()) ?? 0;
     // Epochs follow the clock, so that they still rise after the state table is lost.
     this.#lastEpoch = Math.max(this.#lastEpoch + 1, Math.floor(this.clock + performance.now() - this.#startedAt));
     const epoch = this.#lastEpoch;
     this.#hasWritten = true;
     do {
-      this.#row = await this.#state.swap(this.#scope.job, this.#row.epoch, {
+      this.#row = await this.#state.compareAndSet(this.#turn.job, this.#row.epoch, {
         epoch,
-        owner: this.#owner,
-        expires: keeps ? epoch + LEASE_MS : 0,
-        loads: [...this.#unsettled, ...(keeps ? this.#labels : [])],
+        owner: this.#turn.owner,
+        expires: isHeld ? epoch + LEASE_MS : 0,
+        loads: [...this.#unresolved, ...(isHeld ? this.#labels : [])],
         progress: progress ?? this.#row.progress,
       });
-      if (this.#row.owner !== this.#owner) throw this.#lose();
-      // Otherwise an earlier write of this turn, which seemed to fail, has landed.
+      if (this.#row.owner !== this.#turn.owner) throw this.#markLost();
+      // If the epoch differs, an earlier write of this turn seemed to fail but has landed.
     } while (this.#row.epoch !== epoch);
-    this.#status = keeps ? "held" : "over";
+    this.#status = isHeld ? "held" : "ended";
   }
 }

@@ -1,22 +1,22 @@
 import { randomBytes } from "node:crypto";
 import { MINUTE, SECOND } from "../../../time/duration.js";
-import { busy, Lease, type Scope } from "./lease.js";
-import { pause } from "./load.js";
 import type { Holder, StateTable, Waiter } from "../state.js";
+import { busy, Lease, type Scope } from "./lease.js";
+import { backOff } from "./load.js";
 
-/** Asking for the next turn costs a load, which the usual short wait behind a tick is not worth. */
-const QUEUE_AFTER_MS = 3 * SECOND;
-const LONGEST_QUEUE_MS = 10 * MINUTE;
+/** Asking for the next turn costs a load, so a short wait, as behind a tick, goes without. */
+const ASK_AFTER_MS = 3 * SECOND;
+const MAX_WAITER_MS = 10 * MINUTE;
 /** Time for a waiter to see that the job is free, and claim it. */
-const STAND_BACK_MS = 2 * SECOND;
+const YIELD_MS = 2 * SECOND;
 
 /** Hands out the turns of every job on one engine. */
 export class Turns {
   readonly #state: StateTable;
-  /** By job: this engine's turns that could not release their lease. Nobody here need wait for those to expire. */
+  /** By job: this engine's turns that could not release their lease. This engine need not wait for those to expire. */
   readonly #abandoned = new Map<string, string[]>();
-  /** By job: the last waiter that was let past, and until when. */
-  readonly #courtesies = new Map<string, { readonly to: number; readonly until: number }>();
+  /** By job: the epoch of the last waiter that this engine yielded to, and until when. */
+  readonly #yields = new Map<string, { readonly to: number; readonly until: number }>();
 
   constructor(state: StateTable) {
     this.#state = state;
@@ -28,21 +28,21 @@ export class Turns {
     const owner = randomBytes(8).toString("hex");
     const start = performance.now();
     const ahead = new Set<string>();
-    let queuedBehind: string | undefined;
-    for (let losses = 0; ; await pause(start)) {
+    let askedBehind: string | undefined;
+    for (let losses = 0; ; await backOff(start)) {
       const { holder, waiter, clock } = await this.#state.read(job);
       if (holder.expires <= clock || this.#isAbandoned(job, holder.owner)) {
-        if (waiter.owner !== owner && this.#standsBack(job, holder, waiter, clock)) continue;
-        const lease = new Lease(this.#state, { scope, owner, deadline: start + waitMs }, holder, clock);
+        if (waiter.owner !== owner && this.#shouldYield(job, holder, waiter, clock)) continue;
+        const lease = new Lease(this.#state, { ...scope, owner, deadline: start + waitMs }, holder, clock);
         try {
-          // A waiter whose first reads are slow would otherwise lose every race. And nothing may be concluded from
-          // a table while an earlier holder's load can still land in it.
+          // Claim first after two lost races, or a turn with slow reads would lose them all. Claim first too if an
+          // earlier holder's load can still land, since `work` must not read its table before then.
           if (losses >= 2 || (holder.loads.length > 0 && scope.levels.length > 0)) await lease.hold();
           return await work(lease);
         } catch (error) {
-          if (!lease.wasBeaten) throw error;
+          if (!lease.hasLostClaim) throw error;
         } finally {
-          // If its claim never landed, the row still names the turn before.
+          // If this turn's claim never landed, the state row still names the turn before it.
           const before = this.#isAbandoned(job, holder.owner) ? [holder.owner] : [];
           if (!(await lease.end())) this.#abandoned.set(job, [...before, owner]);
         }
@@ -51,10 +51,10 @@ export class Turns {
       const waited = performance.now() - start;
       if (waited >= waitMs) throw busy();
       ahead.add(holder.owner);
-      const isOverdue = waited >= Math.min(QUEUE_AFTER_MS, waitMs / 2) || ahead.size > 2;
-      if (isOverdue && queuedBehind !== holder.owner) {
-        queuedBehind = holder.owner;
-        await this.#state.queue(job, owner, clock, Math.min(waitMs - waited, LONGEST_QUEUE_MS));
+      const isOverdue = waited >= Math.min(ASK_AFTER_MS, waitMs / 2) || ahead.size > 2;
+      if (isOverdue && askedBehind !== holder.owner) {
+        askedBehind = holder.owner;
+        await this.#state.addWaiter(job, owner, clock, Math.min(waitMs - waited, MAX_WAITER_MS));
       }
     }
   }
@@ -63,12 +63,12 @@ export class Turns {
     return this.#abandoned.get(job)?.includes(owner) ?? false;
   }
 
-  /** Leaves a free job to a waiter, once for each time it asks, since it may have gone. */
-  #standsBack(job: string, holder: Holder, waiter: Waiter, clock: number): boolean {
+  /** Whether to leave a free job to a waiter. The waiter may have gone, so each request gets only `YIELD_MS`. */
+  #shouldYield(job: string, holder: Holder, waiter: Waiter, clock: number): boolean {
     if (waiter.expires <= clock || waiter.owner === holder.owner) return false;
-    const known = this.#courtesies.get(job);
+    const known = this.#yields.get(job);
     if (known?.to === waiter.epoch) return performance.now() < known.until;
-    this.#courtesies.set(job, { to: waiter.epoch, until: performance.now() + STAND_BACK_MS });
+    this.#yields.set(job, { to: waiter.epoch, until: performance.now() + YIELD_MS });
     return true;
   }
 }

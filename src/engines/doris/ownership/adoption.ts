@@ -5,24 +5,19 @@ import { Zone } from "../../../time/zone.js";
 import { fault, type Verdict } from "../../findings.js";
 import type { Adoption } from "../../ownership.js";
 import { copyChanging, countChanging } from "../../sql/changing.js";
-import type { BoundTables } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import type { Stager } from "../../sql/scratch.js";
-import { DorisCatalog, type DorisTable } from "../catalog.js";
-import type { Client, Settings } from "../session/client.js";
-import { checkOldJobs, JOBS_UNSEEN } from "./old-jobs.js";
-import { checkJobLoads } from "./job-loads.js";
+import type { JobAccess } from "../access.js";
+import { type Bound, DorisCatalog } from "../catalog.js";
 import { dorisReader } from "../reader.js";
-import { isFenced } from "../write/replace.js";
+import { hasEpochColumn } from "../schema/changes.js";
+import type { Client } from "../session/client.js";
+import { checkJobLoads, checkOldJobs, JOBS_UNSEEN } from "./old-jobs.js";
 
-/** A hand-written job's from_unixtime() follows the server's zone. */
-export async function checkEpochTargets(
-  client: Client,
-  bound: BoundTables<DorisTable>,
-  query: Query,
-): Promise<Verdict[]> {
+/** An earlier job probably used from_unixtime(), which follows the server's zone. Tidemark writes such buckets in UTC. */
+export async function checkEpochTargets(client: Client, bound: Bound, query: Query): Promise<Verdict[]> {
   if (bound.source.time?.axis.type !== "epoch") return [];
-  const adopted = bound.levels.filter((level) => !isFenced(level) && level.time?.axis.type === "wall");
+  const adopted = bound.levels.filter((level) => !hasEpochColumn(level) && level.time?.axis.type === "wall");
   if (adopted.length === 0) return [];
   const zone = Zone.named(await new DorisCatalog(client).zone());
   if ([Date.now(), Date.now() - 182 * DAY].every((time) => zone.offset(time) === 0)) return [];
@@ -40,13 +35,7 @@ export async function checkEpochTargets(
   return verdicts;
 }
 
-export function dorisAdoption(
-  client: Client,
-  bound: BoundTables<DorisTable>,
-  settings: Settings,
-  stage: Stager,
-): Adoption {
-  const query: Query = (sql) => client.rows(sql, settings);
+export function dorisAdoption({ client, bound, settings, query }: JobAccess, stage: Stager): Adoption {
   return {
     countChanging: async (slice) => Number((await stage(slice, (staged) => query(countChanging(bound, staged))))[0]?.n),
     async copyChanging(slice, copy) {
@@ -60,7 +49,7 @@ export function dorisAdoption(
       const maySeeJobs = !verdicts.some(({ message }) => message.startsWith(JOBS_UNSEEN));
       for (const level of maySeeJobs ? [] : levels) verdicts.push(...(await checkJobLoads(client, level)));
       const error = verdicts.find(({ severity }) => severity === "error");
-      // The doctor's remedy goes on to repair a job that is already running.
+      // The remedy is written for `doctor`, and ends with a repair that a job being set up does not need.
       if (error?.remedy)
         throw badJob(error.message, error.remedy.replace(/ Then run "tidemark verify.*/, " Then try again."));
       return verdicts.flatMap(({ message, remedy }) => (remedy ? [`Take care: ${message}. ${remedy}`] : []));

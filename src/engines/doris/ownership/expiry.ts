@@ -2,7 +2,7 @@ import { formatTableName, type Source } from "../../../define/job.js";
 import { DAY, formatDuration, HOUR, WEEK } from "../../../time/duration.js";
 import { fault, ok, type Verdict } from "../../findings.js";
 
-/** The least time that so many whole partitions of each unit cover. */
+/** By unit: the least time that `count` whole partitions cover. */
 const KEPT: Readonly<Record<string, (count: number) => number>> = {
   HOUR: (count) => count * HOUR,
   DAY: (count) => count * DAY,
@@ -12,7 +12,7 @@ const KEPT: Readonly<Record<string, (count: number) => number>> = {
 };
 
 /** Doris may drop the source's old partitions by itself, and sooner than the job believes. `ddl` is the table's. */
-export function judgeExpiry(ddl: string, { retention, table }: Pick<Source, "retention" | "table">): Verdict[] {
+export function checkExpiry(ddl: string, { retention, table }: Pick<Source, "retention" | "table">): Verdict[] {
   const property = (name: string): string => ddl.split(`"${name}" = "`)[1]?.split('"')[0] ?? "";
   const count = property("dynamic_partition.enable") === "true" ? -Number(property("dynamic_partition.start")) : 0;
   // The lowest INT stands for no limit.
@@ -26,10 +26,6 @@ export function judgeExpiry(ddl: string, { retention, table }: Pick<Source, "ret
   }
   const message = `Doris drops the partitions of ${name} after ${formatDuration(kept)}`;
   if (typeof retention === "number" && retention <= kept) return [ok(message)];
-  return [
-    fault(
-      `${message}, and the job does not know, so it could erase buckets whose rows are gone`,
-      `Set source.retention to "${formatDuration(kept)}".`,
-    ),
-  ];
+  const danger = `${message}, and the job does not know, so it could erase buckets whose rows are gone`;
+  return [fault(danger, `Set source.retention to "${formatDuration(kept)}".`)];
 }

@@ -1,53 +1,26 @@
 import { findNamed } from "../../../define/fields.js";
 import { formatTableName, type TableName } from "../../../define/job.js";
 import { tablesNamedIn } from "../../../define/named-tables.js";
-import { badJob, hasCode, TidemarkError } from "../../../errors.js";
-import { activeProgress } from "../../../plan/ownership.js";
-import { newProgress, type Progress, parseProgress } from "../../../plan/progress.js";
+import { badJob, hasCode } from "../../../errors.js";
+import { parseProgress } from "../../../plan/progress.js";
 import { isTimeless } from "../../../time/grain.js";
 import type { Row } from "../../engine.js";
 import { type Owners, searchTerms } from "../../ownership.js";
+import type { Cluster } from "../access.js";
 import { DorisCatalog, type DorisTable } from "../catalog.js";
-import { BRIEF } from "../session/client.js";
-import { NO_KEY, replication } from "../ddl.js";
+import { columnDefinition, createUnsortedTable } from "../ddl.js";
 import { dorisDialect, id, quote, tableId } from "../dialect.js";
-import { NO_TABLE, says } from "../errors.js";
-import { judgeExpiry } from "./expiry.js";
-import { awaitLoadsInto, targetsOf } from "../lease/handover.js";
+import { fallbackOn, NO_TABLE, says } from "../errors.js";
+import { METADATA } from "../session/client.js";
+import { checkExpiry } from "./expiry.js";
+import { rename } from "./handover.js";
 import { identify } from "./identity.js";
-import type { Lease } from "../lease/lease.js";
-import type { Cluster } from "../tables.js";
-
-function orNone(error: unknown): Row[] {
-  if (says(error, NO_TABLE)) return [];
-  throw error;
-}
-
-/** Three writes, each of which can be the last before a crash: the next `apply --adopt` goes on from there. */
-async function rename({ client, turns }: Cluster, from: string, to: string, waitMs: number): Promise<void> {
-  const inTurn = <T>(job: string, work: (lease: Lease) => Promise<T>): Promise<T> =>
-    turns.take({ job, levels: [] }, waitMs, work);
-  const overtaken = new TidemarkError("TRANSIENT", "another apply came first");
-  const moving = await inTurn(from, async (lease): Promise<Progress> => {
-    if (!lease.progress) throw overtaken;
-    const { successor = to, ...progress } = lease.progress;
-    if (successor !== to || !activeProgress(progress)) throw overtaken;
-    // The new name's lease will not list the old name's loads.
-    await awaitLoadsInto(client, lease, targetsOf(progress));
-    await lease.save({ ...progress, successor });
-    return progress;
-  });
-  await inTurn(to, async (lease) => {
-    if (!activeProgress(lease.progress)) await lease.save(moving);
-  });
-  await inTurn(from, (lease) => lease.save(newProgress(lease.clock)));
-}
 
 export function dorisOwners(cluster: Cluster): Owners {
   const { client, state, placement } = cluster;
   const catalog = new DorisCatalog(client);
   const schemaOf = async ({ schema }: TableName): Promise<string> => schema ?? catalog.defaultSchema();
-  /** Unset for no table. Empty for one that this user may not look into, and for a materialized view. */
+  /** Unset for no table. Empty if this user may not read its definition, and for a materialized view. */
   const showCreate = (table: TableName): Promise<Row | undefined> =>
     client.rows(`SHOW CREATE TABLE ${tableId(table)}`).then(
       ([row]) => row,
@@ -57,7 +30,7 @@ export function dorisOwners(cluster: Cluster): Owners {
         throw error;
       },
     );
-  /** A view's text takes a grant of its own. Its plan takes none, but leaves out the tables that are empty. */
+  /** Reading a view's text needs a grant. Its plan needs none, but leaves out the tables that are empty. */
   const scannedBy = async (table: TableName): Promise<TableName[]> => {
     const plan = await client.rows(`EXPLAIN SELECT * FROM ${tableId(table)}`).catch((error: unknown) => {
       if (hasCode(error, "FAILED", "BAD_JOB")) return [];
@@ -112,42 +85,35 @@ export function dorisOwners(cluster: Cluster): Owners {
       if (!row) return undefined;
       const hasPartitions = row.TABLE_TYPE === "BASE TABLE";
       const partitions = hasPartitions ? await client.rows(`SHOW PARTITIONS FROM ${tableId(table)}`) : [];
-      return {
-        id: `doris/${row.CREATE_TIME}/${Math.min(...partitions.map(({ PartitionId }) => Number(PartitionId)))}`,
-      };
+      return { id: `doris/${row.CREATE_TIME}/${Math.min(...partitions.map((each) => Number(each.PartitionId)))}` };
     },
     async progressNaming(tables) {
       const conditions = searchTerms(tables)?.map((term) => `instr(progress, ${quote(term)}) > 0`) ?? ["TRUE"];
       const from = tableId({ schema: state.database, name: "jobs" });
       const rows = await client
         .rows(`SELECT job_name, progress FROM ${from} WHERE progress IS NOT NULL AND (${conditions.join(" OR ")})`)
-        .catch(orNone);
+        .catch(fallbackOn(NO_TABLE, []));
       return new Map(rows.map((row) => [row.job_name as string, parseProgress(row.progress as string)]));
     },
     rename: (from, to, waitMs) => rename(cluster, from, to, waitMs),
     countRows: async (table, timeout) =>
-      Number((await client.rows(`SELECT count(*) AS n FROM ${tableId(table)}`, { ...BRIEF, timeout }))[0]?.n),
+      Number((await client.rows(`SELECT count(*) AS n FROM ${tableId(table)}`, { ...METADATA, timeout }))[0]?.n),
     // CREATE TABLE LIKE would also copy a rule that drops old partitions.
     async createCopy(table, copy) {
-      const columns = (await columnsOf(table)).map(
-        ({ name, type, nullable }) => `${id(name)} ${type} ${nullable ? "NULL" : "NOT NULL"}`,
-      );
-      await client.send(
-        `CREATE TABLE ${tableId(copy)} (\n  ${columns.join(",\n  ")}\n)\nDISTRIBUTED BY RANDOM BUCKETS 1\n` +
-          `PROPERTIES (${[NO_KEY, ...replication(placement.replicas)].join(", ")})`,
-      );
+      const columns = (await columnsOf(table)).map(columnDefinition);
+      await client.send(createUnsortedTable(tableId(copy), columns, { replicas: placement.replicas, buckets: 1 }));
     },
     async copyRows(table, copy, timeout) {
       const columns = (await columnsOf(table)).map(({ name }) => id(name)).join(", ");
       const sql = `INSERT INTO ${tableId(copy)} (${columns}) SELECT ${columns} FROM ${tableId(table)}`;
-      await client.send(sql, { ...BRIEF, timeout });
+      await client.send(sql, { ...METADATA, timeout });
     },
     async checkSource({ source, targets }, sourceTable) {
       if (isTimeless(targets[0].grain)) return;
       for (const { table, ddl } of (await walk([sourceTable])).values()) {
         // Beneath a view, only a table that has the time column is taken to hold the events.
         if (!ddl.toLowerCase().includes(id(source.timeColumn ?? "").toLowerCase())) continue;
-        const [verdict] = judgeExpiry(ddl, { ...source, table });
+        const [verdict] = checkExpiry(ddl, { ...source, table });
         if (verdict?.severity === "error") throw badJob(verdict.message, verdict.remedy);
       }
     },

@@ -3,16 +3,21 @@ import { checkColumns, hasSameColumns, mayRound, misfit } from "../../sql/fit.js
 import { type BoundTables, keyOf, type Layout, type Slot, slotsOf } from "../../sql/layout.js";
 import { isKeyless } from "../../sql/sync-compare.js";
 import type { DorisColumn, DorisTable } from "../catalog.js";
-import { addColumn, createTarget, FENCE, type Placement, sourceWidth } from "../ddl.js";
+import { addColumn, createTarget, EPOCH_COLUMN, type Placement, sourceWidth } from "../ddl.js";
 import { id, tableId } from "../dialect.js";
-import { checkDuplicateModel, createDuplicateTable } from "../keyless/statements.js";
-import { checkColumnNames, checkTableName } from "./names.js";
+import { createDuplicateTable } from "../keyless/statements.js";
 import { BITMAP, scaleOf, widthOf } from "../types.js";
+import { checkColumnNames, checkTableName } from "./names.js";
 
 /** A target's columns that the job does not fill, such as those of a dropped measure. */
 export function otherColumns(layout: Layout<DorisTable>): DorisColumn[] {
-  const filled = new Set([FENCE, ...slotsOf(layout).map(({ name }) => name)]);
+  const filled = new Set([EPOCH_COLUMN, ...slotsOf(layout).map(({ name }) => name)]);
   return (layout.existing?.columns ?? []).filter(({ name }) => !filled.has(name));
+}
+
+/** A target that Tidemark creates has it. An adopted one may not. */
+export function hasEpochColumn({ existing }: Layout<DorisTable>): boolean {
+  return !existing || existing.columns.some(({ name }) => name === EPOCH_COLUMN);
 }
 
 export function modifyColumn(layout: Layout, slot: Slot, type: string, nullable: boolean = slot.nullable): string {
@@ -21,13 +26,14 @@ export function modifyColumn(layout: Layout, slot: Slot, type: string, nullable:
   return `ALTER TABLE ${tableId(layout.table)} MODIFY COLUMN ${column};`;
 }
 
-/** The DDL that makes one target fit. Throws, with the DDL that would mend it, for one that cannot be made to. */
+/** The DDL that makes one target fit. Throws, with the DDL that would repair it, for one that cannot be made to. */
 export function changesTo(bound: BoundTables, layout: Layout<DorisTable>, placement: Placement): string[] {
   for (const { name, field } of layout.values) {
     if (field.family === "other" && field.type !== BITMAP.type) {
       throw badJob(`"${name}" is ${field.type}, which Doris cannot compare`, "Give it as CAST(… AS STRING).");
     }
-    if (name.toLowerCase() === FENCE) throw badJob(`the column name "${FENCE}" is taken`, "Rename that one.");
+    if (name.toLowerCase() === EPOCH_COLUMN)
+      throw badJob(`the column name "${EPOCH_COLUMN}" is taken`, "Rename that one.");
   }
   const create = isKeyless(layout)
     ? createDuplicateTable(layout, layout.table, placement)
@@ -36,10 +42,7 @@ export function changesTo(bound: BoundTables, layout: Layout<DorisTable>, placem
   for (const { view } of bound.job.rollingViews) checkTableName(view);
   if (!existing) {
     checkTableName(table);
-    checkColumnNames(
-      table,
-      slotsOf(layout).map(({ name }) => name),
-    );
+    checkColumnNames(table, slotsOf(layout));
     return [create];
   }
   const recreate =
@@ -49,29 +52,28 @@ export function changesTo(bound: BoundTables, layout: Layout<DorisTable>, placem
   else checkKey(bound, layout, existing, recreate);
   const absent = checkColumns(bound, layout, recreate);
   checkTypes(layout, recreate, bound.job.shape.type === "sync");
-  checkOthers(layout);
-  for (const { name } of absent) checkColumnNames(table, [name]);
+  checkOtherColumns(layout);
+  for (const slot of absent) checkColumnNames(table, [slot]);
   return absent.map((slot) => addColumn(layout, slot));
 }
 
+function checkDuplicateModel(layout: Layout, { model, key }: DorisTable, recreate: string): void {
+  if (model === undefined || model === "DUPLICATE") return;
+  const remedy = model === "UNIQUE" ? `Set keyColumns to ${JSON.stringify(key)}. ${recreate}` : recreate;
+  throw misfit(layout, `has the ${model} KEY (${key.join(", ")}), which would merge rows`, remedy);
+}
+
 function checkKey(bound: BoundTables, layout: Layout, { model, key, sequence }: DorisTable, recreate: string): void {
+  const refuse = (problem: string): Error => misfit(layout, problem, recreate);
   if (model !== "UNIQUE") {
-    throw misfit(
-      layout,
-      `is ${model ? `${model} KEY, ` : ""}not a UNIQUE KEY table, so its rows cannot be replaced`,
-      recreate,
-    );
+    throw refuse(`is ${model ? `${model} KEY, ` : ""}not a UNIQUE KEY table, so its rows cannot be replaced`);
   }
   if (!hasSameColumns(key, layout)) {
     const wanted = keyOf(layout).map(({ name }) => name);
-    throw misfit(layout, `has the key (${key.join(", ")}), but the job's is (${wanted.join(", ")})`, recreate);
+    throw refuse(`has the key (${key.join(", ")}), but the job's is (${wanted.join(", ")})`);
   }
-  if (sequence !== undefined && sequence !== FENCE) {
-    throw misfit(
-      layout,
-      `has the sequence column "${sequence}", by which Doris would drop writes in silence`,
-      recreate,
-    );
+  if (sequence !== undefined && sequence !== EPOCH_COLUMN) {
+    throw refuse(`has the sequence column "${sequence}", by which Doris would drop writes in silence`);
   }
   for (const slot of layout.keys) {
     const [width = Infinity, needed = 0] = [widthOf(slot), sourceWidth(bound, slot)];
@@ -103,7 +105,7 @@ function checkTypes(layout: Layout, recreate: string, isCopy: boolean): void {
 }
 
 /** A write replaces the whole row, so every other column must be one whose value can be carried over. */
-function checkOthers(layout: Layout<DorisTable>): void {
+function checkOtherColumns(layout: Layout<DorisTable>): void {
   for (const column of otherColumns(layout)) {
     if (column.type === BITMAP.type) continue;
     const hint = `Add a measure of that name, or run: ALTER TABLE ${tableId(layout.table)} DROP COLUMN ${id(column.name)};`;

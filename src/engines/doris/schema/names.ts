@@ -11,7 +11,7 @@ function isAscii(text: string): boolean {
   return /^\p{ASCII}*$/u.test(text);
 }
 
-/** The value of `enable_unicode_name_support` that a statement needs, if it gives anything a name. */
+/** The value of `enable_unicode_name_support` that a statement needs. Unset unless it is DDL. */
 export function unicodeSupportFor(sql: string): string | undefined {
   if (!/^(CREATE|ALTER|DROP) /.test(sql)) return undefined;
   return String(!(sql.match(/`[^`]*`/g) ?? []).every(isAscii));
@@ -26,8 +26,9 @@ export function checkTableName(table: TableName): void {
   );
 }
 
-/** Refuses the name of a column that Doris would not create. `names` are those that one statement adds. */
-export function checkColumnNames(table: TableName, names: readonly string[]): void {
+/** Refuses the name of a column that Doris would not create. `columns` are those that one statement adds. */
+export function checkColumnNames(table: TableName, columns: readonly { readonly name: string }[]): void {
+  const names = columns.map(({ name }) => name);
   const isPlain = [formatTableName(table), ...names].every(isAscii);
   for (const name of names) {
     const fault = `Doris does not allow the column name "${name}" in "${table.name}"`;

@@ -2,16 +2,16 @@ import { formatTableName, type TableName } from "../../../define/job.js";
 import { badJob } from "../../../errors.js";
 import { isRebuilding, type Layout, slotsOf } from "../../sql/layout.js";
 import type { DorisCatalog } from "../catalog.js";
-import type { Client } from "../session/client.js";
-import { FENCE } from "../ddl.js";
+import { EPOCH_COLUMN } from "../ddl.js";
 import { id, quote, tableId } from "../dialect.js";
 import { DENIED, says } from "../errors.js";
+import type { Client } from "../session/client.js";
 
 /** A column or an index, as CREATE TABLE has it. */
 interface Part {
   readonly name: string;
   readonly definition: string;
-  /** The clause, with a space before it, or nothing. */
+  /** The COMMENT clause with a space before it, or an empty string. */
   readonly comment: string;
 }
 
@@ -36,7 +36,7 @@ export interface Rebuild {
   readonly obstacles: readonly string[];
 }
 
-/** These follow from the new table's key, or describe a state. */
+/** Properties that are not carried over: they follow from the table's key, or describe its state. */
 const OWN_PROPERTIES =
   /^(function_column\.|enable_unique_key_|enable_mow_|enable_duplicate_without_keys|dynamic_partition\.|estimate_partition_size|is_being_synced|in_atomic_restore)/;
 
@@ -72,7 +72,7 @@ async function readDefinition(client: Client, table: TableName): Promise<Definit
   return parseDefinition(row?.["Create Table"] ?? "");
 }
 
-/** A row policy guards one name, so whoever may read the whole database would see every row of the other two tables. */
+/** A row policy stays with its table's name, so readers of the database would see all rows of the new and the old table. */
 async function policyObstacles(client: Client, { target }: Layout, isBegun: boolean): Promise<string[]> {
   try {
     const isSame = (text: string | null | undefined, name = ""): boolean => text?.toLowerCase() === name.toLowerCase();
@@ -98,7 +98,7 @@ export async function readRebuilds(
     if (!(await catalog.exactly(layout.target))) continue;
     const old = await readDefinition(client, layout.target);
     const built = (await catalog.exactly(layout.table)) && (await readDefinition(client, layout.table));
-    const filled = [FENCE, ...slotsOf(layout).map(({ name }) => name)].map((name) => name.toLowerCase());
+    const filled = [EPOCH_COLUMN, ...slotsOf(layout).map(({ name }) => name)].map((name) => name.toLowerCase());
     const otherColumns = old.columns.filter(
       ({ name, definition }) =>
         !filled.includes(name.toLowerCase()) && !old.key.includes(name) && !definition.endsWith(" NOT NULL"),

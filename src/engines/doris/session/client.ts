@@ -4,14 +4,16 @@ import type { Row } from "../../engine.js";
 import { type Address, formatHost, type Host } from "../../mysql-wire/address.js";
 import { type Connection, LostReply, Refusal, type Reply } from "../../mysql-wire/connection.js";
 import { Pool } from "../../mysql-wire/pool.js";
-import type { Value } from "../../portable.js";
 import type { Sink } from "../../source.js";
+import type { Value } from "../../portable.js";
 import { DENIED, dorisError, NO_DATABASE, NO_MASTER } from "../errors.js";
-import { withHint } from "./hints.js";
 import { unicodeSupportFor } from "../schema/names.js";
-import { lacksReplicas, Replicas } from "./replicas.js";
+import { withHint } from "./hints.js";
 import { checkSessionOptions, openSession, type Session, type SessionOptions, setStatement } from "./open.js";
-import { fixedFor } from "./variables.js";
+import { lacksReplicas, Replicas } from "./replicas.js";
+import { requiredFor } from "./variables.js";
+
+export const QUERY_PORT = 9030;
 
 /** What differs between the statements of different jobs. */
 export interface Settings {
@@ -22,15 +24,15 @@ export interface Settings {
 }
 
 /** For statements about state and metadata. */
-export const BRIEF: Settings = { zone: "UTC", timeout: 30 * SECOND };
+export const METADATA: Settings = { zone: "UTC", timeout: 30 * SECOND };
 
 /** How long to wait for a reply: the server's own timeout, and time for it to say so. */
-export function patience({ timeout }: Settings): number {
+export function replyTimeout({ timeout }: Settings): number {
   const seconds = Math.ceil(timeout / SECOND);
   return (seconds + Math.min(seconds, 15)) * SECOND;
 }
 
-export function isLost(error: unknown): error is TidemarkError & { cause: LostReply } {
+export function isReplyLost(error: unknown): error is TidemarkError & { cause: LostReply } {
   return error instanceof TidemarkError && error.cause instanceof LostReply;
 }
 
@@ -38,7 +40,7 @@ function changesFor({ defaults, current }: Session, { zone, timeout }: Settings,
   const seconds = String(Math.ceil(timeout / SECOND));
   const unicode = unicodeSupportFor(sql);
   const wanted = {
-    ...fixedFor(defaults),
+    ...requiredFor(defaults),
     // Literals are written with backslash escapes.
     sql_mode: (defaults.sql_mode ?? "").replace(/NO_BACKSLASH_ESCAPES,|,?NO_BACKSLASH_ESCAPES/i, ""),
     time_zone: zone ?? defaults.time_zone ?? "",
@@ -51,7 +53,7 @@ function changesFor({ defaults, current }: Session, { zone, timeout }: Settings,
 
 /** Sends statements to one cluster. Every failure is a `TidemarkError`. */
 export class Client {
-  /** The URL's. */
+  /** The database in the URL. */
   readonly database: string | undefined;
   /** The URL's host and port. */
   readonly place: string;
@@ -67,15 +69,17 @@ export class Client {
   }
 
   /** Sends a statement once. */
-  send(sql: string, settings: Settings = BRIEF): Promise<Reply> {
+  send(sql: string, settings: Settings = METADATA): Promise<Reply> {
     const send = (text: string): Promise<Reply> =>
-      this.#configured(text, settings, (connection) => connection.query(withHint(text), patience(settings)));
+      this.#configured(text, settings, (connection) => connection.query(withHint(text), replyTimeout(settings)));
     return lacksReplicas(sql) ? this.replicas.create(sql, send) : send(sql);
   }
 
   /** Hands over a SELECT's rows in batches, and throws unless the last has arrived. */
   stream(sql: string, settings: Settings, sink: Sink<Value[][]>): Promise<void> {
-    return this.#configured(sql, settings, (connection) => connection.stream(withHint(sql), patience(settings), sink));
+    return this.#configured(sql, settings, (connection) =>
+      connection.stream(withHint(sql), replyTimeout(settings), sink),
+    );
   }
 
   #configured<T>(sql: string, settings: Settings, work: (connection: Connection) => Promise<T>): Promise<T> {
@@ -83,8 +87,8 @@ export class Client {
       async (connection, session) => {
         const changes = changesFor(session, settings, sql);
         if (changes.length > 0) {
-          // If this fails half way, nobody knows what the session's settings are.
-          await connection.query(setStatement(changes), patience(settings)).catch((error: unknown) => {
+          // A SET that fails may have changed some variables, so the connection cannot be used again.
+          await connection.query(setStatement(changes), replyTimeout(settings)).catch((error: unknown) => {
             connection.close();
             throw error;
           });
@@ -97,16 +101,16 @@ export class Client {
   }
 
   /** For a statement that changes nothing, and so can be asked again of another front end. */
-  async read(sql: string, settings: Settings = BRIEF): Promise<Reply> {
+  async read(sql: string, settings: Settings = METADATA): Promise<Reply> {
     try {
       return await this.send(sql, settings);
     } catch (error) {
-      if (isLost(error) ? error.cause.wasSilent : !NO_MASTER.test(String(error))) throw error;
+      if (isReplyLost(error) ? error.cause.wasSilent : !NO_MASTER.test(String(error))) throw error;
       return this.send(sql, settings);
     }
   }
 
-  async rows(sql: string, settings: Settings = BRIEF): Promise<Row[]> {
+  async rows(sql: string, settings: Settings = METADATA): Promise<Row[]> {
     return (await this.read(sql, settings)).rows;
   }
 

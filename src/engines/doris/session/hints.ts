@@ -2,7 +2,7 @@ import { badJob } from "../../../errors.js";
 import { dorisDialect } from "../dialect.js";
 import { isReserved } from "./variables.js";
 
-/** A follower has the master run its INSERT, and does not pass this variable on. A hint travels with the text. */
+/** A follower forwards an INSERT to the master without this session variable, but with its hints. */
 const EXACT_BITMAPS = "/*+ SET_VAR(disable_streaming_preaggregations = true) */";
 
 /** A view's readers have sessions of their own. Without statistics, Doris would drop the filter of `windowJoin`. */

@@ -12,7 +12,7 @@ const SET_UP_MS = 10 * SECOND;
 export type SessionOptions = Pick<ConnectionOptions, (typeof DORIS_SESSION_FIELDS)[number]>;
 
 export interface Session {
-  /** The server's, and the user's `sessionVariables`. */
+  /** The server's values, with the user's `sessionVariables` applied. */
   readonly defaults: Variables;
   current: Variables;
 }
@@ -48,7 +48,7 @@ async function readVariables(connection: Connection): Promise<Variables> {
   const { rows } = await connection.query("SHOW VARIABLES", SET_UP_MS);
   const variables: Variables = Object.fromEntries(rows.map((row) => [row.Variable_name, row.Value ?? ""]));
   const server = `the server at ${formatHost(connection.host)}`;
-  // Its version does not say so, and it shares many variables with Doris. This one is its own.
+  // StarRocks does not name itself in its version, and shares many variables with Doris, but not this one.
   if ("pipeline_dop" in variables) {
     throw badUsage(
       `${server} is StarRocks, which Tidemark does not support`,
@@ -76,13 +76,11 @@ export async function openSession(connection: Connection, options: SessionOption
   for (const [field, sql] of statements) {
     await connection.query(sql, SET_UP_MS).catch((error: unknown) => {
       if (!(error instanceof Refusal) || NO_MASTER.test(error.message)) throw error;
-      throw badUsage(
-        `"${field}" was refused. ${dorisError(error.message).privateMessage}`,
-        "Correct it in the connection.",
-      );
+      const reason = dorisError(error.message).privateMessage;
+      throw badUsage(`"${field}" was refused. ${reason}`, "Correct it in the connection.");
     });
   }
-  // Setting one variable can change another, and `FIXED` must be set on top of what they really are.
+  // Setting one variable can change another, and `REQUIRED` must be set on top of what they really are.
   const defaults = options.sessionVariables ? await readVariables(connection) : globals;
   return { defaults, current: defaults };
 }

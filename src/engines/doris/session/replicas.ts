@@ -1,10 +1,9 @@
 import type { Row } from "../../engine.js";
 import { replication } from "../ddl.js";
-import { DENIED, says } from "../errors.js";
+import { DENIED, fallbackOn, says, TOO_FEW_BACK_ENDS } from "../errors.js";
 
 /** What Doris gives a table when neither it nor its database says otherwise. */
 const DEFAULT_REPLICAS = 3;
-const TOO_FEW_BACK_ENDS = /Failed to find enough (backend|host)|replication num should be less/i;
 const ALLOCATION = /^"replication_allocation" = "([^"]*)"/m;
 const LAST_LINE_PROPERTIES = /\nPROPERTIES \((.*)\)$/;
 
@@ -14,7 +13,7 @@ function withProperty(create: string, property: string): string {
     : `${create}\nPROPERTIES (${property})`;
 }
 
-/** Whether a statement creates a table and leaves its replicas open. */
+/** Whether a statement creates a table and does not say how many replicas it has. */
 export function lacksReplicas(sql: string): boolean {
   return sql.startsWith("CREATE TABLE") && !LAST_LINE_PROPERTIES.exec(sql)?.[1]?.includes('"replication_');
 }
@@ -23,7 +22,7 @@ export function lacksReplicas(sql: string): boolean {
 export class Replicas {
   readonly #rows: (sql: string) => Promise<Row[]>;
   /** Of the tables that jobs use, the one with most replicas. */
-  #most: { readonly count: number; readonly property: string } | undefined;
+  #largest: { readonly count: number; readonly property: string } | undefined;
 
   constructor(rows: (sql: string) => Promise<Row[]>) {
     this.#rows = rows;
@@ -33,30 +32,27 @@ export class Replicas {
   note(ddl: string): void {
     const [property, allocation] = ALLOCATION.exec(ddl) ?? [];
     const count = [...(allocation ?? "").matchAll(/:\s*(\d+)/g)].reduce((sum, [, each]) => sum + Number(each), 0);
-    if (property && count > (this.#most?.count ?? 0)) this.#most = { count, property };
+    if (property && count > (this.#largest?.count ?? 0)) this.#largest = { count, property };
   }
 
   async create<T>(sql: string, send: (sql: string) => Promise<T>): Promise<T> {
     try {
-      return await send(await this.#checkable(sql));
+      return await send(await this.#withExplicitReplicas(sql));
     } catch (error) {
       if (!says(error, TOO_FEW_BACK_ENDS)) throw error;
       const alive = Number(/available backend num is (\d+)/.exec(String(error))?.[1] ?? 0);
-      // A table with more replicas than that shows that back ends are down. The new one must then wait for them.
-      const property = alive > (this.#most?.count ?? 0) ? replication(alive)[0] : this.#most?.property;
+      // If a table has more replicas than `alive`, back ends are down. The new table gets as many, and so must wait.
+      const property = alive > (this.#largest?.count ?? 0) ? replication(alive)[0] : this.#largest?.property;
       if (property === undefined) throw error;
       return send(withProperty(sql, property));
     }
   }
 
-  /** A table with no partition yet is accepted with default replicas that cannot be placed, and fails every load. */
-  async #checkable(sql: string): Promise<string> {
+  /** Doris checks default replicas only when it makes a partition. Naming them makes CREATE fail, and not every load. */
+  async #withExplicitReplicas(sql: string): Promise<string> {
     if (!sql.includes("\nAUTO PARTITION BY")) return sql;
     const [database] = /`(?:[^`]|``)+`/.exec(sql) ?? [];
-    const [row] = await this.#rows(`SHOW CREATE DATABASE ${database}`).catch((error: unknown) => {
-      if (says(error, DENIED)) return [];
-      throw error;
-    });
+    const [row] = await this.#rows(`SHOW CREATE DATABASE ${database}`).catch(fallbackOn(DENIED, []));
     const hasOwn = row?.["Create Database"]?.includes('"replication_');
     return hasOwn ? sql : withProperty(sql, replication(DEFAULT_REPLICAS).join());
   }

@@ -5,8 +5,8 @@ const VERSION_CACHE = "cloud_partition_version_cache_ttl_ms";
 
 export type Variables = Readonly<Record<string, string>>;
 
-/** Each is set only where the server has it. */
-export const FIXED: Variables = {
+/** Set on every session, where the server has them. */
+const REQUIRED: Variables = {
   enable_insert_strict: "true",
   // With it, a load into an old and a new automatic partition can crash a back end. It only makes replicas agree on
   // which of two rows with one key wins, and no load of ours has two.
@@ -43,7 +43,7 @@ export const FIXED: Variables = {
   enable_nereids_dml: "true",
 };
 
-/** These leave rows out in silence. No SET can undo them: the master runs a follower's INSERT with the global value. */
+/** These can drop rows with no error. No SET can undo them: the master runs a follower's INSERT with the global value. */
 const LOSSY: Readonly<Record<string, { readonly safe: RegExp; readonly remedy: string }>> = {
   sql_select_limit: { safe: /^(-\d+|9223372036854775807)$/, remedy: "9223372036854775807" },
   skip_bad_tablet: { safe: /^false$/, remedy: "false" },
@@ -63,9 +63,9 @@ export function isCloud(variables: Variables): boolean {
   return /cloud mode/i.test(variables.version_comment ?? "");
 }
 
-/** `FIXED`, and what only this kind of cluster needs. */
-export function fixedFor(variables: Variables): Variables {
-  return isCloud(variables) ? { ...FIXED, [VERSION_CACHE]: "0" } : FIXED;
+/** `REQUIRED`, and what only this kind of cluster needs. */
+export function requiredFor(variables: Variables): Variables {
+  return isCloud(variables) ? { ...REQUIRED, [VERSION_CACHE]: "0" } : REQUIRED;
 }
 
 /**
@@ -80,7 +80,7 @@ export function checkVersionCache(variables: Variables, shown: readonly Row[]): 
   });
 }
 
-/** Those that are set for each statement, and others that change which rows or values come back. */
+/** Variables that are set for each statement, and others that change which rows or values come back. */
 const ALSO_RESERVED = `time_zone sql_mode query_timeout insert_timeout max_execution_time enable_unicode_name_support
   ${VERSION_CACHE} show_hidden_columns insert_max_filter_ratio insert_visible_timeout_return_mode autocommit
   unique_key_update_mode require_sequence_in_insert limit_rows_for_single_instance ignore_split_type
@@ -94,7 +94,7 @@ function plainName(name: string): string {
   return name.toLowerCase().replace(/^experimental_/, "");
 }
 
-const RESERVED = new Set([...Object.keys({ ...FIXED, ...LOSSY }), ...ALSO_RESERVED].map(plainName));
+const RESERVED = new Set([...Object.keys({ ...REQUIRED, ...LOSSY }), ...ALSO_RESERVED].map(plainName));
 
 /** Whether a user may not set this variable. */
 export function isReserved(name: string): boolean {

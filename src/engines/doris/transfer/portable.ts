@@ -1,9 +1,9 @@
+import type { Importer } from "../../transfer/fields.js";
 import type { ColumnType } from "../../sql/dialect.js";
 import { typeParameters, type Portable } from "../../portable.js";
-import type { Importer } from "../../transfer/fields.js";
-import { columnType, INTEGER_BITS, LONGEST_VARCHAR, scaleOf, widthOf } from "../types.js";
+import { columnType, INTEGER_BITS, MAX_VARCHAR, scaleOf, widthOf } from "../types.js";
 
-const MOST_DIGITS = 38;
+const MAX_DIGITS = 38;
 /** Doris's own choice for a decimal with no scale. */
 const DEFAULT_SCALE = 9;
 
@@ -13,7 +13,7 @@ export function portable(column: ColumnType): Portable {
     case "integer":
       return type === "BOOLEAN" ? { kind: "boolean" } : { kind: family, bits: INTEGER_BITS[type] ?? 128 };
     case "decimal":
-      return { kind: family, precision: typeParameters(type)[0] ?? MOST_DIGITS, scale: scaleOf(column) };
+      return { kind: family, precision: typeParameters(type)[0] ?? MAX_DIGITS, scale: scaleOf(column) };
     case "float":
       return { kind: family, bits: type === "FLOAT" ? 32 : 64 };
     case "text":
@@ -30,15 +30,15 @@ function nameFor(type: Portable): string | undefined {
     case "integer":
       return Object.entries(INTEGER_BITS).find(([, bits]) => bits >= type.bits)?.[0];
     case "decimal": {
-      const { precision = MOST_DIGITS, scale = DEFAULT_SCALE } = type;
-      return precision <= MOST_DIGITS && scale >= 0 && scale <= precision
+      const { precision = MAX_DIGITS, scale = DEFAULT_SCALE } = type;
+      return precision <= MAX_DIGITS && scale >= 0 && scale <= precision
         ? `DECIMAL(${precision}, ${scale})`
         : undefined;
     }
     case "float":
       return type.bits === 32 ? "FLOAT" : "DOUBLE";
     case "text":
-      return (type.bytes ?? Infinity) <= LONGEST_VARCHAR ? `VARCHAR(${type.bytes})` : "STRING";
+      return (type.bytes ?? Infinity) <= MAX_VARCHAR ? `VARCHAR(${type.bytes})` : "STRING";
     // Doris's own JSON cannot be compared.
     case "json":
       return "STRING";

@@ -1,23 +1,19 @@
 import { TidemarkError } from "../../../errors.js";
-import { type BoundTables, type Layout, layoutOf, slotsOf } from "../../sql/layout.js";
+import type { Sink } from "../../source.js";
+import { type Layout, layoutOf, slotsOf } from "../../sql/layout.js";
 import type { Staging } from "../../sql/scratch.js";
 import { holds, type Value } from "../../portable.js";
-import type { Sink } from "../../source.js";
 import { misfit, pump, readingOf, sourceSelect, transferStaging } from "../../transfer/stream.js";
+import type { JobAccess } from "../access.js";
 import { quote, tableId } from "../dialect.js";
-import type { Label } from "../lease/label.js";
-import { load, pause, VISIBILITY_WAIT } from "../lease/load.js";
-import { portable } from "./portable.js";
+import { backOff, type Label, load, VISIBILITY_WAIT_MS } from "../lease/load.js";
 import type { ScratchAccess } from "../write/scratch.js";
-import type { StreamLoader } from "./stream-load.js";
+import { portable } from "./portable.js";
 
 /** Every load leaves a version to compact, so Stream Load gathers several batches into each. */
 const STREAM_BYTES = 2 ** 23;
 
-export function transferTo(
-  bound: BoundTables,
-  streamLoader: StreamLoader | undefined,
-): Staging<ScratchAccess> | undefined {
+export function transferTo({ bound, streamLoader }: JobAccess): Staging<ScratchAccess> | undefined {
   const { remote } = bound;
   if (!remote) return undefined;
   return transferStaging(bound, remote, false, async (slice, table, columns, access) => {
@@ -25,10 +21,7 @@ export function transferTo(
     const scratch = access.nameOf("source");
     const check = checker(layoutOf(bound, slice.level));
     let [loads, sent] = [0, 0];
-    const nextLabel = (): Label => ({
-      database: scratch.schema,
-      label: `${scratch.name}_${loads++}`,
-    });
+    const nextLabel = (): Label => ({ database: scratch.schema, label: `${scratch.name}_${loads++}` });
     const read = (sink: Sink<Value[][]>): Promise<void> =>
       remote.rows(sourceSelect(bound, remote, slice, false), readingOf(bound), sink);
 
@@ -56,11 +49,11 @@ export function transferTo(
     });
     await flush();
 
-    // A row that went astray would be deleted from the target.
-    for (const start = performance.now(); sent > 0; await pause(start)) {
+    // A row that did not arrive would be deleted from the target, so count them.
+    for (const start = performance.now(); sent > 0; await backOff(start)) {
       const [row] = await client.rows(`SELECT count(*) AS n FROM ${tableId(scratch)}`, settings);
       if (Number(row?.n) === sent) return;
-      if (Number(row?.n) < sent && performance.now() - start < VISIBILITY_WAIT) continue;
+      if (Number(row?.n) < sent && performance.now() - start < VISIBILITY_WAIT_MS) continue;
       throw new TidemarkError("TRANSIENT", `Doris shows ${row?.n} of the ${sent} rows that were sent to it`);
     }
   });

@@ -4,11 +4,11 @@ import { text } from "node:stream/consumers";
 import { describeError, TidemarkError } from "../../../errors.js";
 import { SECOND } from "../../../time/duration.js";
 import type { Address } from "../../mysql-wire/address.js";
-import { patience, type Settings } from "../session/client.js";
 import { dorisError } from "../errors.js";
-import type { Label } from "../lease/label.js";
+import type { Label } from "../lease/load.js";
+import { replyTimeout, type Settings } from "../session/client.js";
 
-interface Answer {
+interface HttpResponse {
   readonly status: number;
   readonly location: string | undefined;
   readonly body: string;
@@ -36,7 +36,7 @@ export class StreamLoader {
   ): Promise<void> {
     const headers = {
       authorization: this.#authorization,
-      // Its older name, which every release reads.
+      // The header's older name, which every release reads.
       ...(this.#computeGroup && { cloud_cluster: this.#computeGroup }),
       expect: "100-continue",
       "content-length": lines.length,
@@ -50,12 +50,12 @@ export class StreamLoader {
     };
     const path = `/api/${encodeURIComponent(database)}/${encodeURIComponent(table)}/_stream_load`;
     let url = new URL(path, this.#origin);
-    let answer = await put(url, headers, lines, patience(settings));
+    let answer = await put(url, headers, lines, replyTimeout(settings));
     if (answer.status === 307) {
       url = this.#backEnd(answer.location);
-      answer = await put(url, headers, lines, patience(settings));
+      answer = await put(url, headers, lines, replyTimeout(settings));
     }
-    judge(url, answer);
+    checkResponse(url, answer);
   }
 
   /** A front end's redirect may hold the password, so only its host is ever shown. */
@@ -63,21 +63,16 @@ export class StreamLoader {
     const url = URL.parse(location ?? "");
     if (url && ["https:", this.#origin.protocol].includes(url.protocol))
       return new URL(url.pathname + url.search, url.origin);
-    throw new TidemarkError(
-      "FAILED",
-      `Stream Load at ${this.#origin.host} redirects to an address that is unreadable or less secure`,
-      {
-        hint: 'Set "streamLoad" to a back end\'s own address.',
-      },
-    );
+    const message = `Stream Load at ${this.#origin.host} redirects to an address that is unreadable or less secure`;
+    throw new TidemarkError("FAILED", message, { hint: 'Set "streamLoad" to a back end\'s own address.' });
   }
 }
 
-/** The body waits for the server's word, since a front end only redirects. `fetch` refuses to do that. */
-function put(url: URL, headers: http.OutgoingHttpHeaders, body: Buffer, patienceMs: number): Promise<Answer> {
-  const options = { method: "PUT", headers, agent: false, signal: AbortSignal.timeout(patienceMs) };
+/** Sends the body only after "100 Continue", since a front end just redirects. `fetch` cannot do that. */
+function put(url: URL, headers: http.OutgoingHttpHeaders, body: Buffer, timeoutMs: number): Promise<HttpResponse> {
+  const options = { method: "PUT", headers, agent: false, signal: AbortSignal.timeout(timeoutMs) };
   const request = (url.protocol === "https:" ? https : http).request(url, options);
-  return new Promise<Answer>((resolve, reject) => {
+  return new Promise<HttpResponse>((resolve, reject) => {
     request.on("error", reject).once("continue", () => request.end(body));
     request.on("response", (response) => {
       const answer = { status: response.statusCode ?? 0, location: response.headers.location };
@@ -93,8 +88,8 @@ function put(url: URL, headers: http.OutgoingHttpHeaders, body: Buffer, patience
     .finally(() => request.destroy());
 }
 
-/** The body decides, whatever the HTTP status. */
-function judge(url: URL, { status, body }: Answer): void {
+/** The JSON body says whether the load succeeded, whatever the HTTP status. */
+function checkResponse(url: URL, { status, body }: HttpResponse): void {
   let said: { Status?: string; Message?: string; msg?: string } = {};
   try {
     said = JSON.parse(body) ?? {};
@@ -104,11 +99,8 @@ function judge(url: URL, { status, body }: Answer): void {
   if (said.Status === "Success" || said.Status === "Publish Timeout") return;
   const message = said.Message ?? said.msg;
   if (message) throw dorisError(message);
-  throw new TidemarkError(
-    status >= 500 ? "TRANSIENT" : "FAILED",
-    `Stream Load at ${url.host} answered with HTTP ${status}`,
-    {
-      hint: 'Check the user and password, and that "streamLoad" names a front end\'s HTTP port, usually 8030.',
-    },
-  );
+  const code = status >= 500 ? "TRANSIENT" : "FAILED";
+  throw new TidemarkError(code, `Stream Load at ${url.host} answered with HTTP ${status}`, {
+    hint: 'Check the user and password, and that "streamLoad" names a front end\'s HTTP port, usually 8030.',
+  });
 }

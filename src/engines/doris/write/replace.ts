@@ -1,25 +1,19 @@
 import type { TidemarkError } from "../../../errors.js";
 import type { Slice } from "../../engine.js";
 import type { PairedColumn } from "../../sql/dialect.js";
-import { type BoundTables, keyOf, type Layout, layoutOf, slotsOf } from "../../sql/layout.js";
+import { keyOf, type Layout, layoutOf, slotsOf } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { expectedRows, indent, storedFilter } from "../../sql/select.js";
-import type { DorisColumn, DorisTable } from "../catalog.js";
-import { FENCE } from "../ddl.js";
+import type { Bound, DorisColumn, DorisTable } from "../catalog.js";
+import { EPOCH_COLUMN } from "../ddl.js";
 import { id, quote, tableId } from "../dialect.js";
-import { otherColumns } from "../schema/changes.js";
 import type { Permit } from "../lease/lease.js";
 import { pairs } from "../pairs.js";
+import { hasEpochColumn, otherColumns } from "../schema/changes.js";
 import { BITMAP } from "../types.js";
-import { faultsOf, firstFault } from "./row-checks.js";
+import { firstFailure, rowChecks } from "./row-checks.js";
 
-type Bound = BoundTables<DorisTable>;
-
-export function isFenced({ existing }: Layout<DorisTable>): boolean {
-  return !existing || existing.columns.some(({ name }) => name === FENCE);
-}
-
-/** A column that defaults to the time of the write is left to do so. */
+/** The other columns whose values a write copies. One that defaults to the current time is left out, and so is renewed. */
 function carriedBy(layout: Layout<DorisTable>): (DorisColumn & PairedColumn)[] {
   return otherColumns(layout)
     .filter((column) => !/^current_(timestamp|date)/i.test(column.default ?? ""))
@@ -59,18 +53,18 @@ export function replaceStatement(bound: Bound, slice: Slice, { label, epoch, gua
           ? `s_${alias}`
           : `CASE WHEN in_stored = 1 THEN s_${alias} ELSE CAST(${quote(fallback)} AS ${type}) END`,
     })),
-    ...(isFenced(layout) ? [{ name: FENCE, nullable: false, value: String(epoch) }] : []),
+    ...(hasEpochColumn(layout) ? [{ name: EPOCH_COLUMN, nullable: false, value: String(epoch) }] : []),
     { name: "__DORIS_DELETE_SIGN__", nullable: false, value: "1 - in_expected" },
   ];
   // Doris 2.1 has no function that raises an error, but a NULL in a NOT NULL column fails a strict load whole.
-  const tripwires = columns.filter(({ nullable }) => !nullable).slice(-2);
+  const nullIfUnfit = columns.filter(({ nullable }) => !nullable).slice(-2);
   const values = columns.map((column, index) => {
-    const value = tripwires.includes(column) ? `CASE WHEN is_unfit = 0 THEN ${column.value} END` : column.value;
+    const value = nullIfUnfit.includes(column) ? `CASE WHEN is_unfit = 0 THEN ${column.value} END` : column.value;
     return `${value} AS c${index}`;
   });
-  const faults = faultsOf(bound, layout).map(({ when }) => when);
+  const checks = rowChecks(bound, layout).map(({ when }) => when);
   const checked = [
-    `SELECT *, CASE WHEN ${faults.join("\n  OR ")} THEN 1 ELSE 0 END AS is_unfit`,
+    `SELECT *, CASE WHEN ${checks.join("\n  OR ")} THEN 1 ELSE 0 END AS is_unfit`,
     `FROM ${paired(bound, slice)}`,
     "WHERE differs = 1",
   ].join("\n");
@@ -84,12 +78,18 @@ export function replaceStatement(bound: Bound, slice: Slice, { label, epoch, gua
 
 /** Finds out why a load's rows were refused, which Doris tells only behind a URL. */
 export function diagnose(bound: Bound, slice: Slice, query: Query): Promise<TidemarkError | undefined> {
-  return firstFault(faultsOf(bound, layoutOf(bound, slice.level)), `${paired(bound, slice)}\nWHERE differs = 1`, query);
+  return firstFailure(
+    rowChecks(bound, layoutOf(bound, slice.level)),
+    `${paired(bound, slice)}\nWHERE differs = 1`,
+    query,
+  );
 }
 
 /** For a load whose reply was lost. Tombstones cannot be counted, so it never says that nothing changed. */
 export async function estimateWritten(bound: Bound, slice: Slice, { epoch }: Permit, query: Query): Promise<number> {
-  if (!isFenced(layoutOf(bound, slice.level))) return 1;
-  const [row] = await query(`SELECT count(*) AS written ${storedWhere(bound, slice, `${id(FENCE)} = ${epoch}`)}`);
+  if (!hasEpochColumn(layoutOf(bound, slice.level))) return 1;
+  const [row] = await query(
+    `SELECT count(*) AS written ${storedWhere(bound, slice, `${id(EPOCH_COLUMN)} = ${epoch}`)}`,
+  );
   return Math.max(Number(row?.written), 1);
 }

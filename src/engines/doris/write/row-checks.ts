@@ -5,44 +5,44 @@ import type { Query } from "../../sql/reader.js";
 import { expectedRows, indent } from "../../sql/select.js";
 import { keyType } from "../ddl.js";
 import { modifyColumn } from "../schema/changes.js";
-import { BITMAP, LONGEST_VARCHAR, rangeOf, widest, widthOf } from "../types.js";
+import { BITMAP, MAX_VARCHAR, rangeOf, widest, widthOf } from "../types.js";
 
-/** Something wrong with a row, that Doris would let through by cutting, wrapping or picking. */
-interface Fault {
+/** A problem that Doris would not report: it would cut a text, wrap a number, or keep one of two rows. */
+interface RowCheck {
   readonly when: string;
   readonly message: string;
   readonly hint: string;
 }
 
-function faultsOfColumn(bound: BoundTables, layout: Layout, slot: Slot): Fault[] {
+function columnChecks(bound: BoundTables, layout: Layout, slot: Slot): RowCheck[] {
   const isKey = layout.keys.includes(slot);
   const value = isKey ? slot.alias : `e_${slot.alias}`;
   const column = `the column "${slot.name}" of "${layout.name}"`;
   const type = isKey && !slot.exists ? keyType(bound, slot) : slot.type;
-  const widen = (when: string, wider: string): Fault => ({
+  const widen = (when: string, wider: string): RowCheck => ({
     when,
     message: `a value does not fit ${column}, which is ${type}`,
     hint: wider === type ? "Make the values smaller in the job." : `Run: ${modifyColumn(layout, slot, wider)}`,
   });
-  const faults: Fault[] = [];
+  const checks: RowCheck[] = [];
   // These are checked even where the source's type fits, since it may be widened at any time.
   const width = widthOf({ family: slot.family, type });
   if (width !== undefined)
-    faults.push(widen(`length(${value}) > ${width}`, isKey ? `VARCHAR(${LONGEST_VARCHAR})` : "STRING"));
+    checks.push(widen(`length(${value}) > ${width}`, isKey ? `VARCHAR(${MAX_VARCHAR})` : "STRING"));
   // A copy does no arithmetic, so the widest decimal's last value is not the mark of an overflow.
   const holdsAll = bound.job.shape.type === "sync" && type === slot.field.type && type === widest(slot).type;
   if ((slot.family === "integer" || slot.family === "decimal") && !holdsAll) {
-    faults.push(widen(`${value} NOT BETWEEN ${rangeOf(slot).join(" AND ")}`, widest(slot).type));
+    checks.push(widen(`${value} NOT BETWEEN ${rangeOf(slot).join(" AND ")}`, widest(slot).type));
   }
   if (!slot.nullable && slot.type !== BITMAP.type) {
     const hint = `Run: ${modifyColumn(layout, slot, slot.type, true)}`;
-    faults.push({ when: `(n_expected > 0 AND ${value} IS NULL)`, message: `${column} cannot hold NULL`, hint });
+    checks.push({ when: `(n_expected > 0 AND ${value} IS NULL)`, message: `${column} cannot hold NULL`, hint });
   }
-  return faults;
+  return checks;
 }
 
-/** As conditions on the columns that `pairs` gives. */
-export function faultsOf(bound: BoundTables, layout: Layout): Fault[] {
+/** Each `when` is a condition on the columns that `pairs` gives. */
+export function rowChecks(bound: BoundTables, layout: Layout): RowCheck[] {
   return [
     {
       when: "n_expected > 1",
@@ -57,18 +57,18 @@ export function faultsOf(bound: BoundTables, layout: Layout): Fault[] {
       message: `"${layout.name}" holds more than one row for a key, though it is a UNIQUE KEY table`,
       hint: "If that key has a NULL, give the dimension a stand-in with coalesce(). Then create the table anew.",
     },
-    ...[...layout.keys, ...layout.values].flatMap((slot) => faultsOfColumn(bound, layout, slot)),
+    ...[...layout.keys, ...layout.values].flatMap((slot) => columnChecks(bound, layout, slot)),
   ];
 }
 
-export async function firstFault(
-  faults: readonly Fault[],
+export async function firstFailure(
+  checks: readonly RowCheck[],
   from: string,
   query: Query,
 ): Promise<TidemarkError | undefined> {
-  const arms = faults.map(({ when }, index) => `WHEN ${when} THEN ${index}`).join("\n  ");
+  const arms = checks.map(({ when }, index) => `WHEN ${when} THEN ${index}`).join("\n  ");
   const [row] = await query(`SELECT min(CASE ${arms} END) AS fault\nFROM ${from}`);
-  const fault = faults[Number(row?.fault ?? -1)];
+  const fault = checks[Number(row?.fault ?? -1)];
   return fault && new TidemarkError("FAILED", `${fault.message}, so nothing was written`, { hint: fault.hint });
 }
 
@@ -78,10 +78,10 @@ export async function checkFit(bound: BoundTables, slice: Slice, query: Query): 
   const slots = layout.values.filter(
     ({ type, nullable, field }) => type !== field.type || (field.nullable && !nullable),
   );
-  const faults = slots.flatMap((slot) => faultsOfColumn(bound, layout, slot));
-  if (faults.length === 0) return;
+  const checks = slots.flatMap((slot) => columnChecks(bound, layout, slot));
+  if (checks.length === 0) return;
   const columns = slots.map(({ alias }) => `${alias} AS e_${alias}`).join(", ");
   const rows = `(SELECT ${columns}, 1 AS n_expected FROM (\n${indent(expectedRows(bound, slice))}\n) new_rows) checked`;
-  const error = await firstFault(faults, rows, query);
+  const error = await firstFailure(checks, rows, query);
   if (error) throw error;
 }

@@ -12,19 +12,19 @@ import {
   type Step,
   withScratch,
 } from "../../sql/scratch.js";
-import type { Client, Settings } from "../session/client.js";
-import { createDatabase, DEFAULT_BUCKETS, dropTable, NO_KEY, type Placement, replication } from "../ddl.js";
+import type { JobAccess } from "../access.js";
+import { createDatabase, createUnsortedTable, dropTable } from "../ddl.js";
 import { id, tableId } from "../dialect.js";
 import { NO_DATABASE, says } from "../errors.js";
 import { load } from "../lease/load.js";
-import type { StateTable } from "../state.js";
+import type { Client, Settings } from "../session/client.js";
 
 /** The name holds the time, in seconds by the server's clock, after which anyone may drop the table. */
 const SCRATCH_NAME = /^scratch_(\d{10})_[\da-f]{12}_\w+$/;
 /** What a statement may take beyond its timeout, waiting for its rows to be visible. */
 const SLACK_MS = 2 * MINUTE;
 
-/** What a load needs. It must return only once its rows are visible, and must not write any twice. */
+/** For code that fills a scratch table. That code must write no row twice, and return only when its rows are visible. */
 export interface ScratchAccess {
   readonly client: Client;
   readonly settings: Settings;
@@ -36,20 +36,12 @@ export interface ScratchAccess {
  * A job's scratch tables, in the state database. Each use gets names of its own, so no late load or other runner can
  * touch them, and a table that is dropped too soon fails its reader and never looks empty.
  */
-export class DorisScratch {
-  readonly #state: StateTable;
-  readonly #placement: Placement;
-  readonly #settings: Settings;
+export class ScratchTables {
+  readonly #job: JobAccess;
   readonly #staging: Staging<ScratchAccess> | undefined;
 
-  constructor(
-    { state, placement }: { state: StateTable; placement: Placement },
-    settings: Settings,
-    staging: Staging<ScratchAccess> | undefined,
-  ) {
-    this.#state = state;
-    this.#placement = placement;
-    this.#settings = settings;
+  constructor(job: JobAccess, staging: Staging<ScratchAccess> | undefined) {
+    this.#job = job;
     this.#staging = staging;
   }
 
@@ -57,14 +49,14 @@ export class DorisScratch {
     return explainScratch(this.#staging, this.#set("scratch"), slice, statement);
   }
 
-  /** `before` runs ahead of any filling. A turn claims its lease there, so that slow steps cannot lose it the job. */
+  /** `before` runs before any table is filled. A turn claims its lease there, so that slow steps cannot lose it the job. */
   stager(before?: () => Promise<void>): Stager {
-    const [staging, settings, { client }] = [this.#staging, this.#settings, this.#state];
+    const [staging, { client, state, settings }] = [this.#staging, this.#job];
     return async (slice, work) => {
       if (!isStaged(staging, slice)) return work(slice);
       await before?.();
-      const clock = await this.#state.now();
-      await this.#clear(clock);
+      const clock = await state.now();
+      await this.#dropExpired(clock);
       const expires = clock + (staging.steps.length + 2) * (settings.timeout + SLACK_MS);
       const set = this.#set(`scratch_${Math.ceil(expires / SECOND)}_${randomBytes(6).toString("hex")}`);
       const run = (sql: string, step?: Step): Promise<unknown> => {
@@ -81,8 +73,8 @@ export class DorisScratch {
   }
 
   /** Drops what a crash left behind, of any job. */
-  async #clear(clock: number): Promise<void> {
-    const { client, database } = this.#state;
+  async #dropExpired(clock: number): Promise<void> {
+    const { client, database } = this.#job.state;
     const tables = await client.names(`SHOW TABLES FROM ${id(database)}`).catch(async (error: unknown) => {
       if (!says(error, NO_DATABASE)) throw error;
       return client.rows(createDatabase(database)).then(() => []);
@@ -94,21 +86,19 @@ export class DorisScratch {
   }
 
   #set(prefix: string): ScratchSet & { nameOf: ScratchAccess["nameOf"] } {
-    const { replicas, buckets = DEFAULT_BUCKETS } = this.#placement;
-    const nameOf: ScratchAccess["nameOf"] = (step) => ({ schema: this.#state.database, name: `${prefix}_${step}` });
-    const properties = [NO_KEY, ...replication(replicas)];
+    const { state, placement } = this.#job;
+    const nameOf: ScratchAccess["nameOf"] = (step) => ({ schema: state.database, name: `${prefix}_${step}` });
     return {
       nameOf,
       table: ({ name }) => tableId(nameOf(name)),
       create(step, select) {
         const table = nameOf(step.name);
         const columns = step.columns.map(({ name, type }) => `${id(name)} ${type} NULL`);
+        const create = createUnsortedTable(`IF NOT EXISTS ${tableId(table)}`, columns, placement);
+        if (select === undefined) return [create];
         return [
-          `CREATE TABLE IF NOT EXISTS ${tableId(table)} (\n  ${columns.join(",\n  ")}\n)\n` +
-            `DISTRIBUTED BY RANDOM BUCKETS ${buckets}\nPROPERTIES (${properties.join(", ")})`,
-          ...(select === undefined
-            ? []
-            : [`INSERT INTO ${tableId(table)} WITH LABEL ${table.name}\nSELECT * FROM (\n${select}\n) stage_rows`]),
+          create,
+          `INSERT INTO ${tableId(table)} WITH LABEL ${table.name}\nSELECT * FROM (\n${select}\n) stage_rows`,
         ];
       },
       drop: (steps) => steps.map(({ name }) => dropTable(nameOf(name))),

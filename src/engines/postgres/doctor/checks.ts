@@ -1,7 +1,15 @@
 import { formatTableName } from "../../../define/job.js";
 import { type Checked, type Checks, fault, ok, runChecks, warning } from "../../findings.js";
 import { quoteTable } from "../../sql/dialect.js";
-import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, type CheckContext, SAMPLE_ROWS } from "../../sql/doctor.js";
+import {
+  CHECK_MS,
+  checkQuery,
+  checkTimes,
+  checkZone,
+  eventTime,
+  type CheckContext,
+  SAMPLE_ROWS,
+} from "../../sql/doctor.js";
 import type { BoundTables } from "../../sql/layout.js";
 import { type Query, sqlReader } from "../../sql/reader.js";
 import type { PostgresTable } from "../catalog.js";

@@ -1,0 +1,88 @@
+import type { Reader, Turn } from "../../engine.js";
+import { layoutOf } from "../../sql/layout.js";
+import { stagedReader, type StagedSlice } from "../../sql/scratch.js";
+import type { JobAccess } from "../access.js";
+import { COLUMN_EXISTS, NO_TABLE, says, UNFIT_ROWS } from "../errors.js";
+import type { KeylessTarget } from "../keyless/target.js";
+import type { Lease } from "../lease/lease.js";
+import { recordIds } from "../ownership/identity.js";
+import { planSwap } from "../schema/swap.js";
+import { diagnose, estimateWritten, replaceStatement } from "./replace.js";
+import type { ScratchTables } from "./scratch.js";
+
+async function replace({ bound, settings, query }: JobAccess, lease: Lease, slice: StagedSlice): Promise<number> {
+  const permit = await lease.permit(bound.levels.indexOf(layoutOf(bound, slice.level)));
+  try {
+    const written = await lease.load(permit, replaceStatement(bound, slice, permit), settings);
+    return written ?? (await estimateWritten(bound, slice, permit, query));
+  } catch (error) {
+    // The missing table may be the state table, which the load's guard reads.
+    if (says(error, NO_TABLE)) await lease.confirm();
+    throw (says(error, UNFIT_ROWS) && (await diagnose(bound, slice, query))) || error;
+  }
+}
+
+async function alter({ client, settings }: JobAccess, lease: Lease, statements: readonly string[]): Promise<void> {
+  for (const sql of statements) {
+    await lease.confirm();
+    await client.send(sql, settings).catch((error: unknown) => {
+      // Doris has no ADD COLUMN IF NOT EXISTS.
+      if (!(sql.startsWith("ALTER TABLE") && says(error, COLUMN_EXISTS))) throw error;
+    });
+  }
+}
+
+export function createTurn(
+  job: JobAccess,
+  lease: Lease,
+  reader: Reader,
+  scratch: ScratchTables,
+  keyless?: KeylessTarget,
+): Turn {
+  const stage = scratch.stager(() => lease.hold());
+  const staged = stagedReader(reader, stage);
+  let expectsChanges = false;
+  // A load costs a label and a version even if it writes nothing, so compare first unless changes are likely.
+  const write = async (slice: StagedSlice): Promise<number> => {
+    if (keyless) return keyless.replace(lease, slice);
+    const isLikely = expectsChanges || slice.isVacant || slice.isHistory;
+    if (!isLikely && (await reader.compare(slice)).buckets.length === 0) return 0;
+    const rows = await replace(job, lease, slice);
+    expectsChanges = rows > 0;
+    return rows;
+  };
+  return {
+    ...staged,
+    clock: lease.clock,
+    progress: lease.progress,
+    async compare(slice) {
+      // A sweep's comparison is long, and would be wasted if another runner claimed the job meanwhile.
+      await lease.hold();
+      const comparison = await staged.compare(slice);
+      expectsChanges = comparison.buckets.length > 0;
+      return comparison;
+    },
+    begin: async (progress) => lease.begin(progress),
+    exclusion: {
+      reserve(progress) {
+        lease.begin(progress);
+        return lease.hold();
+      },
+    },
+    recordIdentities: (taken, progress) =>
+      recordIds(
+        job.client,
+        [...taken.map(({ table }) => table), ...job.bound.levels.map(({ target }) => target)],
+        progress,
+      ),
+    save: (progress) => lease.save(progress),
+    replace: async (slice) => ({ rows: await stage(slice, write) }),
+    alter: (statements) => alter(job, lease, statements),
+    async swap(keptSuffix) {
+      await lease.hold();
+      const { statements, kept } = await planSwap(job, lease.progress, keptSuffix);
+      await alter(job, lease, statements);
+      return kept;
+    },
+  };
+}
