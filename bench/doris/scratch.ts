@@ -1,6 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { Client } from "../../dist/engines/doris/session/client.js";
-import { QUERY_PORT } from "../../dist/engines/doris/database.js";
+import { Client, QUERY_PORT } from "../../dist/engines/doris/session/client.js";
 import { load } from "../../dist/engines/doris/lease/load.js";
 import { parseAddress } from "../../dist/engines/mysql-wire/address.js";
 

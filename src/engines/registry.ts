@@ -16,8 +16,8 @@ interface Engine {
 const postgres: Engine = {
   address: "hosts",
   async open({ url }) {
-    const { PoolDriver } = await import("./postgres/pool.js");
-    return (await import("./postgres/engine.js")).createPostgresEngine(new PoolDriver(url));
+    const { PoolDriver } = await import("./postgres/session/pool.js");
+    return (await import("./postgres/database.js")).createPostgresDatabase(new PoolDriver(url));
   },
 };
 
@@ -26,13 +26,13 @@ const embedded: Engine = {
   async open({ url }) {
     const { EmbeddedDriver } = await import("./embedded/driver.js");
     const driver = new EmbeddedDriver(url.slice("embedded:".length));
-    return (await import("./postgres/engine.js")).createPostgresEngine(driver);
+    return (await import("./postgres/database.js")).createPostgresDatabase(driver);
   },
 };
 
 const doris: Engine = {
   address: "host",
-  open: async (options) => (await import("./doris/database.js")).createDorisEngine(options),
+  open: async (options) => (await import("./doris/database.js")).createDorisDatabase(options),
 };
 
 const mysql: Engine = {

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
-import { ask } from "../../src/engines/postgres/driver.js";
-import { PoolDriver } from "../../src/engines/postgres/pool.js";
+import { ask } from "../../src/engines/postgres/session/driver.js";
+import { PoolDriver } from "../../src/engines/postgres/session/pool.js";
 import { job, troubles } from "../doctor/harness.js";
 import { postgresInstalled, startPostgres } from "../servers/postgres.js";
 import { waitUntil } from "../servers/process.js";

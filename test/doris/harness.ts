@@ -1,7 +1,7 @@
 import { count, createTidemark, defineRollup, sum } from "tidemark";
 import { expect, inject, onTestFinished } from "vitest";
 import { compileJob } from "../../src/define/compile.js";
-import { createDorisEngine } from "../../src/engines/doris/database.js";
+import { createDorisDatabase } from "../../src/engines/doris/database.js";
 import { connectDoris, startDoris } from "./double/index.js";
 
 export const mariadbUrl = inject("mariadbUrl");
@@ -61,7 +61,7 @@ export async function setUp({ tables = [EVENTS], onEnd = onTestFinished, ...opti
           jobs: [definition].flat(),
         }),
       ),
-    engine: (connection = {}) => keep(createDorisEngine({ url: doris.url, ...connection })),
+    engine: (connection = {}) => keep(createDorisDatabase({ url: doris.url, ...connection })),
     expectEqualToSource: async (table = "totals", unit = "minute") => {
       expect(await rows(`SELECT ts, k, n, s FROM ${table} ORDER BY 1, 2`)).toEqual(
         await rows(

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
-import { createDorisEngine } from "../../src/engines/doris/database.js";
+import { createDorisDatabase } from "../../src/engines/doris/database.js";
 import { LEASE_MS } from "../../src/engines/doris/state.js";
 import { gate } from "./double/index.js";
 import { ADOPTED, at, DATA_LOAD, EVENTS, expectSuccess, isSpend, job, mariadbUrl, setUp } from "./harness.js";
@@ -66,7 +66,7 @@ async function history(seed, onEnd) {
     await Promise.all([...pending, sleep(100)]);
   };
   const crash = (index) => {
-    const { calls, results } = vi.mocked(createDorisEngine).mock;
+    const { calls, results } = vi.mocked(createDorisDatabase).mock;
     void results[calls.findLastIndex(([{ url }]) => url === urls[index])].value.close();
     pending.push(open(definition, { url: urls[index] }).then((fresh) => (runners[index] = fresh)));
   };

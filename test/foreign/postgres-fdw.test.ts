@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { avg, count, countDistinct, sql } from "tidemark";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { compileJob } from "../../src/define/compile.js";
-import { createPostgresEngine } from "../../src/engines/postgres/engine.js";
-import { PoolDriver } from "../../src/engines/postgres/pool.js";
+import { createPostgresDatabase } from "../../src/engines/postgres/database.js";
+import { PoolDriver } from "../../src/engines/postgres/session/pool.js";
 import { probe } from "../../src/engines/probe.js";
 import { brief, job, troubles } from "../doctor/harness.js";
 import { createDatabase, startPostgres } from "../servers/postgres.js";
@@ -138,7 +138,7 @@ describe.skipIf(!postgres.available)("a source behind postgres_fdw", () => {
     await share();
     // The wrapper cannot send this filter, and so cannot send an aggregate of the rows that pass it.
     await local.sql("CREATE VIEW kept AS SELECT * FROM e WHERE v > random() - 1");
-    const engine = createPostgresEngine(new PoolDriver(local.url));
+    const engine = createPostgresDatabase(new PoolDriver(local.url));
     const writer = await engine.target.bind(compileJob(job({ source: { table: "kept", timeUnit }, grain: "1d" })));
     for (const [from, to] of [
       ["1000-01-01", "2030-01-01"],
@@ -172,7 +172,7 @@ describe.skipIf(!postgres.available)("a source behind postgres_fdw", () => {
     const { remote, local, share, received } = await link();
     await remote.sql("CREATE TABLE e AS SELECT to_timestamp(n) AS ts, 1 AS v FROM generate_series(1, 5000) n");
     await share();
-    const engine = createPostgresEngine(new PoolDriver(local.url));
+    const engine = createPostgresDatabase(new PoolDriver(local.url));
     const writer = await engine.target.bind(compileJob(job()));
     expect(await probe(writer.read, "source", "last", { from: 0, to: 1e12 })).toBe(5_000_000);
     await engine.close();

@@ -1,8 +1,8 @@
 import { EventEmitter, once } from "node:events";
 import { sql } from "tidemark";
 import { describe } from "vitest";
-import { runInLanes } from "../../src/engines/postgres/lanes.js";
-import { PoolDriver } from "../../src/engines/postgres/pool.js";
+import { runInLanes } from "../../src/engines/postgres/write/lanes.js";
+import { PoolDriver } from "../../src/engines/postgres/session/pool.js";
 import { at, rollup, run, succeeds } from "../support/world.js";
 import { hasPostgres, test, until } from "./rig.js";
 

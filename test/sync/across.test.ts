@@ -1,6 +1,6 @@
 import { avg, count, countDistinct, last, max, min, quantile, sql, sum } from "tidemark";
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test, vi } from "vitest";
-import * as remotes from "../../src/engines/postgres/remote.js";
+import * as remotes from "../../src/engines/postgres/source.js";
 import { createDatabase, startPostgres } from "../servers/postgres.js";
 import { dorisDouble, embedded, postgres } from "../support/databases.js";
 import { mysqlSources } from "../support/extra-servers.js";
@@ -58,9 +58,9 @@ async function fill(world, columns, ...rows) {
 
 /** Has a Postgres source hand over each row as a batch of its own, so that two rows with one time are parted. */
 function readRowByRow() {
-  const { postgresRemote } = remotes;
-  const spy = vi.spyOn(remotes, "postgresRemote").mockImplementation(async (driver) => {
-    const remote = await postgresRemote(driver);
+  const { postgresSource } = remotes;
+  const spy = vi.spyOn(remotes, "postgresSource").mockImplementation(async (driver) => {
+    const remote = await postgresSource(driver);
     const rows = (select, reading, sink) =>
       remote.rows(select, reading, async (batch) => {
         for (const row of batch) await sink([row]);

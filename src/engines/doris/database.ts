@@ -11,7 +11,7 @@ import { dorisTarget } from "./target.js";
 import { StreamLoader } from "./transfer/stream-load.js";
 
 /** Apache Doris 2.1.7 or later. It connects when it is first used. */
-export function createDorisEngine(
+export function createDorisDatabase(
   options: ConnectionOptions & { url: string },
 ): Database & { readonly target: Target } {
   const address = parseAddress(options.url, options.hosts ?? [], QUERY_PORT);

@@ -8,7 +8,7 @@ import pLimit from "p-limit";
 import lockfile from "proper-lockfile";
 import { describeError, TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
-import type { Connection, Driver } from "../postgres/driver.js";
+import type { Connection, Driver } from "../postgres/session/driver.js";
 import { LocalDatabase } from "./local.js";
 import { DATA, LOCK, prepareFolder, SOCKET_PATH } from "./folder.js";
 import { borrow, dial, serve } from "./socket.js";

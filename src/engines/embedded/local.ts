@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import pLimit from "p-limit";
 import { describeError, TidemarkError } from "../../errors.js";
-import { type Connection, type Driver, QUICK_MS, type Reply } from "../postgres/driver.js";
+import { type Connection, type Driver, QUICK_MS, type Reply } from "../postgres/session/driver.js";
 import { translate } from "../postgres/errors.js";
 import { resultTooLarge } from "../result-size.js";
 import type { Answer, Request } from "./worker.js";

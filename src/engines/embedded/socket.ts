@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { createConnection, createServer, type Server, type Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { TidemarkError } from "../../errors.js";
-import { type Connection, type Driver, QUICK_MS, type Reply } from "../postgres/driver.js";
-import { IDLE_MS } from "../postgres/lock.js";
+import { type Connection, type Driver, QUICK_MS, type Reply } from "../postgres/session/driver.js";
+import { IDLE_MS } from "../postgres/write/lock.js";
 
 /** One line of JSON each way per statement. */
 interface Request {

@@ -1,6 +1,6 @@
 import { parentPort, workerData } from "node:worker_threads";
 import { type messages, protocol } from "@electric-sql/pglite";
-import type { Reply } from "../postgres/driver.js";
+import type { Reply } from "../postgres/session/driver.js";
 import type { ServerError } from "../postgres/errors.js";
 import { ResultSize } from "../result-size.js";
 import { openDatabase } from "./open.js";

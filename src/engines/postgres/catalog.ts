@@ -4,11 +4,11 @@ import { badJob, hasCode } from "../../errors.js";
 import type { Zone } from "../../time/zone.js";
 import type { Catalog, ColumnInfo, Family, TableInfo } from "../sql/dialect.js";
 import { literal } from "./dialect.js";
-import { ask, type Driver, QUICK_MS } from "./driver.js";
+import { ask, type Driver, QUICK_MS } from "./session/driver.js";
 import { sqlState } from "./errors.js";
 import { fenceFor, WRAPPERS } from "./foreign/catalog.js";
-import { INDEX_COLUMNS, IS_HASHED } from "./relation.js";
-import { settings } from "./session.js";
+import { INDEX_COLUMNS, IS_HASHED } from "./schema/relation.js";
+import { settings } from "./session/settings.js";
 
 /** It is on the default search path of a role that has the same name. */
 export const STATE_SCHEMA = "tidemark";

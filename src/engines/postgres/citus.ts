@@ -6,10 +6,10 @@ import type { BoundTables } from "../sql/layout.js";
 import type { ScratchSet, Step } from "../sql/scratch.js";
 import type { PostgresTable, Server } from "./catalog.js";
 import { id, literal } from "./dialect.js";
-import { ask, type Connection, type Driver, QUICK_MS } from "./driver.js";
+import { ask, type Connection, type Driver, QUICK_MS } from "./session/driver.js";
 import { hasState } from "./errors.js";
-import { IDLE_MS } from "./lock.js";
-import { settings } from "./session.js";
+import { IDLE_MS } from "./write/lock.js";
+import { settings } from "./session/settings.js";
 
 type Bound = BoundTables<PostgresTable>;
 

@@ -1,14 +1,14 @@
 import { checkColumns, hasSameColumns, misfit } from "../sql/fit.js";
 import { type BoundTables, keyOf, type Layout, type Slot, slotsOf } from "../sql/layout.js";
 import { isKeyless } from "../sql/sync-compare.js";
-import { block } from "./block.js";
+import { block } from "./schema/block.js";
 import { type PostgresTable, type Server, STATE_SCHEMA } from "./catalog.js";
 import { id, literal, tableId } from "./dialect.js";
-import { restrictCopy } from "./privileges.js";
-import type { Rebuild } from "./rebuild/plan.js";
-import { earlyConstraints, hideWhileBuilt } from "./rebuild/statements.js";
-import { isIdentifiedByKey, setReplicaIdentity } from "./replication.js";
-import { inStateSchema } from "./views.js";
+import { restrictCopy } from "./ownership/privileges.js";
+import type { Rebuild } from "./schema/rebuild.js";
+import { earlyConstraints, hideWhileBuilt } from "./schema/rebuild-statements.js";
+import { isIdentifiedByKey, setReplicaIdentity } from "./schema/replication.js";
+import { inStateSchema } from "./schema/views.js";
 
 type Bound = BoundTables<PostgresTable>;
 

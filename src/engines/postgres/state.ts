@@ -2,7 +2,7 @@ import { TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { type Progress, parseProgress } from "../../plan/progress.js";
 import { literal } from "./dialect.js";
-import { ask, type Driver, QUICK_MS, rowsOf } from "./driver.js";
+import { ask, type Driver, QUICK_MS, rowsOf } from "./session/driver.js";
 import { hasState } from "./errors.js";
 
 /** Numbered from 1. A released one never changes. */

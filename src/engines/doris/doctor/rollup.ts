@@ -4,7 +4,7 @@ import { formatPosition } from "../../../time/axis.js";
 import { floorTo } from "../../../time/calendar.js";
 import { HOUR, MINUTE, SECOND } from "../../../time/duration.js";
 import type { Trial } from "../../engine.js";
-import { createDorisEngine } from "../database.js";
+import { createDorisDatabase } from "../database.js";
 import { expectSame, type Sandbox } from "./sandbox.js";
 
 /** Runs a job through the whole engine, and checks it against plain SQL and against values worked out beforehand. */
@@ -39,7 +39,7 @@ export async function tryRollup(sandbox: Sandbox, trial: Trial): Promise<void> {
     sweeps: false,
     timeout: "1m",
   });
-  const engine = createDorisEngine({ ...options, stateDatabase: database, buckets: 1 });
+  const engine = createDorisDatabase({ ...options, stateDatabase: database, buckets: 1 });
   try {
     const start = floorTo(await engine.now(), HOUR) - 2 * HOUR;
     const insert = (...rows: [id: number, after: number, k: string, v: number | "NULL"][]): Promise<unknown> => {

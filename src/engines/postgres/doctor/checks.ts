@@ -16,11 +16,11 @@ import type { PostgresTable } from "../catalog.js";
 import { literal } from "../dialect.js";
 import { checkJobGrants, checkStateGrants } from "./grants.js";
 import { type Access, accessBy, judgeAccess } from "./access.js";
-import { ask, type Driver } from "../driver.js";
+import { ask, type Driver } from "../session/driver.js";
 import { foreignReader } from "../foreign/reader.js";
 import { checkPushdown } from "./pushdown.js";
-import { CLOCK, settings } from "../session.js";
-import { OLDEST_VERSION } from "../writer.js";
+import { CLOCK, settings } from "../session/settings.js";
+import { OLDEST_VERSION } from "../tables.js";
 import { checkTracking } from "../xid/doctor.js";
 
 interface PostgresPatient extends CheckContext<PostgresTable> {

@@ -9,7 +9,7 @@ import { render } from "../../sql/render.js";
 import type { BoundSource, TimeColumn } from "../../sql/source.js";
 import type { PostgresCatalog, PostgresTable } from "../catalog.js";
 import { id } from "../dialect.js";
-import { checkTableLimits } from "../limits.js";
+import { checkTableLimits } from "../schema/limits.js";
 import { bindDeadLetters, type DeadLetters } from "./dead-letters.js";
 
 export type BoundRollup = BoundTables<PostgresTable>;

@@ -4,7 +4,7 @@ import type { Layout } from "../../sql/layout.js";
 import type { Server } from "../catalog.js";
 import { changes } from "../ddl.js";
 import { id, tableId } from "../dialect.js";
-import { rounds } from "../merge.js";
+import { rounds } from "../write/merge.js";
 import { type BoundQueue, type BoundRollup, holds } from "./bind.js";
 import { addBlankColumn, blankColumn } from "./blank.js";
 import { createDeadLetters } from "./dead-letters.js";

@@ -3,8 +3,8 @@ import type { QueueJob } from "../../../define/queue-job.js";
 import { badJob } from "../../../errors.js";
 import { type PostgresCatalog, STATE_SCHEMA } from "../catalog.js";
 import { literal, LONGEST_NAME, tableId } from "../dialect.js";
-import { revokeFromOthers } from "../privileges.js";
-import { inStateSchema } from "../views.js";
+import { revokeFromOthers } from "../ownership/privileges.js";
+import { inStateSchema } from "../schema/views.js";
 
 const LONGEST_ERROR = 1000;
 /** The row is json, not jsonb, which refuses some text that a json column can hold. */

@@ -1,7 +1,7 @@
 import { ALL_TIME, type Span, union } from "../../../time/span.js";
 import { expectedRows, indent, within } from "../../sql/select.js";
 import { literal } from "../dialect.js";
-import { mergeStatement } from "../merge.js";
+import { mergeStatement } from "../write/merge.js";
 import type { BoundNotification, BoundQueue, BoundRollup } from "./bind.js";
 import { withBlanks } from "./blank.js";
 import { insertDeadLetters } from "./dead-letters.js";

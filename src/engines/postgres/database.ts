@@ -1,0 +1,56 @@
+import { throwInFull } from "../../errors.js";
+import type { Database, Target } from "../engine.js";
+import { contain } from "../sql/render.js";
+import { QUOTING } from "./dialect.js";
+import { ask, type Driver, rowsOf } from "./session/driver.js";
+import { givingWay } from "./session/give-way.js";
+import { JobLocks } from "./write/lock.js";
+import { postgresOwners } from "./ownership/owners.js";
+import { CLOCK } from "./session/settings.js";
+import { readProgress } from "./state.js";
+import { postgresTables } from "./tables.js";
+
+export function createPostgresDatabase(plain: Driver): Database & { readonly target: Target } {
+  const driver = givingWay(plain);
+  const locks = new JobLocks(driver);
+  const target: Target = {
+    now: async () => Number((await ask(driver, `SELECT ${CLOCK} AS clock`))[0]?.clock),
+    state: {
+      read: (job) => readProgress(driver, job),
+      async amend(job, change, waitMs) {
+        // Taking the lock would create the state tables, and a job that never ran must leave nothing behind.
+        if (!(await readProgress(driver, job))) return undefined;
+        return locks.hold(job, waitMs, { settings: "" }, async (hold) => {
+          if (!hold.progress) return undefined;
+          change(hold.progress);
+          hold.save(hold.progress);
+          return hold.progress;
+        });
+      },
+    },
+    bind: (job, options) => postgresTables(driver, locks, job, options),
+    queues: { bind: async (job) => (await import("./queue/writer.js")).createQueueWriter(driver, locks, job) },
+    owners: postgresOwners(driver, locks),
+  };
+  return {
+    target,
+    now: () => target.now(),
+    source: async () => (await import("./source.js")).postgresSource(driver),
+    hasOneConnection: driver.lanes === 1,
+    sql: (text) =>
+      plain.connect(async (connection) => {
+        const statement = contain(QUOTING, text);
+        const reply = await connection.query(statement, Infinity, true).catch(throwInFull);
+        // The connection goes back to the pool, where an open transaction or a setting would reach a job.
+        if (/^(begin|start|set)\b/i.test(statement))
+          await connection.query("ROLLBACK; RESET ROLE; RESET ALL", Infinity);
+        const columns = reply.columns.map((column, index) => {
+          const isRepeat = reply.columns.findIndex(({ name }) => name === column.name) < index;
+          return isRepeat ? { ...column, name: `${column.name}_${index + 1}` } : column;
+        });
+        return { columns: columns.map(({ name }) => name), rows: rowsOf({ ...reply, columns }) };
+      }),
+    examine: async () => (await import("./doctor/checks.js")).examineServer(driver),
+    close: () => driver.close(),
+  };
+}

@@ -1,0 +1,208 @@
+import { formatTableName, type TableName } from "../../../define/job.js";
+import { badJob, TidemarkError } from "../../../errors.js";
+import { type Progress, parseProgress } from "../../../plan/progress.js";
+import type { Row } from "../../engine.js";
+import { type Located, type Owners, searchTerms } from "../../ownership.js";
+import type { Query } from "../../sql/reader.js";
+import { PostgresCatalog, readServer } from "../catalog.js";
+import { LONGEST_NAME, literal, tableId } from "../dialect.js";
+import { ask, type Driver, QUICK_MS, queryOn } from "../session/driver.js";
+import { hasState } from "../errors.js";
+import { identify } from "./identity.js";
+import type { JobLocks } from "../write/lock.js";
+import { revokeFromOthers } from "./privileges.js";
+import { isStateMissing, lockKey } from "../state.js";
+
+/** The server's lock table is small, and a source may have thousands of partitions. Those come last in the list. */
+const MAX_SHARED_LOCKS = 32;
+
+const TABLES = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace";
+const NAMES = `SELECT n.nspname, c.relname FROM ${TABLES}`;
+const PARTITIONS = "SELECT inhrelid AS oid FROM pg_inherits WHERE inhparent = found.oid";
+const PARENTS = "SELECT inhparent AS oid FROM pg_inherits WHERE inhrelid = found.oid";
+const READ_BY_VIEW = `SELECT d.refobjid AS oid FROM pg_rewrite r JOIN pg_depend d ON d.objid = r.oid
+  WHERE r.ev_class = found.oid AND r.ev_type = '1' AND d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass`;
+
+/** The oids of `start`, and of all that `step` leads to from them. */
+function closure(start: string, step: string): string {
+  return `(WITH RECURSIVE found (oid) AS (${start} UNION SELECT next.oid FROM found, LATERAL (${step}) next) SELECT oid FROM found)`;
+}
+
+/** Unlike `regclass`, it needs no right on the schema. */
+function oidOf({ schema = "", name }: TableName): string {
+  return `SELECT c.oid FROM ${TABLES} WHERE n.nspname = ${literal(schema)} AND c.relname = ${literal(name)}`;
+}
+
+/** Every table that a name may mean: as it is spelt, or as Postgres folds it. */
+function meantBy({ schema, name }: TableName): string {
+  const spellings = (text: string): string => `(${literal(text)}, ${literal(text.toLowerCase())})`;
+  return `c.relname IN ${spellings(name)} AND ${schema === undefined ? "pg_table_is_visible(c.oid)" : `n.nspname IN ${spellings(schema)}`}`;
+}
+
+function namesOf(rows: readonly Row[]): TableName[] {
+  return rows.map(({ nspname, relname }) => ({ schema: nspname as string, name: relname as string }));
+}
+
+async function naming(query: Query, tables: readonly TableName[], first = ""): Promise<Map<string, Progress>> {
+  const conditions = searchTerms(tables)?.map((term) => `strpos(document::text, ${literal(term)}) > 0`) ?? ["TRUE"];
+  const rows = await query(`${first} SELECT job, document FROM tidemark.progress WHERE ${conditions.join(" OR ")}`);
+  return new Map(rows.map(({ job, document }) => [job as string, parseProgress(document as string)]));
+}
+
+/** For a turn's `lockTables`. The locks are taken in one order, so that two set-ups cannot deadlock. */
+export function lockTables(
+  query: Query,
+  written: readonly TableName[],
+  read: readonly TableName[],
+): Promise<Map<string, Progress>> {
+  const exclusive = new Set(written.map(formatTableName));
+  const locks = [...new Set([...exclusive, ...read.slice(0, MAX_SHARED_LOCKS).map(formatTableName)])]
+    .sort()
+    .map((name) => `SELECT pg_advisory_xact_lock${exclusive.has(name) ? "" : "_shared"}(${lockKey("table", name)});`);
+  return naming(query, [...written, ...read], locks.join(" "));
+}
+
+/** Default privileges are granted as a table is created, so they are taken back in the same transaction. */
+function createPrivateCopy(table: TableName, copy: TableName): string {
+  return `CREATE TABLE ${tableId(copy)} AS SELECT * FROM ${tableId(table)} WITH NO DATA; ${revokeFromOthers(copy)}`;
+}
+
+export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
+  const query: Query = (sql) => ask(driver, sql);
+  const slowly = (sql: string, timeout: number): Promise<Row[]> =>
+    ask(driver, `SET LOCAL statement_timeout = ${timeout}; ${sql}`, timeout);
+  const locate = async (table: TableName): Promise<Located> => {
+    const catalog = new PostgresCatalog(driver, await readServer(driver));
+    const found = await catalog.table(table);
+    if (found) return { table: found.name, kind: found.kind === "v" ? "view" : "table" };
+    return { table: { schema: table.schema ?? (await catalog.defaultSchema()), name: table.name }, kind: undefined };
+  };
+  return {
+    maxNameBytes: LONGEST_NAME,
+    locate,
+    identify: (tables) => identify(query, tables),
+    schemaOf: async (table) => table.schema ?? (await locate(table)).table.schema ?? "",
+    schemasWith: async (name) =>
+      (await query(`${NAMES} WHERE c.relname = ${literal(name)} AND c.relkind IN ('r', 'p')`)).map(
+        ({ nspname }) => nspname as string,
+      ),
+    // Rows that a policy hides are still somebody's.
+    hasRows: async (table) =>
+      (
+        await query(
+          `SELECT WHERE EXISTS (SELECT FROM ${tableId(table)})
+            OR row_security_active(${literal(tableId(table))}) AND pg_relation_size(${literal(tableId(table))}) > 0`,
+        )
+      ).length > 0,
+    relativesOf: async (table) =>
+      namesOf(
+        await query(
+          `${NAMES} WHERE c.oid IN (${closure(oidOf(table), PARTITIONS)} UNION ${closure(oidOf(table), PARENTS)} EXCEPT ${oidOf(table)})`,
+        ),
+      ),
+    async withBaseTables(tables) {
+      const start = `SELECT c.oid FROM ${TABLES} WHERE ${tables.map(meantBy).join(" OR ")}`;
+      return namesOf(
+        await query(
+          `${NAMES} WHERE c.oid IN ${closure(start, READ_BY_VIEW)} AND c.relkind IN ('r', 'p', 'v', 'm', 'f')`,
+        ),
+      );
+    },
+    viewQuery: async (view) => (await query(`SELECT pg_get_viewdef((${oidOf(view)})) AS text`))[0]?.text ?? "",
+    async placeOf() {
+      // Embedded databases may be made from one image, and two connections to one folder share their engine.
+      if (driver.lanes === 1) return undefined;
+      const place = (server: string): Promise<Row[]> =>
+        query(
+          `SELECT ${server} || '/' || current_database() AS id,
+            CASE WHEN NOT pg_is_in_recovery() THEN extract(epoch FROM pg_postmaster_start_time())::text END AS instance`,
+        );
+      const [row] = await place("(pg_control_system()).system_identifier").catch((error: unknown) => {
+        if (hasState(error, "42501", "42883", "0A000")) return place("'unknown'");
+        throw error;
+      });
+      return { id: row?.id ?? "", instance: row?.instance ?? undefined };
+    },
+    progressNaming: (tables) =>
+      naming(query, tables).catch((error: unknown) => {
+        if (isStateMissing(error)) return new Map<string, Progress>();
+        throw error;
+      }),
+    rename: (from, to, waitMs) =>
+      locks.hold(from, waitMs, { settings: "" }, async ({ connection, progress }) => {
+        const inTurn = queryOn(connection, QUICK_MS);
+        const [old, fresh] = [literal(from), literal(to)];
+        const taken = await inTurn(
+          `SELECT pg_advisory_xact_lock(${lockKey("job", to)}); SELECT FROM tidemark.progress WHERE job = ${fresh}`,
+        );
+        if (!progress || taken.length > 0) throw new TidemarkError("TRANSIENT", "another apply came first");
+        // A cursor is sound only while its row was written by the transaction that it names.
+        await inTurn(
+          `UPDATE tidemark.progress SET job = ${fresh} WHERE job = ${old};
+          DELETE FROM tidemark.cursors WHERE job = ${fresh} OR job = ${old} AND NOT xmin = saved_by::xid;
+          UPDATE tidemark.cursors SET job = ${fresh}, saved_by = pg_current_xact_id() WHERE job = ${old}`,
+        );
+        const path = progress.queue?.deadLetterTable.split(".");
+        const letters = path && tableId({ schema: path.at(-2) ?? "public", name: path.at(-1) ?? "" });
+        if (letters && (await inTurn(`SELECT WHERE to_regclass(${literal(letters)}) IS NOT NULL`)).length > 0) {
+          await inTurn(`UPDATE ${letters} SET job = ${fresh} WHERE job = ${old}`);
+        }
+      }),
+    countRows: async (table, timeout) =>
+      Number((await slowly(`SELECT count(*) AS n FROM ${tableId(table)}`, timeout))[0]?.n),
+    async createCopy(table, copy) {
+      await query(createPrivateCopy(table, copy));
+    },
+    async copyRows(table, copy, timeout) {
+      await slowly(`INSERT INTO ${tableId(copy)} SELECT * FROM ${tableId(table)}`, timeout);
+    },
+    async checkAdoptable(table) {
+      const [key] = await query(
+        `SELECT conname, conrelid::regclass AS child FROM pg_constraint
+        WHERE contype = 'f' AND confdeltype IN ('c', 'n', 'd') AND confrelid IN ${closure(oidOf(table), PARTITIONS)}
+        ORDER BY conparentid, oid LIMIT 1`,
+      );
+      if (!key) return;
+      throw badJob(
+        `deleting a row of "${formatTableName(table)}" would change ${key.child} through the foreign key ${key.conname}, and those rows would not be saved`,
+        "Name another table. Or drop that foreign key until the job has been adopted and has run.",
+      );
+    },
+    async checkPrivate(table) {
+      const [row] = await query(
+        `SELECT string_agg(DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, ', ') AS readers
+        FROM pg_class c JOIN pg_attribute ON attrelid = c.oid, aclexplode(relacl || attacl)
+        WHERE c.oid IN ${closure(oidOf(table), PARTITIONS)} AND grantee <> relowner AND privilege_type = 'SELECT'`,
+      );
+      if (!row?.readers) return;
+      throw badJob(
+        `the dead-letter table "${formatTableName(table)}" would show raw rows to ${row.readers}`,
+        `Name another table in "deadLetters". Or apply with --adopt after: REVOKE SELECT ON ${tableId(table)} FROM ${row.readers};`,
+      );
+    },
+    foreignTables: {
+      async whileReading(table, work) {
+        const servers = await query(
+          `SELECT DISTINCT coalesce(nullif(current_setting('postgres_fdw.application_name', true), ''),
+          (SELECT option_value FROM pg_options_to_table(s.srvoptions) WHERE option_name = 'application_name'), 'postgres_fdw') AS client
+        FROM pg_foreign_table f JOIN pg_foreign_server s ON s.oid = f.ftserver
+        JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw JOIN pg_proc p ON p.oid = w.fdwhandler
+        WHERE p.proname = 'postgres_fdw_handler' AND f.ftrelid IN ${closure(oidOf(table), `${PARTITIONS} UNION ALL ${READ_BY_VIEW}`)}`,
+        );
+        if (servers.length === 0) return;
+        await driver.connect(async (connection) => {
+          await connection.query(`BEGIN READ ONLY; SELECT FROM ${tableId(table)} LIMIT 1`, QUICK_MS);
+          await work(servers.map(({ client }) => client as string));
+          await connection.query("ROLLBACK", QUICK_MS);
+        });
+      },
+      async readersOf(table) {
+        const rows = await query(
+          `SELECT l.virtualtransaction, a.application_name FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+        WHERE a.datname = current_database() AND l.relation IN ${closure(oidOf(table), PARTITIONS)}`,
+        );
+        return rows.map((row) => ({ transaction: row.virtualtransaction ?? "", client: row.application_name ?? "" }));
+      },
+    },
+  };
+}
