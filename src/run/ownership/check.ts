@@ -5,8 +5,7 @@ import { badJob, describeError, hasCode, TidemarkError } from "../../errors.js";
 import { activeProgress, hasSameTables, onceOwned, type OwnedTables, owns } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
 import { changedMeanwhile } from "../refusals.js";
-import { claimsOf, type JobTables, refuseTakenRebuildName, tablesInRebuild } from "./claims.js";
-import { readIdentities } from "./identity.js";
+import { claimsOf, type JobTables, readIdentities, refuseTakenRebuildName, tablesInRebuild } from "./claims.js";
 import type { JobOwnership } from "./job-engine.js";
 import {
   isSamePlace,
