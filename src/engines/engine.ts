@@ -1,11 +1,12 @@
 import type { JobDefinition } from "../define/definition.js";
 import type { Job, TableName } from "../define/job.js";
+import type { QueueJob } from "../define/queue-job.js";
 import type { BoundJob, Level } from "../plan/level.js";
 import type { Progress } from "../plan/progress.js";
 import type { Span } from "../time/span.js";
 import type { Checked } from "./findings.js";
 import type { Adoption, Claiming, Owners } from "./ownership.js";
-import type { QueueStore } from "./queue.js";
+import type { QueueTables } from "./queue.js";
 import type { Reader, Row, Slice } from "./reader.js";
 import type { SourceOf } from "./source.js";
 import type { BoundTables } from "./sql/layout.js";
@@ -57,8 +58,8 @@ export interface Target {
   readonly owners: Owners;
   /** Looks at the job's tables, refuses a source that it cannot read, and writes nothing. */
   bind(job: Job, options?: BindOptions): Promise<Tables>;
-  /** Unset where rows cannot be deleted and merged in one transaction. */
-  readonly queues?: QueueStore;
+  /** Like `bind`, for a queue rollup. Unset where rows cannot be deleted and merged in one transaction. */
+  readonly queues?: { bind(job: QueueJob): Promise<QueueTables> };
 }
 
 /** Jobs' progress, outside their turns. */

@@ -1,14 +1,8 @@
 import type { TableName } from "../define/job.js";
-import type { QueueJob } from "../define/queue-job.js";
 import type { Level } from "../plan/level.js";
 import type { Progress } from "../plan/progress.js";
 import type { Zone } from "../time/zone.js";
 import type { Claim, Claiming } from "./ownership.js";
-
-export interface QueueStore {
-  /** Like `Target.bind`, for a queue rollup. */
-  bind(job: QueueJob): Promise<QueueTables>;
-}
 
 export interface QueueLevel extends Level {
   readonly exists: boolean;

@@ -12,6 +12,7 @@ export interface Reading {
 
 /** Takes one batch. Reading waits for its promise, and a rejection ends the stream. */
 export type Sink<Batch> = (batch: Batch) => Promise<void>;
+export type RowSink = Sink<Value[][]>;
 
 /**
  * A database as the source of a job whose targets are in another. Nothing is ever written to it. `Bound` is
@@ -37,7 +38,7 @@ export interface SourceOf<Bound> {
   /** The doctor's checks of a job's source. */
   examine(bound: Bound): Promise<Checked[]>;
   /** Streams a SELECT's rows, and throws unless the last has arrived. */
-  rows(select: string, reading: Reading, sink: Sink<Value[][]>): Promise<void>;
+  rows(select: string, reading: Reading, sink: RowSink): Promise<void>;
   /** The same in the text format of Postgres's COPY, cut anywhere. */
   readonly copy?: ((select: string, reading: Reading, sink: Sink<Buffer>) => Promise<void>) | undefined;
 }
@@ -50,7 +51,7 @@ export function sizeOf(row: readonly Value[]): number {
   return row.reduce((sum, value) => sum + 8 + (value?.length ?? 0), 0);
 }
 
-export async function inBatches(rows: AsyncIterable<Value[]>, sink: Sink<Value[][]>): Promise<void> {
+export async function inBatches(rows: AsyncIterable<Value[]>, sink: RowSink): Promise<void> {
   let batch: Value[][] = [];
   let size = 0;
   for await (const row of rows) {

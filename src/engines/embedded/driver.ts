@@ -8,9 +8,9 @@ import pLimit from "p-limit";
 import lockfile from "proper-lockfile";
 import { describeError, TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
-import type { Connection, Driver } from "../postgres/session/driver.js";
-import { LocalDatabase } from "./local.js";
+import type { Driver, Work } from "../postgres/session/driver.js";
 import { DATA, LOCK, prepareFolder, SOCKET_PATH } from "./folder.js";
+import { LocalDatabase } from "./local.js";
 import { borrow, dial, serve } from "./socket.js";
 
 /** The lock of a process that was killed is free after this long. */
@@ -30,7 +30,7 @@ export class EmbeddedDriver implements Driver {
     this.#folder = folder;
   }
 
-  async connect<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+  async connect<T>(work: Work<T>): Promise<T> {
     const owner = this.#owned?.database ?? (await this.#searches(() => this.#findOwner()));
     return owner instanceof LocalDatabase ? owner.connect(work) : borrow(owner, work);
   }

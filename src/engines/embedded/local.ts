@@ -2,8 +2,8 @@ import { once } from "node:events";
 import { Worker } from "node:worker_threads";
 import pLimit from "p-limit";
 import { describeError, TidemarkError } from "../../errors.js";
-import { type Connection, type Driver, QUICK_MS, type Reply } from "../postgres/session/driver.js";
 import { translate } from "../postgres/errors.js";
+import { QUICK_MS, type Reply, type Work } from "../postgres/session/driver.js";
 import { resultTooLarge } from "../result-size.js";
 import type { Answer, Request } from "./worker.js";
 
@@ -11,8 +11,7 @@ import type { Answer, Request } from "./worker.js";
 const WORKER = new URL("../../../dist/engines/embedded/worker.js", import.meta.url);
 
 /** PGlite in a worker thread. It has one connection, which is lent to one borrower at a time. */
-export class LocalDatabase implements Driver {
-  readonly lanes = 1;
+export class LocalDatabase {
   readonly #dataDir: string;
   readonly #queue = pLimit(1);
   #worker: Worker | undefined;
@@ -21,7 +20,7 @@ export class LocalDatabase implements Driver {
     this.#dataDir = dataDir;
   }
 
-  connect<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+  connect<T>(work: Work<T>): Promise<T> {
     return this.#queue(async () => {
       const worker = (this.#worker ??= await this.#start());
       try {

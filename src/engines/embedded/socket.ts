@@ -2,8 +2,7 @@ import { once } from "node:events";
 import { createConnection, createServer, type Server, type Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { TidemarkError } from "../../errors.js";
-import { type Connection, type Driver, QUICK_MS, type Reply } from "../postgres/session/driver.js";
-import { IDLE_MS } from "../postgres/write/lock.js";
+import { type Connection, type Driver, IDLE_MS, QUICK_MS, type Reply, type Work } from "../postgres/session/driver.js";
 
 /** One line of JSON each way per statement. */
 interface Request {
@@ -26,7 +25,7 @@ function linesOf(socket: Socket): AsyncIterableIterator<string> {
 }
 
 /** Lends the database to other processes. Each socket has it alone until it closes, so transactions never mix. */
-export async function serve(database: Driver, path: string): Promise<Server> {
+export async function serve(database: Pick<Driver, "connect">, path: string): Promise<Server> {
   const server = createServer((socket) => {
     const requests = linesOf(socket);
     const lend = async (connection: Connection): Promise<void> => {
@@ -57,7 +56,7 @@ export async function dial(path: string): Promise<Socket | undefined> {
   );
 }
 
-export async function borrow<T>(socket: Socket, work: (connection: Connection) => Promise<T>): Promise<T> {
+export async function borrow<T>(socket: Socket, work: Work<T>): Promise<T> {
   const responses = linesOf(socket);
   const query = async (sql: string, timeoutMs: number, isLimited?: boolean): Promise<Reply> => {
     socket.write(`${JSON.stringify({ sql, timeoutMs, isLimited } satisfies Request)}\n`);

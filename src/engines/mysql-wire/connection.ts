@@ -5,9 +5,8 @@ import mysql, { type FieldPacket, type ResultSetHeader, type SslOptions } from "
 import { type ErrorCode, TidemarkError } from "../../errors.js";
 import type { Row } from "../engine.js";
 import { ResultSize, resultTooLarge } from "../result-size.js";
+import { inBatches, type RowSink } from "../source.js";
 import { diagnoseTls } from "../tls.js";
-import type { Value } from "../portable.js";
-import { inBatches, type Sink } from "../source.js";
 import { type Address, formatHost, type Host } from "./address.js";
 import { offersTls, sslOptions, tlsRemedy } from "./tls.js";
 
@@ -129,7 +128,7 @@ export class Connection {
   }
 
   /** Hands over a SELECT's rows in batches, reading no faster than `sink` takes them. */
-  async stream(sql: string, timeoutMs: number, sink: Sink<Value[][]>): Promise<void> {
+  async stream(sql: string, timeoutMs: number, sink: RowSink): Promise<void> {
     let rows: Readable | undefined;
     try {
       await this.#exchange<void>(timeoutMs, (done) => {

@@ -2,10 +2,9 @@ import { TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
 import type { QueryResult } from "../engine.js";
 import type { Address } from "../mysql-wire/address.js";
-import { type Connection, type Refusal, type Reply } from "../mysql-wire/connection.js";
-import { Pool } from "../mysql-wire/pool.js";
-import type { Value } from "../portable.js";
-import type { Sink } from "../source.js";
+import type { Connection, Refusal, Reply } from "../mysql-wire/connection.js";
+import { Pool, type Pooled } from "../mysql-wire/pool.js";
+import type { RowSink } from "../source.js";
 import { meaningOf, translate } from "./errors.js";
 
 /** For statements that read the catalog. */
@@ -70,7 +69,7 @@ export class Client {
     return this.#use(timeout, (connection) => connection.query(sql, timeout + GRACE_MS));
   }
 
-  stream(sql: string, timeout: number, sink: Sink<Value[][]>): Promise<void> {
+  stream(sql: string, timeout: number, sink: RowSink): Promise<void> {
     return this.#use(timeout, async (connection) => {
       await connection.stream(sql, timeout + GRACE_MS, sink);
       await checkNotTruncated(connection);
@@ -89,7 +88,7 @@ export class Client {
   }
 
   #use<T>(timeout: number, work: (connection: Connection) => Promise<T>): Promise<T> {
-    const send = async ({ connection, session }: { connection: Connection; session: Session }): Promise<T> => {
+    const send = async ({ connection, session }: Pooled<Session>): Promise<T> => {
       if (session.timeout !== timeout) {
         const seconds = Math.ceil(timeout / SECOND);
         const limit = session.isMariadb ? `max_statement_time = ${seconds}` : `max_execution_time = ${timeout}`;

@@ -20,7 +20,6 @@ export function mysqlReader(bound: BoundTables, query: Query): ProbeReader {
   const reader = sqlReader(bound, query);
   return {
     ...reader,
-    partitions: async () => [],
     async probe(table, end, span) {
       if (table !== "source" || !time || span.from >= span.to) return reader.probe(table, end, span);
       const position = dialect.position(time.axis, time.sql);

@@ -53,13 +53,8 @@ const WIRE_NAMES = new Map([
 ]);
 
 /** The type of a result's column. */
-export function wireType({
-  columnType: code = 0,
-  columnLength,
-  decimals,
-  flags,
-  characterSet,
-}: FieldPacket): ColumnType {
+export function wireType(field: FieldPacket): ColumnType {
+  const { columnType: code = 0, columnLength, decimals, flags, characterSet } = field;
   if (code === Types.NEWDECIMAL) return columnType(`decimal(65,${Math.min(decimals, 38)})`);
   if (code === Types.BIT) return columnType(`bit(${columnLength})`);
   if (code === Types.DATETIME || code === Types.TIMESTAMP) {

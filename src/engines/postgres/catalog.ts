@@ -1,21 +1,22 @@
 import { findNamed } from "../../define/fields.js";
-import type { TableName } from "../../define/job.js";
+import { formatTableName, type TableName } from "../../define/job.js";
 import { badJob, hasCode } from "../../errors.js";
 import type { Zone } from "../../time/zone.js";
 import type { Catalog, ColumnInfo, Family, TableInfo } from "../sql/dialect.js";
+import type { BoundTables } from "../sql/layout.js";
 import { literal } from "./dialect.js";
-import { ask, type Driver, QUICK_MS } from "./session/driver.js";
 import { sqlState } from "./errors.js";
-import { fenceFor, WRAPPERS } from "./foreign/catalog.js";
 import { INDEX_COLUMNS, IS_HASHED } from "./schema/relation.js";
-import { settings } from "./session/settings.js";
+import { ask, type Driver, QUICK_MS, settings } from "./session/driver.js";
 
-/** It is on the default search path of a role that has the same name. */
+export const MIN_VERSION = 150_000;
+
+/** A role named "tidemark" has this schema on its default search path. */
 export const STATE_SCHEMA = "tidemark";
-/** The tables there that a job's unqualified name never means. */
+/** An unqualified name in a job never resolves to one of these tables in `STATE_SCHEMA`. */
 const STATE_TABLES = ["migrations", "progress", "cursors", "touched", "owned_tables"];
 
-export interface PostgresColumn extends ColumnInfo {
+interface PostgresColumn extends ColumnInfo {
   /** An INSERT may leave it out. */
   readonly isOptional: boolean;
   /** How it is GENERATED ALWAYS, if it is. */
@@ -39,10 +40,12 @@ export interface PostgresTable extends TableInfo {
   }[];
 }
 
+export type Bound = BoundTables<PostgresTable>;
+
 export interface Server {
   readonly version: number;
   readonly zone: string;
-  /** When it started, and the database. Its address would differ by the way there, and its id is shared by clones. */
+  /** Identifies the database by its name and the server's start time. Addresses vary by route, and clones share an id. */
   readonly place: string;
   /** The first on the search path, other than `STATE_SCHEMA`. */
   readonly schema: string | null;
@@ -51,11 +54,27 @@ export interface Server {
   readonly creatable: readonly string[];
 }
 
-/** Like `pg_table_is_visible(c.oid)`, but blind to the state tables. */
+/** Like `pg_table_is_visible(c.oid)`, but ignores `STATE_TABLES`. */
 const IS_VISIBLE = `n.nspname = (SELECT s.nspname FROM pg_class o JOIN pg_namespace s ON s.oid = o.relnamespace
   WHERE o.relname = c.relname AND s.nspname = ANY (current_schemas(true))
     AND NOT (s.nspname = '${STATE_SCHEMA}' AND o.relname IN (${STATE_TABLES.map(literal).join(", ")}))
   ORDER BY array_position(current_schemas(true), s.nspname) LIMIT 1)`;
+
+/**
+ * For the catalog row `c`: the handlers of the wrappers of the foreign tables that it is, or that lie beneath it
+ * through views, partitions or inheritance.
+ */
+const WRAPPERS = `CASE WHEN EXISTS (SELECT FROM pg_foreign_table) THEN to_json(ARRAY(
+  WITH RECURSIVE beneath (oid) AS (
+    SELECT c.oid UNION
+    SELECT next.oid FROM beneath, LATERAL (
+      SELECT inhrelid AS oid FROM pg_inherits WHERE inhparent = beneath.oid UNION ALL
+      SELECT d.refobjid FROM pg_class v JOIN pg_rewrite r ON r.ev_class = v.oid JOIN pg_depend d ON d.objid = r.oid
+      WHERE v.oid = beneath.oid AND v.relkind = 'v'
+        AND d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass) next)
+  SELECT DISTINCT p.proname FROM beneath JOIN pg_foreign_table f ON f.ftrelid = beneath.oid
+  JOIN pg_foreign_server s ON s.oid = f.ftserver JOIN pg_foreign_data_wrapper w ON w.oid = s.srvfdw
+  JOIN pg_proc p ON p.oid = w.fdwhandler)) ELSE '[]' END`;
 
 const FAMILIES: Readonly<Record<string, Family>> = {
   int2: "integer",
@@ -89,40 +108,33 @@ export async function readServer(driver: Driver): Promise<Server> {
   return JSON.parse(row?.server ?? "") as Server;
 }
 
-export class PostgresCatalog implements Catalog<PostgresTable> {
-  readonly #driver: Driver;
-  readonly #server: Server;
+export function postgresCatalog(driver: Driver, server: Server): Catalog<PostgresTable> {
+  return {
+    // Embedded databases may start together, and are told apart by their folders.
+    place: driver.lanes > 1 ? server.place : undefined,
+    async zone() {
+      // An offset is shown in POSIX form, such as <+08>-08.
+      return server.zone
+        .replace(/^<([+-][\d:]+)>.*/, "$1")
+        .replace(/^([+-])([\d:]+)$/, (text, sign, rest) =>
+          text === server.zone ? `${sign === "+" ? "-" : "+"}${rest}` : text,
+        );
+    },
+    async defaultSchema() {
+      if (server.schema !== null) return server.schema;
+      throw badJob("the search path has no schema to create the target in", 'Write the target as "schema.table".');
+    },
+    table: (name) => readTable(driver, name),
+    describe: (select, zone) => describe(driver, select, zone),
+  };
+}
 
-  constructor(driver: Driver, server: Server) {
-    this.#driver = driver;
-    this.#server = server;
-  }
-
-  /** Embedded databases may start together, and are told apart by their folders. */
-  get place(): string | undefined {
-    return this.#driver.lanes > 1 ? this.#server.place : undefined;
-  }
-
-  async zone(): Promise<string> {
-    // An offset is shown in POSIX form, such as <+08>-08.
-    return this.#server.zone
-      .replace(/^<([+-][\d:]+)>.*/, "$1")
-      .replace(/^([+-])([\d:]+)$/, (text, sign, rest) =>
-        text === this.#server.zone ? `${sign === "+" ? "-" : "+"}${rest}` : text,
-      );
-  }
-
-  async defaultSchema(): Promise<string> {
-    if (this.#server.schema !== null) return this.#server.schema;
-    throw badJob("the search path has no schema to create the target in", 'Write the target as "schema.table".');
-  }
-
-  async table({ schema, name }: TableName): Promise<PostgresTable | undefined> {
-    const spellings = (column: string, text: string): string =>
-      `lower(${column}::text COLLATE "default") = lower(${literal(text)})`;
-    const rows = await ask(
-      this.#driver,
-      `SELECT n.nspname AS schema, c.relname AS name, c.relkind AS kind, ${WRAPPERS} AS wrappers,
+async function readTable(driver: Driver, { schema, name }: TableName): Promise<PostgresTable | undefined> {
+  const spellings = (column: string, text: string): string =>
+    `lower(${column}::text COLLATE "default") = lower(${literal(text)})`;
+  const rows = await ask(
+    driver,
+    `SELECT n.nspname AS schema, c.relname AS name, c.relkind AS kind, ${WRAPPERS} AS wrappers,
         (SELECT coalesce(json_agg(json_build_object(
             'name', a.attname, 'family', b.typname,
             'type', format_type(b.oid, CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE a.atttypmod END),
@@ -142,61 +154,65 @@ export class PostgresCatalog implements Catalog<PostgresTable> {
       WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND ${spellings("c.relname", name)}
         AND ${schema === undefined ? IS_VISIBLE : spellings("n.nspname", schema)}
       ORDER BY n.nspname = ${literal(schema ?? "")} DESC`,
-    );
-    const row = findNamed(rows as Record<"schema" | "name" | "kind" | "wrappers" | "columns" | "keys", string>[], name);
-    if (!row) return undefined;
-    const wrappers = JSON.parse(row.wrappers) as string[];
-    return {
-      name: { schema: row.schema, name: row.name },
-      kind: row.kind,
-      wrappers,
-      fence: fenceFor(wrappers),
-      columns: (JSON.parse(row.columns) as PostgresColumn[]).map((column) => ({
-        ...column,
-        family: FAMILIES[column.family] ?? "other",
-      })),
-      uniqueKeys: JSON.parse(row.keys) as PostgresTable["uniqueKeys"],
-    };
-  }
+  );
+  const row = findNamed(rows as Record<"schema" | "name" | "kind" | "wrappers" | "columns" | "keys", string>[], name);
+  if (!row) return undefined;
+  const wrappers = JSON.parse(row.wrappers) as string[];
+  return {
+    name: { schema: row.schema, name: row.name },
+    kind: row.kind,
+    wrappers,
+    // Another kind of server would sort and group by its own rules, such as ignoring letter case, and round averages.
+    fence: wrappers.some((handler) => handler !== "postgres_fdw_handler") ? "OFFSET 0" : undefined,
+    columns: (JSON.parse(row.columns) as PostgresColumn[]).map((column) => ({
+      ...column,
+      family: FAMILIES[column.family] ?? "other",
+    })),
+    uniqueKeys: JSON.parse(row.keys) as PostgresTable["uniqueKeys"],
+  };
+}
 
-  async describe(select: string, zone: Zone): Promise<ColumnInfo[]> {
-    const { columns } = await this.#driver
-      .connect((connection) =>
-        // LIMIT 0 alone would still send a foreign server a query, with no bounds.
-        connection.query(`${settings(zone, QUICK_MS)} SELECT * FROM (${select}) described WHERE FALSE`, QUICK_MS),
-      )
-      .catch((error: unknown) => {
-        // No row is read, so even a bad value can only be one written in the job.
-        const isBadValue = hasCode(error, "FAILED") && sqlState(error).startsWith("22");
-        throw isBadValue ? badJob(error.privateMessage, "Check the values in the job's SQL.") : error;
-      });
-    // Without its modifier a type holds any length or precision, so a source that is widened later still fits.
-    const types = await ask(
-      this.#driver,
-      `SELECT oid, format_type(oid, -1) AS type, typname FROM pg_type WHERE oid IN (${columns.map(({ typeId }) => typeId).join(", ")})`,
-    );
-    const described = columns.map(({ name, typeId }): ColumnInfo => {
-      const row = types.find(({ oid }) => Number(oid) === typeId);
-      return { name, type: row?.type ?? "text", family: FAMILIES[row?.typname ?? ""] ?? "other", nullable: true };
+async function describe(driver: Driver, select: string, zone: Zone): Promise<ColumnInfo[]> {
+  const { columns } = await driver
+    .connect((connection) =>
+      // LIMIT 0 alone would still send a foreign server a query, with no bounds.
+      connection.query(`${settings(zone, QUICK_MS)} SELECT * FROM (${select}) described WHERE FALSE`, QUICK_MS),
+    )
+    .catch((error: unknown) => {
+      // No row is read, so even a bad value can only be one written in the job.
+      const isBadValue = hasCode(error, "FAILED") && sqlState(error).startsWith("22");
+      throw isBadValue ? badJob(error.privateMessage, "Check the values in the job's SQL.") : error;
     });
-    return this.#collated(select, described);
-  }
+  // Without its modifier a type holds any length or precision, so a source that is widened later still fits.
+  const types = await ask(
+    driver,
+    `SELECT oid, format_type(oid, -1) AS type, typname FROM pg_type WHERE oid IN (${columns.map(({ typeId }) => typeId).join(", ")})`,
+  );
+  const described = columns.map(({ name, typeId }): ColumnInfo => {
+    const row = types.find(({ oid }) => Number(oid) === typeId);
+    return { name, type: row?.type ?? "text", family: FAMILIES[row?.typname ?? ""] ?? "other", nullable: true };
+  });
+  return withCollations(driver, select, described);
+}
 
-  /** A target must group and order text as its source does, or its levels and its key would disagree with a GROUP BY. */
-  async #collated(select: string, columns: ColumnInfo[]): Promise<ColumnInfo[]> {
-    const aliases = columns.map((_, index) => `c${index}`);
-    const texts = aliases.filter((_, index) => columns[index]?.family === "text");
-    if (texts.length === 0) return columns;
-    const found = texts.map((alias) => `('${alias}', pg_collation_for((SELECT ${alias} FROM described)))`);
-    const rows = await ask(
-      this.#driver,
-      `WITH described (${aliases.join(", ")}) AS (SELECT * FROM (${select}) selected WHERE FALSE)
+/** A target must group and order text as its source does, or its levels and its key would disagree with a GROUP BY. */
+async function withCollations(driver: Driver, select: string, columns: ColumnInfo[]): Promise<ColumnInfo[]> {
+  const aliases = columns.map((_, index) => `c${index}`);
+  const texts = aliases.filter((_, index) => columns[index]?.family === "text");
+  if (texts.length === 0) return columns;
+  const found = texts.map((alias) => `('${alias}', pg_collation_for((SELECT ${alias} FROM described)))`);
+  const rows = await ask(
+    driver,
+    `WITH described (${aliases.join(", ")}) AS (SELECT * FROM (${select}) selected WHERE FALSE)
       SELECT alias, name, collisdeterministic AS is_exact FROM (VALUES ${found.join(", ")}) found (alias, name)
       JOIN pg_collation ON oid = name::regcollation AND collname <> 'default'`,
-    );
-    return columns.map((column, index) => {
-      const row = rows.find(({ alias }) => alias === aliases[index]);
-      return row?.name ? { ...column, collation: { sql: row.name, folds: row.is_exact === "f" } } : column;
-    });
-  }
+  );
+  return columns.map((column, index) => {
+    const row = rows.find(({ alias }) => alias === aliases[index]);
+    return row?.name ? { ...column, collation: { sql: row.name, folds: row.is_exact === "f" } } : column;
+  });
+}
+
+export function inStateSchema(table: TableName): Error {
+  return badJob(`"${formatTableName(table)}" would be created among Tidemark's own tables`, "Name another schema.");
 }

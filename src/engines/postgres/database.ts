@@ -2,17 +2,16 @@ import { throwInFull } from "../../errors.js";
 import type { Database, Target } from "../engine.js";
 import { contain } from "../sql/render.js";
 import { QUOTING } from "./dialect.js";
-import { ask, type Driver, rowsOf } from "./session/driver.js";
-import { givingWay } from "./session/give-way.js";
-import { JobLocks } from "./write/lock.js";
 import { postgresOwners } from "./ownership/owners.js";
-import { CLOCK } from "./session/settings.js";
+import { ask, CLOCK, type Driver, rowsOf } from "./session/driver.js";
+import { givingWay } from "./session/give-way.js";
 import { readProgress } from "./state.js";
 import { postgresTables } from "./tables.js";
+import { jobLocks } from "./write/lock.js";
 
 export function createPostgresDatabase(plain: Driver): Database & { readonly target: Target } {
   const driver = givingWay(plain);
-  const locks = new JobLocks(driver);
+  const withLock = jobLocks(driver);
   const target: Target = {
     now: async () => Number((await ask(driver, `SELECT ${CLOCK} AS clock`))[0]?.clock),
     state: {
@@ -20,17 +19,17 @@ export function createPostgresDatabase(plain: Driver): Database & { readonly tar
       async amend(job, change, waitMs) {
         // Taking the lock would create the state tables, and a job that never ran must leave nothing behind.
         if (!(await readProgress(driver, job))) return undefined;
-        return locks.hold(job, waitMs, { settings: "" }, async (hold) => {
-          if (!hold.progress) return undefined;
-          change(hold.progress);
-          hold.save(hold.progress);
-          return hold.progress;
+        return withLock(job, waitMs, {}, async (lock) => {
+          if (!lock.progress) return undefined;
+          change(lock.progress);
+          lock.save(lock.progress);
+          return lock.progress;
         });
       },
     },
-    bind: (job, options) => postgresTables(driver, locks, job, options),
-    queues: { bind: async (job) => (await import("./queue/writer.js")).createQueueWriter(driver, locks, job) },
-    owners: postgresOwners(driver, locks),
+    bind: (job, options) => postgresTables(driver, withLock, job, options),
+    queues: { bind: async (job) => (await import("./queue/tables.js")).queueTables(driver, withLock, job) },
+    owners: postgresOwners(driver, withLock),
   };
   return {
     target,

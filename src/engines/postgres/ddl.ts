@@ -1,21 +1,16 @@
+import { checkLimit, LIMITS } from "../../define/limits.js";
 import { checkColumns, hasSameColumns, misfit } from "../sql/fit.js";
-import { type BoundTables, keyOf, type Layout, type Slot, slotsOf } from "../sql/layout.js";
+import { keyOf, type Layout, type Slot, slotsOf } from "../sql/layout.js";
 import { isKeyless } from "../sql/sync-compare.js";
-import { block } from "./schema/block.js";
-import { type PostgresTable, type Server, STATE_SCHEMA } from "./catalog.js";
-import { id, literal, tableId } from "./dialect.js";
+import { type Bound, inStateSchema, type PostgresTable, type Server, STATE_SCHEMA } from "./catalog.js";
+import { block, columnList, id, literal, tableId } from "./dialect.js";
 import { restrictCopy } from "./ownership/privileges.js";
+import { initialForeignKeys, hideWhileBuilt } from "./schema/rebuild-statements.js";
 import type { Rebuild } from "./schema/rebuild.js";
-import { earlyConstraints, hideWhileBuilt } from "./schema/rebuild-statements.js";
 import { isIdentifiedByKey, setReplicaIdentity } from "./schema/replication.js";
-import { inStateSchema } from "./schema/views.js";
-
-type Bound = BoundTables<PostgresTable>;
 
 function uniqueKey(layout: Layout): string {
-  return `UNIQUE NULLS NOT DISTINCT (${keyOf(layout)
-    .map(({ name }) => id(name))
-    .join(", ")})`;
+  return `UNIQUE NULLS NOT DISTINCT (${columnList(keyOf(layout))})`;
 }
 
 export function changes(bound: Bound, server: Server, rebuilds: readonly Rebuild[] = []): string[] {
@@ -56,7 +51,7 @@ function create(bound: Bound, layout: Layout, rebuild?: Rebuild): string {
   });
   const constraints = [
     ...(isKeyless(layout) ? [] : [uniqueKey(layout)]),
-    ...(rebuild ? earlyConstraints(rebuild) : []),
+    ...(rebuild ? initialForeignKeys(rebuild) : []),
   ];
   return `CREATE TABLE IF NOT EXISTS ${tableId(layout.table)} (\n  ${[...columns, ...constraints].join(",\n  ")}\n)`;
 }
@@ -73,64 +68,50 @@ function timeIndex(layout: Layout): string[] {
 function fit(bound: Bound, layout: Layout, table: PostgresTable): string[] {
   const alter = `ALTER TABLE ${tableId(layout.table)}`;
   if (!["r", "p"].includes(table.kind)) throw misfit(layout, "is not a plain table", "Name another target.");
-  const absent = checkColumns(
-    bound,
-    layout,
-    `Match the job to it, or name a new target, which would be: ${create(bound, layout)};`,
-  );
+  const recreate = `Match the job to it, or name a new target, which would be: ${create(bound, layout)};`;
+  const absent = checkColumns(bound, layout, recreate);
+  const isSync = bound.job.shape.type === "sync";
+  const addKey = `${alter} ADD ${uniqueKey(layout)};`;
   const key = keyOf(layout);
   const matching = table.uniqueKeys.filter(({ columns }) => hasSameColumns(columns, layout));
   const narrower = table.uniqueKeys.find(
     ({ columns }) => columns.length < key.length && columns.every((name) => key.some((slot) => slot.name === name)),
   );
-  const parts = bound.job.shape.type === "sync" ? "keyColumns" : "dimensions";
+  const parts = isSync ? "keyColumns" : "dimensions";
   if (!isKeyless(layout) && (matching.length === 0 || narrower)) {
     const actual = (narrower ?? table.uniqueKeys[0])?.columns.join(", ");
     throw misfit(
       layout,
       `${actual ? `has the key (${actual})` : "has no unique key"}, but the job's is (${key.map(({ name }) => name).join(", ")})`,
-      `Match the job's ${parts} to it, or ${actual ? "drop that key and " : ""}run: ${alter} ADD ${uniqueKey(layout)};`,
+      `Match the job's ${parts} to it, or ${actual ? "drop that key and " : ""}run: ${addKey}`,
     );
   }
   const loose = key.find(({ nullable, field }) => nullable && field.nullable);
   if (loose && matching.every(({ nullsDistinct }) => nullsDistinct)) {
-    throw misfit(
-      layout,
-      `has a key that lets a NULL "${loose.name}" repeat`,
-      `Run: ${alter} ADD ${uniqueKey(layout)};`,
-    );
+    throw misfit(layout, `has a key that lets a NULL "${loose.name}" repeat`, `Run: ${addKey}`);
   }
   for (const { name, type, folds, collatedBy, isOptional, generated } of table.columns) {
     const slot = slotsOf(layout).find((each) => each.name === name);
-    if (!slot && !isOptional) {
-      throw misfit(
-        layout,
-        `needs a value for "${name}", which the job does not give`,
-        `Add it to the job, or run: ${alter} ALTER ${id(name)} DROP NOT NULL;`,
-      );
+    const alterIt = `${alter} ALTER ${id(name)}`;
+    if (!slot && isOptional) continue;
+    if (!slot) {
+      const remedy = `Add it to the job, or run: ${alterIt} DROP NOT NULL;`;
+      throw misfit(layout, `needs a value for "${name}", which the job does not give`, remedy);
     }
-    if (slot && generated === "expression" && bound.job.shape.type !== "sync") {
-      throw misfit(
-        layout,
-        `generates "${name}" itself`,
-        `Take it out of the job, or run: ${alter} ALTER ${id(name)} DROP EXPRESSION;`,
-      );
+    if (generated === "expression" && !isSync) {
+      throw misfit(layout, `generates "${name}" itself`, `Take it out of the job, or run: ${alterIt} DROP EXPRESSION;`);
     }
-    if (
-      slot &&
-      generated === "identity" &&
-      !(bound.job.shape.type === "sync" && (isKeyless(layout) || key.includes(slot)))
-    ) {
-      throw misfit(layout, `lets nobody update "${name}"`, `Run: ${alter} ALTER ${id(name)} SET GENERATED BY DEFAULT;`);
+    if (generated === "identity" && !(isSync && (isKeyless(layout) || key.includes(slot)))) {
+      throw misfit(layout, `lets nobody update "${name}"`, `Run: ${alterIt} SET GENERATED BY DEFAULT;`);
     }
-    if (!slot || !key.includes(slot)) continue;
+    if (!key.includes(slot)) continue;
     const { collation } = slot.field;
     if (collation?.folds) {
       if (collation.sql === collatedBy) continue;
       throw misfit(
         layout,
         `tells texts apart in its key "${name}" that are equal in the source`,
-        `Run: ${alter} ALTER ${id(name)} TYPE ${typeOf(slot)}; Or make the dimension sql\`… COLLATE "default"\`.`,
+        `Run: ${alterIt} TYPE ${typeOf(slot)}; Or make the dimension sql\`… COLLATE "default"\`.`,
       );
     }
     const foldsAlike = slot.field.type === (type === "citext" ? type : /^(character\(|bpchar)/.test(type) && "bpchar");
@@ -138,9 +119,36 @@ function fit(bound: Bound, layout: Layout, table: PostgresTable): string[] {
       throw misfit(
         layout,
         `has a key "${name}" (${type}) in which different texts are equal`,
-        `Run: ${alter} ALTER ${id(name)} TYPE text COLLATE "default";`,
+        `Run: ${alterIt} TYPE text COLLATE "default";`,
       );
     }
   }
   return absent.map((slot) => `${alter} ADD COLUMN IF NOT EXISTS ${id(slot.name)} ${typeOf(slot)}`);
+}
+
+const SPLIT = "Split it into several jobs. A measure may take more than one column: avg takes three.";
+
+/** Refuses targets that PostgreSQL could not create. */
+export function checkTableLimits({ job, levels }: Bound): void {
+  const parts = job.shape.type === "measures" ? "dimensions" : "keyColumns";
+  for (const layout of levels) {
+    checkLimit(
+      isKeyless(layout) ? 0 : keyOf(layout).length,
+      `key columns (time and ${parts}) in "${layout.name}"`,
+      LIMITS.postgresKeyColumns,
+      `A PostgreSQL index holds no more. Use fewer ${parts}, or join some into one sql expression.`,
+    );
+    checkLimit(slotsOf(layout).length, `columns in "${layout.name}"`, LIMITS.postgresTableColumns, SPLIT);
+  }
+}
+
+/** Also refuses targets that are too wide to be compared with their query, which a queue's never are. */
+export function checkComparisonLimits(bound: Bound): void {
+  checkTableLimits(bound);
+  for (const layout of bound.levels.filter((each) => !isKeyless(each))) {
+    // The keys share the select list with the values, as does a count of repeated keys for a query or a sync.
+    const others = keyOf(layout).length + (bound.job.shape.type === "measures" ? 0 : 1);
+    const limit = LIMITS.postgresValueColumns - Math.floor(others / 2);
+    checkLimit(layout.values.length, `columns beside the key of "${layout.name}"`, limit, SPLIT);
+  }
 }

@@ -7,8 +7,7 @@ import { type ColumnType, type Dialect, type PairedColumn, quoteTable } from "..
 import { indent } from "../sql/select.js";
 import { aggregates, type Sketches } from "./aggregates.js";
 
-/** In bytes. */
-export const LONGEST_NAME = LIMITS.postgresNameBytes;
+export const MAX_NAME_BYTES = LIMITS.postgresNameBytes;
 
 export function id(name: string): string {
   return `"${name.replaceAll('"', '""')}"`;
@@ -114,7 +113,7 @@ export const QUOTING: Pick<Dialect, "opaque" | "opaqueStart"> = {
 export function postgresDialect(sketches: Sketches): Dialect {
   return {
     ...QUOTING,
-    maxNameBytes: LONGEST_NAME,
+    maxNameBytes: MAX_NAME_BYTES,
     id,
     literal,
     cast,
@@ -135,4 +134,15 @@ export function postgresDialect(sketches: Sketches): Dialect {
     },
     aggregates: (measure) => aggregates(measure, sketches),
   };
+}
+
+/** An anonymous PL/pgSQL block. `body` is all of it but the last END. */
+export function block(body: string): string {
+  let tag = "$block$";
+  while (body.includes(tag)) tag = tag.replace(/\$$/, "_$$");
+  return `DO ${tag} ${body} END ${tag}`;
+}
+
+export function columnList(slots: readonly { name: string }[]): string {
+  return slots.map(({ name }) => id(name)).join(", ");
 }

@@ -1,5 +1,5 @@
 import { type ErrorCode, TidemarkError } from "../../errors.js";
-import { withoutRowValues } from "./row-values.js";
+import { leadingWords, withheld } from "../row-values.js";
 
 /** The fields of a server's error that both drivers give. */
 export interface ServerError {
@@ -34,7 +34,7 @@ const MEANINGS: readonly [RegExp, ErrorCode, string?][] = [
 const SPECIAL_MEANINGS: typeof MEANINGS = [
   // Two sessions created or altered one object at once, which IF NOT EXISTS does not prevent. The retry finds it there.
   [/^(23505 .*\bpg_\w+_index\b|XX000 tuple concurrently)/, "TRANSIENT"],
-  // The tables are then looked at afresh, which gives a target that has just been published its replica identity.
+  // BAD_JOB makes the runner set the job up again, which gives a newly published target its replica identity.
   [/^55000 .*REPLICA IDENTITY/, "BAD_JOB"],
   [/^54000 index row/, "FAILED", "Shorten the value, or drop that index."],
   // The server would advise CASCADE, which drops the user's own objects.
@@ -64,4 +64,31 @@ export function sqlState(error: unknown): string {
 
 export function hasState(error: unknown, ...states: string[]): boolean {
   return states.includes(sqlState(error));
+}
+
+/** By SQLSTATE: connections, transactions, rights, resources, locks and faults in a statement. None quotes a row. */
+const HARMLESS = /^(08|0A|0L|0P|25|28|2B|3D|3F|40|42|53|54|55|57|58)/;
+/** Except these, when they have no position in the statement. A cast to tsquery or regclass raises them for a row. */
+const SYNTAX_OR_NAME = /^(42601|42602|42P01|42704|42883|3F000)/;
+/** The message of a broken constraint names only tables and columns. The row is in its detail. */
+const CONSTRAINT = /^23/;
+/** A function may raise any text. */
+const FROM_A_FUNCTION = /^(2F|38|39|P0)/;
+
+/** The text of an error that may be logged and stored. Undefined when all of it may. */
+function withoutRowValues(error: ServerError): string | undefined {
+  const { message, code = "", detail, hint, position, routine } = error;
+  const state = `SQLSTATE ${code}`;
+  if (routine === "exec_stmt_raise" || FROM_A_FUNCTION.test(code)) return withheld("a function raised an error", state);
+  if (HARMLESS.test(code) && (position || !SYNTAX_OR_NAME.test(code))) return undefined;
+  const harmless = CONSTRAINT.test(code) ? message : leadingWords(message);
+  return harmless === message && !detail && !hint ? undefined : withheld(harmless, state);
+}
+
+/** For `catch`: gives `fallback` after an error with one of these SQLSTATEs, and throws any other. */
+export function fallbackOn<T>(states: readonly string[], fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (hasState(error, ...states)) return fallback;
+    throw error;
+  };
 }

@@ -1,9 +1,10 @@
 import { TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
-import { type Progress, parseProgress } from "../../plan/progress.js";
+import { parseProgress, type Progress } from "../../plan/progress.js";
+import type { Row } from "../engine.js";
 import { literal } from "./dialect.js";
-import { ask, type Driver, QUICK_MS, rowsOf } from "./session/driver.js";
-import { hasState } from "./errors.js";
+import { fallbackOn } from "./errors.js";
+import { ask, type Driver, queryOn, QUICK_MS } from "./session/driver.js";
 
 /** Numbered from 1. A released one never changes. */
 const MIGRATIONS: readonly string[] = [
@@ -29,15 +30,13 @@ export function lockKey(...name: string[]): string {
   return `'${BigInt.asIntN(64, BigInt(`0x${hash(["tidemark", ...name])}`))}'::bigint`;
 }
 
-export function isStateMissing(error: unknown): boolean {
-  return hasState(error, "42P01", "3F000");
-}
+/** The SQLSTATEs of a missing table or schema, as before the first migration. */
+export const NO_STATE: readonly string[] = ["42P01", "3F000"];
 
 /** Brings the `tidemark` schema up to date. It needs the right to create only when something is missing. */
 export function migrate(driver: Driver): Promise<void> {
   return driver.connect(async (connection) => {
-    const first = async (sql: string): Promise<Record<string, string | null>> =>
-      rowsOf(await connection.query(sql, QUICK_MS))[0] ?? {};
+    const first = async (sql: string): Promise<Row> => (await queryOn(connection, QUICK_MS)(sql))[0] ?? {};
     const found = await first(
       `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = ${QUICK_MS};
       SELECT pg_advisory_xact_lock(${lockKey("migrations")});
@@ -73,9 +72,6 @@ export function saveDocument(job: string, progress: Progress): string {
 }
 
 export async function readProgress(driver: Driver, job: string): Promise<Progress | undefined> {
-  const [row] = await ask(driver, `SELECT ${selectDocument(job)} AS document`).catch((error: unknown) => {
-    if (isStateMissing(error)) return [];
-    throw error;
-  });
+  const [row] = await ask(driver, `SELECT ${selectDocument(job)} AS document`).catch(fallbackOn(NO_STATE, []));
   return row?.document ? parseProgress(row.document) : undefined;
 }

@@ -54,7 +54,7 @@ export async function checkQuery({ bound, query, now }: CheckContext): Promise<V
 }
 
 /** With `sample`, it reads only that many rows, for a table where looking further would mean a scan. */
-export async function checkTimes({ bound, query }: CheckContext, sample?: number): Promise<Verdict[]> {
+export async function checkTimes({ bound, query }: CheckContext, sample?: number): Promise<Verdict | []> {
   const { dialect, table: source } = bound.source;
   const time = eventTime(bound);
   if (!time) return [];
@@ -75,15 +75,13 @@ export async function checkTimes({ bound, query }: CheckContext, sample?: number
     if (count > 0) found.push(`${count}${count === MAX_COUNTED ? " or more" : ""} ${kind}`);
   }
   const scope = sample ? ` (of the first ${sample} at most, as there is no index)` : "";
-  if (found.length === 0) return [ok(`every row${scope} has a usable "${time.name}"`)];
+  if (found.length === 0) return ok(`every row${scope} has a usable "${time.name}"`);
   const unit = time.axis.type === "epoch" ? "Check source.timeUnit. " : "";
-  return [
-    warning(
-      `rows${scope} with no usable "${time.name}" are left out: ${found.join(", ")}`,
-      `${unit}If they should count, give them a time, and then run "tidemark verify --repair". To see them: ` +
-        `SELECT * FROM ${table} WHERE ${Object.values(kinds).join(" OR ")} LIMIT 10;`,
-    ),
-  ];
+  return warning(
+    `rows${scope} with no usable "${time.name}" are left out: ${found.join(", ")}`,
+    `${unit}If they should count, give them a time, and then run "tidemark verify --repair". To see them: ` +
+      `SELECT * FROM ${table} WHERE ${Object.values(kinds).join(" OR ")} LIMIT 10;`,
+  );
 }
 
 /** A wrong zone or unit shows in where the newest rows lie. `mayRead` is false where finding them would mean a scan. */
@@ -91,7 +89,7 @@ export async function checkZone(
   { bound, query, now }: CheckContext,
   mayRead: boolean = true,
   reader: Pick<ProbeReader, "probe"> = sqlReader(bound, query),
-): Promise<Verdict[]> {
+): Promise<Verdict | []> {
   const time = eventTime(bound);
   if (!time) return [];
   const { axis, name } = time;
@@ -103,30 +101,29 @@ export async function checkZone(
   if (axis.type === "epoch" && axis.unitMs === 1 && newest === undefined) {
     const early = await last({ from: DAY, to: now / SECOND + DAY });
     if (early !== undefined && (await last({ from: early + 1, to: ALL_TIME.to })) === undefined) {
-      return [warning(`read as milliseconds, "${name}" ends at ${formatTime(early)}`, 'Set source.timeUnit to "s".')];
+      return warning(`read as milliseconds, "${name}" ends at ${formatTime(early)}`, 'Set source.timeUnit to "s".');
     }
   }
   if (axis.type !== "date" && newest !== undefined && newest - now >= MIN_SHIFT) {
-    return [
-      warning(
-        `"${name}" runs ${roughDuration(newest - now)} ahead of the database's clock, and such rows wait for their time`,
-        axis.type === "wall" ? declare : "Check the clock and the zone of what writes the source.",
-      ),
-    ];
+    return warning(
+      `"${name}" runs ${roughDuration(newest - now)} ahead of the database's clock, and such rows wait for their time`,
+      axis.type === "wall" ? declare : "Check the clock and the zone of what writes the source.",
+    );
   }
   if (axis.type === "wall") {
     const offset = axis.zone.offset(now);
     if (offset > 0 && newest !== undefined && Math.abs(now - offset - newest) < MIN_SHIFT / 3) {
       const message = `"${name}" is read as ${axis.zone.name}, but its newest row would be current in UTC`;
-      return [warning(message, `${declare} If that is ${axis.zone.name}, ingestion has stalled.`)];
+      return warning(message, `${declare} If that is ${axis.zone.name}, ingestion has stalled.`);
     }
     if (!bound.job.source.timeZone && offset !== -new Date(now).getTimezoneOffset() * MINUTE) {
       const own = Intl.DateTimeFormat().resolvedOptions().timeZone;
-      return [
-        warning(`"${name}" is read in the database's zone, ${axis.zone.name}, but this host is in ${own}`, declare),
-      ];
+      return warning(
+        `"${name}" is read in the database's zone, ${axis.zone.name}, but this host is in ${own}`,
+        declare,
+      );
     }
   }
   const read = axis.type === "wall" ? `"${name}" is read as ${axis.zone.name}, and ` : "";
-  return [ok(`${read}buckets are cut in ${bound.zone.name}`)];
+  return ok(`${read}buckets are cut in ${bound.zone.name}`);
 }

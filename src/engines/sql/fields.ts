@@ -29,7 +29,13 @@ export interface Fields {
 /** A table needs a key, so one with neither time nor dimensions gets this column, which always holds 1. */
 export const SINGLETON: Field = { name: "singleton", type: "int", family: "integer", nullable: false, fromRows: "1" };
 
-type Describe = (expressions: readonly string[], tail?: string) => Promise<ColumnInfo[]>;
+/** The types that these expressions have over the source's rows, with its joins and filter. */
+export async function typesOf(source: BoundSource, expressions: readonly string[], tail = ""): Promise<ColumnInfo[]> {
+  if (expressions.length === 0) return [];
+  const list = expressions.map((expression, index) => `${expression} AS c${index}`).join(", ");
+  const where = source.where ? ` WHERE ${source.where}` : "";
+  return source.catalog.describe(`SELECT ${list} FROM ${source.from}${where}${tail}`, source.zone);
+}
 
 /** Works out the columns of a job that has dimensions and measures. */
 export async function measuredFields(
@@ -37,35 +43,26 @@ export async function measuredFields(
   { dimensions, measures }: Extract<Shape, { type: "measures" }>,
   source: BoundSource,
 ): Promise<Fields> {
-  const describe: Describe = async (expressions, tail = "") => {
-    if (expressions.length === 0) return [];
-    const list = expressions.map((expression, index) => `${expression} AS c${index}`).join(", ");
-    const where = source.where ? ` WHERE ${source.where}` : "";
-    return source.catalog.describe(`SELECT ${list} FROM ${source.from}${where}${tail}`, source.zone);
-  };
   const keys = dimensions.map(({ name, column }) => {
     const { sql, info } = resolveGroupable(source, column);
     const named = name ?? info?.name ?? (column as string).replace(/^.*\./, "");
     // An outer join can make any column NULL.
     return { name: named, fromRows: sql, nullable: job.source.join !== undefined || (info?.nullable ?? true) };
   });
-  const aggregates = await aggregatesOf(job, measures, source, describe);
+  const aggregates = await aggregatesOf(job, measures, source);
   const asked = aggregates.filter(({ stored }) => !stored);
   const groupBy = keys.length > 0 ? ` GROUP BY ${keys.map((_, index) => index + 1).join(", ")}` : "";
   // The count makes the database refuse a `sql` measure that is no aggregate, even with no dimensions.
-  const types = await describe([...[...keys, ...asked].map(({ fromRows }) => fromRows), "count(*)"], groupBy).catch(
-    async (error: unknown) => {
-      if (!hasCode(error, "BAD_JOB")) throw error;
-      // The database does not say which part it refused, so each is tried alone.
-      await describe(["count(*)"]);
-      const keyList = keys.map(({ fromRows }) => fromRows);
-      for (const { name, fromRows } of keys) await blame(`the dimension ${name}`, describe([fromRows], " GROUP BY 1"));
-      for (const { measure, fromRows } of asked) {
-        await blame(`the measure ${measure.name}`, describe([...keyList, fromRows, "count(*)"], groupBy));
-      }
-      throw error;
-    },
-  );
+  const describeGrouped = (parts: readonly { fromRows: string }[]): Promise<ColumnInfo[]> =>
+    typesOf(source, [...[...keys, ...parts].map(({ fromRows }) => fromRows), "count(*)"], groupBy);
+  const types = await describeGrouped(asked).catch(async (error: unknown) => {
+    if (!hasCode(error, "BAD_JOB")) throw error;
+    // The database does not say which part it refused, so each is tried alone.
+    await typesOf(source, ["count(*)"]);
+    for (const key of keys) await blame(`the dimension ${key.name}`, typesOf(source, [key.fromRows], " GROUP BY 1"));
+    for (const part of asked) await blame(`the measure ${part.measure.name}`, describeGrouped([part]));
+    throw error;
+  });
   return {
     keys: keys.map((key, index) => ({ ...(types[index] as ColumnInfo), ...key })),
     values: aggregates.map((aggregate) => {
@@ -107,12 +104,14 @@ async function aggregatesOf(
   job: Job,
   measures: readonly NamedMeasure[],
   source: BoundSource,
-  describe: Describe,
 ): Promise<(Aggregate & { measure: NamedMeasure })[]> {
   const { dialect, zone, time } = source;
   const inputs = measures.map((measure) => ({ measure, sql: inputOf(source, measure) }));
   const typed = inputs.filter(({ measure }) => measure.column && measure.type !== "sql");
-  const types = await describe(typed.map(({ sql }) => sql));
+  const types = await typesOf(
+    source,
+    typed.map(({ sql }) => sql),
+  );
   return inputs.flatMap((input) => {
     const { measure, sql: value } = input;
     if (measure.type === "sql") return [{ suffix: "", fromRows: value, measure }];

@@ -3,8 +3,8 @@ import { ZonelessCalendar } from "../../time/calendar.js";
 import { DAY } from "../../time/duration.js";
 import { parseGrain } from "../../time/grain.js";
 import { ALL_TIME, type Span } from "../../time/span.js";
-import type { BucketComparison, Probe, Row, Slice } from "../reader.js";
 import type { ProbeReader } from "../probe.js";
+import type { BucketComparison, Probe, Reader, Row, Slice } from "../reader.js";
 import { quoteTable } from "./dialect.js";
 import { type BoundTables, layoutOf } from "./layout.js";
 import { indent, within } from "./select.js";
@@ -13,16 +13,21 @@ export type Query = (sql: string) => Promise<Row[]>;
 
 const MAX_ARRIVAL_SPANS = 500;
 
-/** The part of `ProbeReader` that is the same in every SQL database. */
-export function sqlReader(bound: BoundTables, query: Query): Omit<ProbeReader, "partitions"> {
+/** A reader in plain SQL. An engine replaces the parts that it can do better. */
+export function sqlReader(bound: BoundTables, query: Query): ProbeReader {
   return {
-    probe: (...asked) => probe(bound, query, asked),
+    async probe(table, end, span) {
+      if (span.from >= span.to) return undefined;
+      const { sql, read } = probeSelect(bound, [table, end, span]);
+      return read((await query(sql))[0]?.found);
+    },
     compare: (slice) => compare(bound, query, slice),
     async differences(slice, limit) {
       const { sql, parse } = bound.shape.differences(bound, slice);
       return (await query(`${sql} LIMIT ${limit}`)).map(parse);
     },
     arrivals: (since) => arrivals(bound, query, since),
+    partitions: async () => [],
   };
 }
 
@@ -30,36 +35,27 @@ function timeOf(axis: Axis | undefined, position: string | null | undefined): nu
   return axis ? fromPosition(axis, Number(position)) : ALL_TIME.from;
 }
 
+type ReadTime = (found: string | null | undefined) => number | undefined;
+
 /** A SELECT whose one value is NULL or missing where there is no row, and how to read it. */
-function probeSelect(
-  bound: BoundTables,
-  [table, end, span]: Probe,
-): { sql: string; read: (found: string | null | undefined) => number | undefined } {
+function probeSelect(bound: BoundTables, [table, end, span]: Probe): { sql: string; read: ReadTime } {
   const { source } = bound;
   const layout = table === "source" ? undefined : layoutOf(bound, table);
   const { dialect } = layout ? bound : source;
   const time = layout ? layout.time : source.time;
   const from = quoteTable(dialect, layout?.table ?? source.table.name);
-  const read = (found: string | null | undefined): number | undefined =>
-    typeof found === "string" ? timeOf(time?.axis, found) : undefined;
+  const read: ReadTime = (found) => (typeof found === "string" ? timeOf(time?.axis, found) : undefined);
   if (!time) return { sql: `SELECT 1 AS found FROM ${from} LIMIT 1`, read };
   const column = dialect.id(time.name);
   const found = dialect.position(time.axis, `${end === "first" ? "min" : "max"}(${column})`);
   return { sql: `SELECT ${found} AS found FROM ${from} WHERE ${within(dialect, column, time.axis, [span])}`, read };
 }
 
-async function probe(bound: BoundTables, query: Query, asked: Probe): Promise<number | undefined> {
-  const [, , span] = asked;
-  if (span.from >= span.to) return undefined;
-  const { sql, read } = probeSelect(bound, asked);
-  return read((await query(sql))[0]?.found);
-}
-
 export async function probeAll(
   bound: BoundTables,
   query: Query,
   probes: readonly Probe[],
-): Promise<(number | undefined)[]> {
+): ReturnType<Reader["bounds"]> {
   const each = probes.map((asked) => probeSelect(bound, asked));
   const [row] = await query(`SELECT ${each.map(({ sql }, index) => `(${sql}) AS found_${index}`).join(",\n  ")}`);
   return each.map(({ read }, index) => read(row?.[`found_${index}`]));

@@ -1,29 +1,16 @@
 import { formatTableName } from "../../../define/job.js";
 import { type Checked, type Checks, fault, ok, runChecks, warning } from "../../findings.js";
-import { quoteTable } from "../../sql/dialect.js";
-import {
-  CHECK_MS,
-  checkQuery,
-  checkTimes,
-  checkZone,
-  eventTime,
-  type CheckContext,
-  SAMPLE_ROWS,
-} from "../../sql/doctor.js";
-import type { BoundTables } from "../../sql/layout.js";
-import { type Query, sqlReader } from "../../sql/reader.js";
-import type { PostgresTable } from "../catalog.js";
-import { literal } from "../dialect.js";
-import { checkJobGrants, checkStateGrants } from "./grants.js";
-import { type Access, accessBy, judgeAccess } from "./access.js";
-import { ask, type Driver } from "../session/driver.js";
-import { foreignReader } from "../foreign/reader.js";
-import { checkPushdown } from "./pushdown.js";
-import { CLOCK, settings } from "../session/settings.js";
-import { OLDEST_VERSION } from "../tables.js";
+import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, SAMPLE_ROWS } from "../../sql/doctor.js";
+import type { Query } from "../../sql/reader.js";
+import { type Bound, MIN_VERSION } from "../catalog.js";
+import { literal, tableId } from "../dialect.js";
+import { foreignReader } from "../reader.js";
+import { ask, CLOCK, type Driver, settings } from "../session/driver.js";
 import { checkTracking } from "../xid/doctor.js";
+import { type Access, accessBy, checkPushdown, checkAccess, type PostgresContext } from "./access.js";
+import { checkJobGrants, checkStateGrants } from "./grants.js";
 
-interface PostgresPatient extends CheckContext<PostgresTable> {
+interface SourceContext extends PostgresContext {
   /** How a tick finds its rows. Unset when the job has no time, or the source cannot be read. */
   readonly access: Access | undefined;
 }
@@ -33,7 +20,7 @@ const SERVER_CHECKS: Checks<Query> = {
     const [row] = await query(
       "SELECT current_setting('server_version') AS name, current_setting('server_version_num') AS number",
     );
-    return Number(row?.number) >= OLDEST_VERSION
+    return Number(row?.number) >= MIN_VERSION
       ? ok(`PostgreSQL ${row?.name}`)
       : fault(`PostgreSQL ${row?.name} is older than 15`, "Upgrade it.");
   },
@@ -41,17 +28,15 @@ const SERVER_CHECKS: Checks<Query> = {
 };
 
 /** For a job whose source is beside its targets. */
-const LOCAL_CHECKS: Checks<CheckContext<PostgresTable>> = {
+const LOCAL_CHECKS: Checks<PostgresContext> = {
   // Until a job has its cursor, its query cannot run.
-  query: async (patient) => (patient.bound.job.track?.by === "xid" ? [] : checkQuery(patient)),
+  query: async (context) => (context.bound.job.track?.by === "xid" ? [] : checkQuery(context)),
   tracking: checkTracking,
 };
 
-const SOURCE_CHECKS: Checks<PostgresPatient> = {
-  async "row-security"({ bound: { dialect, source }, query }) {
-    const [row] = await query(
-      `SELECT row_security_active(${literal(quoteTable(dialect, source.table.name))}) AS hides`,
-    );
+const SOURCE_CHECKS: Checks<SourceContext> = {
+  async "row-security"({ bound: { source }, query }) {
+    const [row] = await query(`SELECT row_security_active(${literal(tableId(source.table.name))}) AS hides`);
     if (row?.hides !== "t") return [];
     return warning(
       `row-level security on ${formatTableName(source.table.name)} decides which rows are counted`,
@@ -59,30 +44,26 @@ const SOURCE_CHECKS: Checks<PostgresPatient> = {
     );
   },
   pushdown: checkPushdown,
-  async index(patient) {
-    const time = eventTime(patient.bound);
-    return time && !isForeign(patient)
-      ? judgeAccess(patient, time, patient.access ?? (await accessBy(patient, time)))
+  async index(context) {
+    const time = eventTime(context.bound);
+    return time && !isForeign(context)
+      ? checkAccess(context, time, context.access ?? (await accessBy(context, time)))
       : [];
   },
-  async "arrival-index"(patient) {
-    const { arrival } = patient.bound.source;
-    return arrival ? judgeAccess(patient, arrival, await accessBy(patient, arrival)) : [];
+  async "arrival-index"(context) {
+    const { arrival } = context.bound.source;
+    return arrival ? checkAccess(context, arrival, await accessBy(context, arrival)) : [];
   },
-  times: async (patient) =>
+  times: async (context) =>
     // Rows with no usable time lie outside all bounds, so a foreign source is not asked for them.
-    patient.access && !isForeign(patient)
-      ? checkTimes(patient, patient.access.type === "index" ? undefined : SAMPLE_ROWS)
+    context.access && !isForeign(context)
+      ? checkTimes(context, context.access.type === "index" ? undefined : SAMPLE_ROWS)
       : [],
-  zone: ({ access, bound, query, now }) =>
-    checkZone(
-      { bound, query, now },
-      access !== undefined && access.type !== "scan",
-      foreignReader(bound, query, sqlReader(bound, query)),
-    ),
+  zone: (context) =>
+    checkZone(context, (context.access?.type ?? "scan") !== "scan", foreignReader(context.bound, context.query)),
 };
 
-function isForeign({ bound }: PostgresPatient): boolean {
+function isForeign({ bound }: SourceContext): boolean {
   return bound.source.table.wrappers.length > 0;
 }
 
@@ -90,25 +71,25 @@ export function examineServer(driver: Driver): Promise<Checked[]> {
   return runChecks(SERVER_CHECKS, (sql) => ask(driver, sql));
 }
 
-async function patientOf(driver: Driver, bound: BoundTables<PostgresTable>): Promise<CheckContext<PostgresTable>> {
+async function contextOf(driver: Driver, bound: Bound): Promise<PostgresContext> {
   // The planner rightly scans a small table. What matters is whether it could do otherwise once the table is large.
   const configure = `${settings(bound.zone, CHECK_MS)} SET LOCAL enable_seqscan = off;`;
   const query: Query = (sql) => ask(driver, `${configure} ${sql}`, CHECK_MS);
   return { bound, query, now: Number((await query(`SELECT ${CLOCK} AS clock`))[0]?.clock) };
 }
 
-export async function examineSource(driver: Driver, bound: BoundTables<PostgresTable>): Promise<Checked[]> {
-  const patient = await patientOf(driver, bound);
+export async function examineSource(driver: Driver, bound: Bound): Promise<Checked[]> {
+  const context = await contextOf(driver, bound);
   const time = eventTime(bound);
   // The index check asks again, and reports the failure.
-  const access = time && (await accessBy(patient, time).catch(() => undefined));
-  return runChecks(SOURCE_CHECKS, { ...patient, access });
+  const access = time && (await accessBy(context, time).catch(() => undefined));
+  return runChecks(SOURCE_CHECKS, { ...context, access });
 }
 
-export async function examineJob(driver: Driver, bound: BoundTables<PostgresTable>): Promise<Checked[]> {
+export async function examineJob(driver: Driver, bound: Bound): Promise<Checked[]> {
   const { remote } = bound;
   return [
-    ...(await runChecks({ grants: checkJobGrants, ...(!remote && LOCAL_CHECKS) }, await patientOf(driver, bound))),
+    ...(await runChecks({ grants: checkJobGrants, ...(!remote && LOCAL_CHECKS) }, await contextOf(driver, bound))),
     ...(await (remote ? remote.examine(bound) : examineSource(driver, bound))),
   ];
 }

@@ -29,7 +29,7 @@ function onTable({ schema = "", name }: TableName, rights: readonly string[]): N
   return [onSchema(schema, "USAGE"), ...needs];
 }
 
-async function judge(query: Query, needs: readonly Need[], purpose: string): Promise<Verdict> {
+async function checkNeeds(query: Query, needs: readonly Need[], purpose: string): Promise<Verdict> {
   const columns = needs.map(({ isHeld }, index) => `${isHeld} AS c${index}`);
   const [row = {}] = await query(`SELECT current_user AS name, ${columns.join(", ")}`);
   const absent = needs.find(({ right }, index) => right === "CREATE" && row[`c${index}`] === null);
@@ -79,13 +79,11 @@ export async function checkStateGrants(query: Query): Promise<Verdict> {
     ),
     ...onTable({ schema: "tidemark", name: "migrations" }, ["SELECT"]),
   ];
-  return judge(query, needs, "keep progress in the schema tidemark");
+  return checkNeeds(query, needs, "keep progress in the schema tidemark");
 }
 
-export async function checkJobGrants({
-  bound: { source, remote, levels, stages = [] },
-  query,
-}: CheckContext): Promise<Verdict> {
+export async function checkJobGrants({ bound, query }: CheckContext): Promise<Verdict> {
+  const { source, remote, levels, stages = [] } = bound;
   const targets = levels.flatMap(({ existing, table }) =>
     existing
       ? onTable(table, ["SELECT", "INSERT", "UPDATE", "DELETE"])
@@ -94,7 +92,7 @@ export async function checkJobGrants({
   const [database] = remote || stages.length > 0 ? await query("SELECT current_database() AS name") : [];
   const isHeld = "has_database_privilege(current_database(), 'TEMPORARY')";
   const scratch = database ? [{ right: "TEMPORARY", on: `DATABASE ${id(database.name ?? "")}`, isHeld }] : [];
-  return judge(
+  return checkNeeds(
     query,
     [...(remote ? [] : onTable(source.table.name, ["SELECT"])), ...targets, ...scratch],
     remote ? "write the targets" : "read the source and write the targets",

@@ -1,9 +1,9 @@
 import { formatTableName, type TableName } from "../../../define/job.js";
 import type { Identity, NewIdentity } from "../../ownership.js";
 import type { Query } from "../../sql/reader.js";
-import { block } from "../schema/block.js";
-import { literal } from "../dialect.js";
-import { isStateMissing } from "../state.js";
+import { block, literal } from "../dialect.js";
+import { hasState } from "../errors.js";
+import { NO_STATE } from "../state.js";
 
 /*
  * `tidemark.owned_tables` says which table each name meant when a job took it. Its column `relation` is a regclass,
@@ -25,7 +25,7 @@ export async function identify(query: Query, tables: readonly TableName[]): Prom
     `${select}, CASE WHEN relation = c.oid THEN 'same' WHEN relation <> c.oid THEN 'other' END AS identity
     FROM ${tablesNamed(tables)} LEFT JOIN ${RECORDS}`,
   ).catch((error: unknown) => {
-    if (!isStateMissing(error)) throw error;
+    if (!hasState(error, ...NO_STATE)) throw error;
     return query(`${select} FROM ${tablesNamed(tables)}`);
   });
   return new Map(
@@ -53,10 +53,8 @@ export function recordSwap(target: TableName): string {
 
 /** False for a table that was adopted, or that format 1 wrote: an application may rely on its constraints. */
 export async function isCreatedByTidemark(query: Query, table: TableName): Promise<boolean> {
-  return (
-    (await query(`SELECT FROM ${tablesNamed([table])} JOIN ${RECORDS} WHERE relation = c.oid AND is_created`)).length >
-    0
-  );
+  const rows = await query(`SELECT FROM ${tablesNamed([table])} JOIN ${RECORDS} WHERE relation = c.oid AND is_created`);
+  return rows.length > 0;
 }
 
 /**

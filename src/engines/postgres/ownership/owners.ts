@@ -1,19 +1,19 @@
 import { formatTableName, type TableName } from "../../../define/job.js";
 import { badJob, TidemarkError } from "../../../errors.js";
-import { type Progress, parseProgress } from "../../../plan/progress.js";
+import { parseProgress, type Progress } from "../../../plan/progress.js";
 import type { Row } from "../../engine.js";
 import { type Located, type Owners, searchTerms } from "../../ownership.js";
 import type { Query } from "../../sql/reader.js";
-import { PostgresCatalog, readServer } from "../catalog.js";
-import { LONGEST_NAME, literal, tableId } from "../dialect.js";
-import { ask, type Driver, QUICK_MS, queryOn } from "../session/driver.js";
-import { hasState } from "../errors.js";
+import { postgresCatalog, readServer } from "../catalog.js";
+import { literal, MAX_NAME_BYTES, tableId } from "../dialect.js";
+import { fallbackOn, hasState } from "../errors.js";
+import { ask, type Driver, queryOn, QUICK_MS, transaction } from "../session/driver.js";
+import { lockKey, NO_STATE } from "../state.js";
+import type { WithLock } from "../write/lock.js";
 import { identify } from "./identity.js";
-import type { JobLocks } from "../write/lock.js";
 import { revokeFromOthers } from "./privileges.js";
-import { isStateMissing, lockKey } from "../state.js";
 
-/** The server's lock table is small, and a source may have thousands of partitions. Those come last in the list. */
+/** The server's lock table is small, and a source may have thousands of partitions. `read` lists partitions last. */
 const MAX_SHARED_LOCKS = 32;
 
 const TABLES = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace";
@@ -39,11 +39,7 @@ function meantBy({ schema, name }: TableName): string {
   return `c.relname IN ${spellings(name)} AND ${schema === undefined ? "pg_table_is_visible(c.oid)" : `n.nspname IN ${spellings(schema)}`}`;
 }
 
-function namesOf(rows: readonly Row[]): TableName[] {
-  return rows.map(({ nspname, relname }) => ({ schema: nspname as string, name: relname as string }));
-}
-
-async function naming(query: Query, tables: readonly TableName[], first = ""): Promise<Map<string, Progress>> {
+async function readProgressOf(query: Query, tables: readonly TableName[], first = ""): Promise<Map<string, Progress>> {
   const conditions = searchTerms(tables)?.map((term) => `strpos(document::text, ${literal(term)}) > 0`) ?? ["TRUE"];
   const rows = await query(`${first} SELECT job, document FROM tidemark.progress WHERE ${conditions.join(" OR ")}`);
   return new Map(rows.map(({ job, document }) => [job as string, parseProgress(document as string)]));
@@ -59,54 +55,45 @@ export function lockTables(
   const locks = [...new Set([...exclusive, ...read.slice(0, MAX_SHARED_LOCKS).map(formatTableName)])]
     .sort()
     .map((name) => `SELECT pg_advisory_xact_lock${exclusive.has(name) ? "" : "_shared"}(${lockKey("table", name)});`);
-  return naming(query, [...written, ...read], locks.join(" "));
+  return readProgressOf(query, [...written, ...read], locks.join(" "));
 }
 
-/** Default privileges are granted as a table is created, so they are taken back in the same transaction. */
-function createPrivateCopy(table: TableName, copy: TableName): string {
-  return `CREATE TABLE ${tableId(copy)} AS SELECT * FROM ${tableId(table)} WITH NO DATA; ${revokeFromOthers(copy)}`;
-}
-
-export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
+export function postgresOwners(driver: Driver, withLock: WithLock): Owners {
   const query: Query = (sql) => ask(driver, sql);
-  const slowly = (sql: string, timeout: number): Promise<Row[]> =>
+  const names = async (condition: string): Promise<{ schema: string; name: string }[]> =>
+    (await query(`${NAMES} WHERE ${condition}`)).map((row) => ({
+      schema: row.nspname as string,
+      name: row.relname as string,
+    }));
+  const slowQuery = (sql: string, timeout: number): Promise<Row[]> =>
     ask(driver, `SET LOCAL statement_timeout = ${timeout}; ${sql}`, timeout);
   const locate = async (table: TableName): Promise<Located> => {
-    const catalog = new PostgresCatalog(driver, await readServer(driver));
+    const catalog = postgresCatalog(driver, await readServer(driver));
     const found = await catalog.table(table);
     if (found) return { table: found.name, kind: found.kind === "v" ? "view" : "table" };
     return { table: { schema: table.schema ?? (await catalog.defaultSchema()), name: table.name }, kind: undefined };
   };
   return {
-    maxNameBytes: LONGEST_NAME,
+    maxNameBytes: MAX_NAME_BYTES,
     locate,
     identify: (tables) => identify(query, tables),
     schemaOf: async (table) => table.schema ?? (await locate(table)).table.schema ?? "",
     schemasWith: async (name) =>
-      (await query(`${NAMES} WHERE c.relname = ${literal(name)} AND c.relkind IN ('r', 'p')`)).map(
-        ({ nspname }) => nspname as string,
-      ),
+      (await names(`c.relname = ${literal(name)} AND c.relkind IN ('r', 'p')`)).map(({ schema }) => schema),
     // Rows that a policy hides are still somebody's.
-    hasRows: async (table) =>
-      (
-        await query(
-          `SELECT WHERE EXISTS (SELECT FROM ${tableId(table)})
-            OR row_security_active(${literal(tableId(table))}) AND pg_relation_size(${literal(tableId(table))}) > 0`,
-        )
-      ).length > 0,
-    relativesOf: async (table) =>
-      namesOf(
-        await query(
-          `${NAMES} WHERE c.oid IN (${closure(oidOf(table), PARTITIONS)} UNION ${closure(oidOf(table), PARENTS)} EXCEPT ${oidOf(table)})`,
-        ),
-      ),
-    async withBaseTables(tables) {
+    async hasRows(table) {
+      const name = tableId(table);
+      const rows = await query(`SELECT WHERE EXISTS (SELECT FROM ${name})
+            OR row_security_active(${literal(name)}) AND pg_relation_size(${literal(name)}) > 0`);
+      return rows.length > 0;
+    },
+    relativesOf(table) {
+      const own = oidOf(table);
+      return names(`c.oid IN (${closure(own, PARTITIONS)} UNION ${closure(own, PARENTS)} EXCEPT ${own})`);
+    },
+    withBaseTables(tables) {
       const start = `SELECT c.oid FROM ${TABLES} WHERE ${tables.map(meantBy).join(" OR ")}`;
-      return namesOf(
-        await query(
-          `${NAMES} WHERE c.oid IN ${closure(start, READ_BY_VIEW)} AND c.relkind IN ('r', 'p', 'v', 'm', 'f')`,
-        ),
-      );
+      return names(`c.oid IN ${closure(start, READ_BY_VIEW)} AND c.relkind IN ('r', 'p', 'v', 'm', 'f')`);
     },
     viewQuery: async (view) => (await query(`SELECT pg_get_viewdef((${oidOf(view)})) AS text`))[0]?.text ?? "",
     async placeOf() {
@@ -123,20 +110,16 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
       });
       return { id: row?.id ?? "", instance: row?.instance ?? undefined };
     },
-    progressNaming: (tables) =>
-      naming(query, tables).catch((error: unknown) => {
-        if (isStateMissing(error)) return new Map<string, Progress>();
-        throw error;
-      }),
+    progressNaming: (tables) => readProgressOf(query, tables).catch(fallbackOn(NO_STATE, new Map<string, Progress>())),
     rename: (from, to, waitMs) =>
-      locks.hold(from, waitMs, { settings: "" }, async ({ connection, progress }) => {
+      withLock(from, waitMs, {}, async ({ connection, progress }) => {
         const inTurn = queryOn(connection, QUICK_MS);
         const [old, fresh] = [literal(from), literal(to)];
         const taken = await inTurn(
           `SELECT pg_advisory_xact_lock(${lockKey("job", to)}); SELECT FROM tidemark.progress WHERE job = ${fresh}`,
         );
         if (!progress || taken.length > 0) throw new TidemarkError("TRANSIENT", "another apply came first");
-        // A cursor is sound only while its row was written by the transaction that it names.
+        // A cursor is valid only while its row was written by the transaction that it names.
         await inTurn(
           `UPDATE tidemark.progress SET job = ${fresh} WHERE job = ${old};
           DELETE FROM tidemark.cursors WHERE job = ${fresh} OR job = ${old} AND NOT xmin = saved_by::xid;
@@ -149,12 +132,14 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
         }
       }),
     countRows: async (table, timeout) =>
-      Number((await slowly(`SELECT count(*) AS n FROM ${tableId(table)}`, timeout))[0]?.n),
+      Number((await slowQuery(`SELECT count(*) AS n FROM ${tableId(table)}`, timeout))[0]?.n),
     async createCopy(table, copy) {
-      await query(createPrivateCopy(table, copy));
+      const create = `CREATE TABLE ${tableId(copy)} AS SELECT * FROM ${tableId(table)} WITH NO DATA`;
+      // Default privileges are granted as a table is created, so they are taken back in the same transaction.
+      await query(`${create}; ${revokeFromOthers(copy)}`);
     },
     async copyRows(table, copy, timeout) {
-      await slowly(`INSERT INTO ${tableId(copy)} SELECT * FROM ${tableId(table)}`, timeout);
+      await slowQuery(`INSERT INTO ${tableId(copy)} SELECT * FROM ${tableId(table)}`, timeout);
     },
     async checkAdoptable(table) {
       const [key] = await query(
@@ -190,11 +175,8 @@ export function postgresOwners(driver: Driver, locks: JobLocks): Owners {
         WHERE p.proname = 'postgres_fdw_handler' AND f.ftrelid IN ${closure(oidOf(table), `${PARTITIONS} UNION ALL ${READ_BY_VIEW}`)}`,
         );
         if (servers.length === 0) return;
-        await driver.connect(async (connection) => {
-          await connection.query(`BEGIN READ ONLY; SELECT FROM ${tableId(table)} LIMIT 1`, QUICK_MS);
-          await work(servers.map(({ client }) => client as string));
-          await connection.query("ROLLBACK", QUICK_MS);
-        });
+        const begin = `BEGIN READ ONLY; SELECT FROM ${tableId(table)} LIMIT 1`;
+        await transaction(driver, begin, "ROLLBACK", () => work(servers.map(({ client }) => client as string)));
       },
       async readersOf(table) {
         const rows = await query(

@@ -1,7 +1,6 @@
 import type { TableName } from "../../../define/job.js";
 import type { BoundTables } from "../../sql/layout.js";
-import { block } from "../schema/block.js";
-import { id, literal, tableId } from "../dialect.js";
+import { block, id, literal, tableId } from "../dialect.js";
 import type { Grant, Relation } from "../schema/relation.js";
 
 /** Revokes all that any role but the owner holds on a table, except from a `grantee` that meets the condition `keep`. */
@@ -16,15 +15,13 @@ export function revokeFromOthers(table: TableName, keep?: string): string {
 
 /**
  * A new copy of raw rows keeps its default privileges only for roles that can read every row and column of the source.
- * Nobody is known to when the source is in another database, is joined or computed from, or is not a plain table.
+ * No role keeps them if the source is in another database or is not a plain table, or if the job joins or computes.
  */
-export function restrictCopy(
-  { job: { shape, source: asked }, source, remote }: BoundTables,
-  copy: TableName,
-): string[] {
+export function restrictCopy({ job, source, remote }: BoundTables, copy: TableName): string[] {
+  const { shape } = job;
   if (shape.type !== "sync") return [];
   const isComputed = shape.columns?.some(({ column }) => typeof column !== "string");
-  if (remote || asked.join || isComputed) return [revokeFromOthers(copy)];
+  if (remote || job.source.join || isComputed) return [revokeFromOthers(copy)];
   const role = "CASE grantee WHEN 0 THEN 'public' ELSE pg_get_userbyid(grantee) END";
   const readsSource = `(SELECT s.relkind IN ('r', 'p', 'm') AND NOT s.relrowsecurity
       AND has_table_privilege(${role}, s.oid, 'SELECT')
@@ -59,13 +56,10 @@ export function copyAccess(old: Relation, to: TableName, columns: readonly strin
   const noun = old.kind === "v" ? "VIEW" : "TABLE";
   const grants = old.grants
     .filter(({ column }) => column === null || columns.includes(column))
-    .map((grant) =>
-      asGrantor(
-        old,
-        grant,
-        `GRANT ${privilegeOf(grant)} ON ${name} TO ${grant.grantee}${grant.isGrantable ? " WITH GRANT OPTION" : ""}`,
-      ),
-    );
+    .map((grant) => {
+      const option = grant.isGrantable ? " WITH GRANT OPTION" : "";
+      return asGrantor(old, grant, `GRANT ${privilegeOf(grant)} ON ${name} TO ${grant.grantee}${option}`);
+    });
   return [
     revokeFromOthers(to),
     `ALTER ${noun} ${name} OWNER TO ${old.owner}`,

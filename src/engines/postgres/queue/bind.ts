@@ -3,16 +3,15 @@ import { formatTableName, type Job, type TableName } from "../../../define/job.j
 import type { QueueJob } from "../../../define/queue-job.js";
 import { badJob } from "../../../errors.js";
 import { bindTables } from "../../sql/bind.js";
-import type { Dialect } from "../../sql/dialect.js";
-import type { BoundTables, Layout } from "../../sql/layout.js";
+import type { Catalog, Dialect } from "../../sql/dialect.js";
+import type { Layout } from "../../sql/layout.js";
+import type { Query } from "../../sql/reader.js";
 import { render } from "../../sql/render.js";
 import type { BoundSource, TimeColumn } from "../../sql/source.js";
-import type { PostgresCatalog, PostgresTable } from "../catalog.js";
-import { id } from "../dialect.js";
-import { checkTableLimits } from "../schema/limits.js";
-import { bindDeadLetters, type DeadLetters } from "./dead-letters.js";
-
-export type BoundRollup = BoundTables<PostgresTable>;
+import { type Bound, inStateSchema, type PostgresTable, STATE_SCHEMA } from "../catalog.js";
+import { checkTableLimits } from "../ddl.js";
+import { id, literal, MAX_NAME_BYTES, tableId } from "../dialect.js";
+import { revokeFromOthers } from "../ownership/privileges.js";
 
 export interface BoundNotification {
   readonly channel: string;
@@ -29,7 +28,7 @@ export interface BoundQueue {
   readonly alias: string;
   /** Unset when no rollup has buckets, so that a row needs no time. */
   readonly time: TimeColumn | undefined;
-  readonly rollups: readonly BoundRollup[];
+  readonly rollups: readonly Bound[];
   readonly notify: readonly BoundNotification[];
   readonly deadLetters: DeadLetters;
 }
@@ -39,14 +38,14 @@ export function nameOf({ schema, name }: TableName): string {
   return formatTableName({ schema: schema === "public" ? undefined : schema, name });
 }
 
-export function holds({ existing }: Layout, column: string): boolean {
+export function hasColumn({ existing }: Layout, column: string): boolean {
   return findNamed(existing?.columns ?? [], column) !== undefined;
 }
 
-export async function bindQueue(job: QueueJob, dialect: Dialect, catalog: PostgresCatalog): Promise<BoundQueue> {
-  const rollups: BoundRollup[] = [];
+export async function bindQueue(job: QueueJob, dialect: Dialect, catalog: Catalog<PostgresTable>): Promise<BoundQueue> {
+  const rollups: Bound[] = [];
   for (const rollup of job.queue.rollups) rollups.push(await bindRollup(rollup, dialect, catalog));
-  const { source } = rollups[0] as BoundRollup;
+  const { source } = rollups[0] as Bound;
   if (!["r", "p"].includes(source.table.kind)) {
     throw badJob(
       `the queue "${nameOf(source.table.name)}" is not a plain table`,
@@ -72,7 +71,7 @@ export async function bindQueue(job: QueueJob, dialect: Dialect, catalog: Postgr
   return { job, source, alias, time, rollups, notify, deadLetters };
 }
 
-async function bindRollup(rollup: Job, dialect: Dialect, catalog: PostgresCatalog): Promise<BoundRollup> {
+async function bindRollup(rollup: Job, dialect: Dialect, catalog: Catalog<PostgresTable>): Promise<Bound> {
   // Every column gets its slot. Which of them may really be added is judged with the DDL.
   const adding = rollup.shape.type === "measures" ? rollup.shape.measures.map(({ name }) => name) : [];
   const bound = await bindTables(rollup, dialect, catalog, { adding });
@@ -83,4 +82,72 @@ async function bindRollup(rollup: Job, dialect: Dialect, catalog: PostgresCatalo
     `the measure ${measure.name} (${measure.type}) cannot be merged here, and a queue's rows are gone`,
     `It needs the PostgreSQL extension ${measure.type === "quantile" ? "tdigest" : "hll"}: install that, or drop the measure.`,
   );
+}
+
+/** An expression for the first way in which deleting a row of the queue would change other rows. NULL for none. */
+export function selectSideEffect(queue: TableName): string {
+  const root = `to_regclass(${literal(tableId(queue))})`;
+  return `(WITH own AS (SELECT ${root}::oid AS oid UNION SELECT relid FROM pg_partition_tree(${root}))
+    SELECT format('the foreign key %I of %s acts ON DELETE', conname, conrelid::regclass) FROM pg_constraint
+      WHERE contype = 'f' AND confdeltype IN ('c', 'n', 'd') AND confrelid IN (TABLE own)
+    UNION ALL SELECT format('the trigger %I runs on DELETE', tgname) FROM pg_trigger
+      WHERE NOT tgisinternal AND tgenabled IN ('O', 'A') AND tgtype & 8 <> 0 AND tgrelid IN (TABLE own)
+    UNION ALL SELECT format('the rule %I rewrites a DELETE', rulename) FROM pg_rewrite
+      WHERE ev_type = '4' AND ev_enabled IN ('O', 'A') AND ev_class IN (TABLE own)
+    UNION ALL SELECT format('its rows are also those of %s', inhparent::regclass) FROM pg_inherits WHERE inhrelid = ${root}
+    UNION ALL SELECT format('%s inherits from it', inhrelid::regclass) FROM pg_inherits JOIN pg_class c ON c.oid = inhparent
+      WHERE inhparent = ${root} AND c.relkind = 'r'
+    LIMIT 1)`;
+}
+
+/** Takes the value of `selectSideEffect`. */
+export function refuseSideEffect(queue: TableName, effect: string | null | undefined): void {
+  if (!effect) return;
+  throw badJob(
+    `deleting from the queue "${nameOf(queue)}" could change another table: ${effect}`,
+    "Give the queue a table that nothing else depends on, or use defineRollup, which leaves its source as it is.",
+  );
+}
+
+/** On a Citus coordinator a distributed table looks empty, so it would never be drained. */
+export async function refuseDistributed(query: Query, queue: TableName): Promise<void> {
+  const table = `${literal(tableId(queue))}::regclass`;
+  if ((await query(`SELECT 1 AS found FROM pg_dist_partition WHERE logicalrelid = ${table}`)).length === 0) return;
+  throw badJob(`the queue "${nameOf(queue)}" is managed by Citus, so its rows lie in shards`, "Use a local table.");
+}
+
+/** The row is json, not jsonb, which refuses some text that a json column can hold. */
+const COLUMNS = {
+  id: "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+  job: "text NOT NULL",
+  failed_at: "timestamptz NOT NULL",
+  error: "text NOT NULL",
+  data: "json NOT NULL",
+};
+
+interface DeadLetters {
+  readonly table: TableName;
+  readonly exists: boolean;
+}
+
+async function bindDeadLetters(job: QueueJob, queue: TableName, catalog: Catalog<PostgresTable>): Promise<DeadLetters> {
+  const wanted = job.queue.deadLetters ?? { ...queue, name: `${queue.name}_dead_letters` };
+  const remedy = 'Name another table in "deadLetters".';
+  if (Buffer.byteLength(wanted.name) > MAX_NAME_BYTES) {
+    throw badJob(`the name "${wanted.name}" is longer than this database's ${MAX_NAME_BYTES} bytes`, remedy);
+  }
+  const existing = await catalog.table(wanted);
+  const absent = Object.keys(COLUMNS).find((column) => !existing?.columns.some(({ name }) => name === column));
+  if (existing && absent) {
+    throw badJob(`the dead-letter table "${formatTableName(wanted)}" has no column "${absent}"`, remedy);
+  }
+  const table = existing?.name ?? { ...wanted, schema: wanted.schema ?? (await catalog.defaultSchema()) };
+  if (!existing && table.schema === STATE_SCHEMA) throw inStateSchema(table);
+  return { table, exists: existing !== undefined };
+}
+
+/** Dead letters are raw rows, so the default privileges on their table are revoked. */
+export function createDeadLetters({ table }: DeadLetters): string {
+  const columns = Object.entries(COLUMNS).map(([name, type]) => `${name} ${type}`);
+  return `CREATE TABLE IF NOT EXISTS ${tableId(table)} (\n  ${columns.join(",\n  ")}\n);\n${revokeFromOthers(table)}`;
 }

@@ -3,7 +3,7 @@ import type { Field } from "../../sql/fields.js";
 import { keyOf, type Layout, type Slot } from "../../sql/layout.js";
 import { indent } from "../../sql/select.js";
 import { id, tableId } from "../dialect.js";
-import { holds } from "./bind.js";
+import { hasColumn } from "./bind.js";
 
 /**
  * A measure that is added later has missed the rows that a bucket already counts, and NULL alone cannot say so, since
@@ -29,7 +29,7 @@ export function withBlanks(layout: Layout, rows: string): { layout: Layout; rows
   const late = layout.values.flatMap(({ field: { measure, isState } }) =>
     measure &&
     !isState &&
-    (holds(layout, blankColumn(measure.name)) || (layout.existing && !holds(layout, measure.name)))
+    (hasColumn(layout, blankColumn(measure.name)) || (layout.existing && !hasColumn(layout, measure.name)))
       ? [measure]
       : [],
   );

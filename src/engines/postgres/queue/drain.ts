@@ -4,85 +4,90 @@ import { slotsOf } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { hasState, sqlState } from "../errors.js";
 import type { BoundQueue } from "./bind.js";
-import { type Part, readParts } from "./parts.js";
-import { buryStatement, buryTimelessStatement, computeStatement, drainStatement, timelessError } from "./statements.js";
-import { type Stretch, survey } from "./survey.js";
+import { type Part, readParts, type RowRange, survey, type Survey } from "./ranges.js";
+import {
+  computeStatement,
+  drainStatement,
+  moveTimelessToDeadLetters,
+  moveToDeadLetters,
+  timelessError,
+} from "./statements.js";
 
 /** The address before a table's first row. */
 const START = "(0,0)";
 /** How fast batches grow again after a bad row, which is often not alone. */
 const GROWTH = 16;
-/** Each is a subtransaction, and past 64 of those in one transaction every other session slows down. */
-const MOST_BURIED = 50;
+/** Per turn. Each takes a subtransaction, and more than 64 in one transaction slow down every other session. */
+const MAX_DEAD_LETTERS = 50;
 
 /**
- * How far one round through the queue has come. It only saves rereading: a row is counted by the statement that
- * deletes it, so a place that is lost or out of date costs nothing else.
+ * How far one round through the queue has come. A row is counted by the statement that deletes it, so losing this
+ * state only makes the next round read some pages again.
  */
-export interface Place {
-  /** The first is being read. */
+export interface Scan {
+  /** The parts that are left. The first is being read, from the address `after`. */
   parts: readonly Part[];
   after: string;
   /** Rows that the round has taken. */
   taken: number;
   /** Rows for the next try. */
   size: number;
-  /** A row among this many from here is at fault. */
+  /** A bad row is among the next `suspects` rows. Batches are halved until it is found. */
   suspects: number;
 }
 
 type Counts = Omit<Batch, "next" | "lastError">;
 
 /** Commits no more than one merge, so that a turn is short and its notifications can be told apart. */
-export async function drain(queue: BoundQueue, query: Query, from: Place | undefined): Promise<Batch> {
+export async function drain(queue: BoundQueue, query: Query, from: Scan | undefined): Promise<Batch> {
   const { batchSize } = queue.job.queue;
-  const place: Place = from
+  const scan: Scan = from
     ? { ...from }
     : { parts: await readParts(query, queue.source.table.name), after: START, taken: 0, size: batchSize, suspects: 0 };
   let merged: Counts | undefined;
-  let buried = 0;
+  let moved = 0;
   let lastError: string | undefined;
-  while (place.parts[0] && !merged && buried < MOST_BURIED) {
-    const stretch = await survey(queue, query, place.parts[0], place.after, place.size);
-    if (!stretch) {
-      leavePart(place);
+  while (scan.parts[0] && !merged && moved < MAX_DEAD_LETTERS) {
+    const range = await survey(queue, query, { part: scan.parts[0], after: scan.after }, scan.size);
+    if (!range) {
+      leavePart(scan);
       continue;
     }
-    const outcome = await attempt(query, () => merge(queue, query, stretch));
+    const outcome = await attempt(query, () => merge(queue, query, range));
     if (!(outcome instanceof TidemarkError)) {
       merged = outcome;
-      const suspects = Math.max(place.suspects - stretch.rows, 0);
-      const size = suspects > 0 ? Math.ceil(suspects / 2) : Math.min(place.size * GROWTH, batchSize);
-      Object.assign(place, { after: stretch.last, suspects, size });
-      if (stretch.isLast) leavePart(place);
-    } else if (stretch.rows > 1) {
-      Object.assign(place, { suspects: stretch.rows, size: Math.ceil(stretch.rows / 2) });
+      const suspects = Math.max(scan.suspects - range.rows, 0);
+      const size = suspects > 0 ? Math.ceil(suspects / 2) : Math.min(scan.size * GROWTH, batchSize);
+      Object.assign(scan, { after: range.last, suspects, size });
+      if (range.isLast) leavePart(scan);
+    } else if (range.rows > 1) {
+      Object.assign(scan, { suspects: range.rows, size: Math.ceil(range.rows / 2) });
     } else {
-      await blame(queue, query, stretch, outcome, buried === 0);
-      buried += Number((await query(buryStatement(queue, stretch, outcome.privateMessage)))[0]?.n);
+      // An error that an empty batch raises too is no row's fault, so this throws it.
+      if (moved === 0) await query(drainStatement(queue, { ...range, first: START, last: START }));
+      await checkRowIsAtFault(queue, query, range, outcome);
+      moved += Number((await query(moveToDeadLetters(queue, range, outcome.privateMessage)))[0]?.n);
       lastError = outcome.message;
-      Object.assign(place, { after: stretch.last, suspects: 0, size: 1 });
+      Object.assign(scan, { after: range.last, suspects: 0, size: 1 });
     }
   }
   const { counted = 0, rowsWritten = 0, deadLetters = 0 } = merged ?? {};
   if (deadLetters > 0) lastError = timelessError(queue);
-  place.taken += counted + deadLetters + buried;
-  // Rows may have come in behind a round. One that found less than a batch has caught up with the writers.
-  const next = place.parts.length > 0 ? place : place.taken >= batchSize ? await again(queue, query, place) : undefined;
-  return { counted, rowsWritten, deadLetters: deadLetters + buried, lastError, next };
+  scan.taken += counted + deadLetters + moved;
+  // Rows may have come in behind a round. A round that found less than a batch has caught up with the writers.
+  const isRepeated = scan.parts.length === 0 && scan.taken >= batchSize;
+  if (isRepeated) Object.assign(scan, { parts: await readParts(query, queue.source.table.name), taken: 0 });
+  const next = isRepeated || scan.parts.length > 0 ? scan : undefined;
+  return { counted, rowsWritten, deadLetters: deadLetters + moved, lastError, next };
 }
 
-function leavePart(place: Place): void {
-  Object.assign(place, { parts: place.parts.slice(1), after: START, suspects: 0 });
+function leavePart(scan: Scan): void {
+  Object.assign(scan, { parts: scan.parts.slice(1), after: START, suspects: 0 });
 }
 
-async function again({ source }: BoundQueue, query: Query, place: Place): Promise<Place> {
-  return { ...place, parts: await readParts(query, source.table.name), taken: 0 };
-}
-
-async function merge(queue: BoundQueue, query: Query, stretch: Stretch): Promise<Counts> {
-  const [timeless] = stretch.hasUnusableTimes ? await query(buryTimelessStatement(queue, stretch)) : [];
-  const [row] = await query(drainStatement(queue, stretch));
+async function merge(queue: BoundQueue, query: Query, range: Survey): Promise<Counts> {
+  const [timeless] = range.hasUnusableTimes ? await query(moveTimelessToDeadLetters(queue, range)) : [];
+  const [row] = await query(drainStatement(queue, range));
   return { counted: Number(row?.counted), rowsWritten: Number(row?.written), deadLetters: Number(timeless?.n ?? 0) };
 }
 
@@ -106,15 +111,7 @@ async function attempt<T>(query: Query, work: () => Promise<T>): Promise<T | Tid
 }
 
 /** Throws unless the error that a single row met is that row's own. */
-async function blame(
-  queue: BoundQueue,
-  query: Query,
-  row: Stretch,
-  error: TidemarkError,
-  isFirst: boolean,
-): Promise<void> {
-  // What fails with no row at all is no row's fault.
-  if (isFirst) await query(drainStatement(queue, { ...row, first: START, last: START }));
+async function checkRowIsAtFault(queue: BoundQueue, query: Query, row: RowRange, error: TidemarkError): Promise<void> {
   if (isRefusedValue(queue, error)) return;
   // A function's error is the row's when the job's SQL raises it, and not when a trigger on a target does.
   if ((await attempt(query, () => query(computeStatement(queue, row)))) instanceof TidemarkError) return;

@@ -1,29 +1,30 @@
 import { ALL_TIME, type Span, union } from "../../../time/span.js";
 import { expectedRows, indent, within } from "../../sql/select.js";
-import { literal } from "../dialect.js";
+import type { Bound } from "../catalog.js";
+import { literal, tableId } from "../dialect.js";
 import { mergeStatement } from "../write/merge.js";
-import type { BoundNotification, BoundQueue, BoundRollup } from "./bind.js";
+import type { BoundNotification, BoundQueue } from "./bind.js";
 import { withBlanks } from "./blank.js";
-import { insertDeadLetters } from "./dead-letters.js";
-import type { Stretch } from "./survey.js";
+import type { RowRange } from "./ranges.js";
 
 const BATCH = "tidemark_batch";
+const MAX_ERROR_LENGTH = 1000;
 
-function addresses({ part, first, last }: Stretch): string {
+function addresses({ part, first, last }: RowRange): string {
   return [`ctid >= '${first}' AND ctid <= '${last}'`, ...part.only].join(" AND ");
 }
 
 /**
- * `FROM … WHERE …` for the rows of a stretch that meet a condition on time and the job's filter. Both are hidden from the
+ * `FROM … WHERE …` for the rows of a range that meet a condition on time and the job's filter. Both are hidden from the
  * planner, which could otherwise walk an index, or try the filter on other rows and blame these for their faults.
  */
-function rowsIn({ alias }: BoundQueue, stretch: Stretch, time?: string, filter?: string): string {
+function rowsIn({ alias }: BoundQueue, range: RowRange, time?: string, filter?: string): string {
   const conditions = [
-    addresses(stretch),
+    addresses(range),
     time && `(${time}) IS TRUE`,
-    filter && `CASE WHEN ${addresses(stretch)} THEN ${filter} END`,
+    filter && `CASE WHEN ${addresses(range)} THEN ${filter} END`,
   ];
-  return `FROM ${stretch.part.from} AS ${alias}\nWHERE ${conditions.filter(Boolean).join("\n  AND ")}`;
+  return `FROM ${range.part.from} AS ${alias}\nWHERE ${conditions.filter(Boolean).join("\n  AND ")}`;
 }
 
 function hasTimeIn({ source, time }: BoundQueue, spans: readonly Span[]): string | undefined {
@@ -31,11 +32,11 @@ function hasTimeIn({ source, time }: BoundQueue, spans: readonly Span[]): string
   return spans.length > 0 ? within(source.dialect, time.sql, time.axis, spans) : "FALSE";
 }
 
-function countable(queue: BoundQueue, stretch: Stretch): string {
-  return rowsIn(queue, stretch, hasTimeIn(queue, stretch.spans), queue.source.where);
+function countable(queue: BoundQueue, range: RowRange): string {
+  return rowsIn(queue, range, hasTimeIn(queue, range.spans), queue.source.where);
 }
 
-function aggregated({ alias }: BoundQueue, rollup: BoundRollup, { spans }: Stretch): string {
+function aggregated({ alias }: BoundQueue, rollup: Bound, { spans }: RowRange): string {
   const [level] = rollup.levels;
   const source = { ...rollup.source, from: `${BATCH} AS ${alias}`, where: undefined };
   // With no usable time the batch is empty, and any span will do.
@@ -52,7 +53,7 @@ function notified({ alias, job, notify }: BoundQueue, rule: BoundNotification): 
   const send = (text: string, from: string): string =>
     `SELECT count(pg_notify(${literal(channel)}, ${text})) FROM (${from}) payloads`;
   if (payload === undefined) {
-    // Any role may LISTEN, so by default no row is told. The blanks keep apart equal counts of two rules on one channel.
+    // Any role may LISTEN, so by default no row is sent. The blanks keep apart equal counts of two rules on one channel.
     const blanks = " ".repeat(notify.filter((each) => each.channel === channel).indexOf(rule));
     const summary = `${literal(`{"job":${JSON.stringify(job.name)},"count":`)} || count(*) || ${literal(`}${blanks}`)}`;
     return send("payload", `SELECT ${summary} AS payload FROM ${BATCH} AS ${alias} WHERE ${where} HAVING count(*) > 0`);
@@ -65,10 +66,10 @@ function notified({ alias, job, notify }: BoundQueue, rule: BoundNotification): 
   );
 }
 
-/** Deletes a stretch, and counts in every rollup exactly the rows that the DELETE returned. */
-export function drainStatement(queue: BoundQueue, stretch: Stretch): string {
+/** Deletes a range, and counts in every rollup exactly the rows that the DELETE returned. */
+export function drainStatement(queue: BoundQueue, range: RowRange): string {
   const merges = queue.rollups.map((rollup) => {
-    const { layout, rows } = withBlanks(rollup.levels[0], aggregated(queue, rollup, stretch));
+    const { layout, rows } = withBlanks(rollup.levels[0], aggregated(queue, rollup, range));
     return `${mergeStatement(rollup.dialect, layout, rows)}\nRETURNING 1`;
   });
   const written = merges.map((_, index) => `(SELECT count(*) FROM tidemark_merged_${index})`);
@@ -78,40 +79,42 @@ export function drainStatement(queue: BoundQueue, stretch: Stretch): string {
     ...queue.notify.map((rule) => `(${notified(queue, rule)})`),
   ];
   return [
-    `WITH ${BATCH} AS (\n${indent(`DELETE ${countable(queue, stretch)}\nRETURNING *`)}`,
+    `WITH ${BATCH} AS (\n${indent(`DELETE ${countable(queue, range)}\nRETURNING *`)}`,
     ...merges.map((merge, index) => `), tidemark_merged_${index} AS (\n${indent(merge)}`),
     `)\nSELECT ${columns.join(",\n  ")}`,
   ].join("\n");
 }
 
-/** Works out all that the job's own SQL says of a stretch, and touches no target. */
-export function computeStatement(queue: BoundQueue, stretch: Stretch): string {
+/** Works out all that the job's own SQL says of a range, and touches no target. */
+export function computeStatement(queue: BoundQueue, range: RowRange): string {
   const columns = [
     ...queue.rollups.map(
-      (rollup) => `SELECT count(computed::text) FROM (${aggregated(queue, rollup, stretch)}) computed`,
+      (rollup) => `SELECT count(computed::text) FROM (${aggregated(queue, rollup, range)}) computed`,
     ),
     ...queue.notify.map(
       ({ payload = "*", where }) => `SELECT count(${payload}) FROM ${BATCH} AS ${queue.alias} WHERE ${where}`,
     ),
   ];
-  const batch = `WITH ${BATCH} AS MATERIALIZED (SELECT * ${countable(queue, stretch)})`;
+  const batch = `WITH ${BATCH} AS MATERIALIZED (SELECT * ${countable(queue, range)})`;
   return `${batch} SELECT ${columns.map((column) => `(${column})`).join(", ")}`;
 }
 
-function bury({ deadLetters }: BoundQueue, rows: string, error: string): string {
-  const kept = insertDeadLetters(deadLetters, BATCH, error);
+function moveRows({ job, deadLetters }: BoundQueue, rows: string, error: string): string {
+  const kept = [
+    `INSERT INTO ${tableId(deadLetters.table)} (job, failed_at, error, data)`,
+    `SELECT ${literal(job.name)}, now(), ${literal(error.slice(0, MAX_ERROR_LENGTH))}, to_json(${BATCH}.*) FROM ${BATCH}`,
+    "RETURNING 1",
+  ].join("\n");
   return `WITH ${BATCH} AS (DELETE ${rows} RETURNING *), tidemark_kept AS (${kept}) SELECT count(*) AS n FROM tidemark_kept`;
 }
 
-/** Moves a whole stretch to the dead letters. */
-export function buryStatement(queue: BoundQueue, stretch: Stretch, error: string): string {
-  return bury(queue, rowsIn(queue, stretch), error);
+export function moveToDeadLetters(queue: BoundQueue, range: RowRange, error: string): string {
+  return moveRows(queue, rowsIn(queue, range), error);
 }
 
-/** Moves the rows of a stretch that have no usable time to the dead letters, all at once. */
-export function buryTimelessStatement(queue: BoundQueue, stretch: Stretch): string {
-  const rows = rowsIn(queue, stretch, `(${hasTimeIn(queue, [ALL_TIME])}) IS NOT TRUE`, queue.source.where);
-  return bury(queue, rows, timelessError(queue));
+export function moveTimelessToDeadLetters(queue: BoundQueue, range: RowRange): string {
+  const rows = rowsIn(queue, range, `(${hasTimeIn(queue, [ALL_TIME])}) IS NOT TRUE`, queue.source.where);
+  return moveRows(queue, rows, timelessError(queue));
 }
 
 export function timelessError({ time }: BoundQueue): string {

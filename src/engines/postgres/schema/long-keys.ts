@@ -1,9 +1,9 @@
 import { TidemarkError } from "../../../errors.js";
-import { type BoundTables, keyOf, type Layout, type Slot } from "../../sql/layout.js";
-import type { Query } from "../../sql/reader.js";
-import type { PostgresTable } from "../catalog.js";
 import { hasSameColumns } from "../../sql/fit.js";
-import { id, tableId } from "../dialect.js";
+import { keyOf, type Layout, type Slot } from "../../sql/layout.js";
+import type { Query } from "../../sql/reader.js";
+import type { Bound, PostgresTable } from "../catalog.js";
+import { columnList, id, tableId } from "../dialect.js";
 import { canonicalJson } from "../digest.js";
 import { hasState } from "../errors.js";
 import { isCreatedByTidemark } from "../ownership/identity.js";
@@ -28,9 +28,7 @@ function hashedKey(layout: Layout): string {
 export function conflictTarget(layout: Layout): string {
   const keys = (layout.existing as PostgresTable | undefined)?.uniqueKeys ?? [];
   if (keys.some(({ isHashed, columns }) => isHashed && hasSameColumns(columns, layout))) return hashedKey(layout);
-  return keyOf(layout)
-    .map(({ name }) => id(name))
-    .join(", ");
+  return columnList(keyOf(layout));
 }
 
 /** A B-tree takes entries of up to about 2,700 bytes, after compression. */
@@ -59,7 +57,7 @@ function replaceKeys(keys: readonly PlainKey[]): string[] {
  * After `isEntryTooLong`: in the tables that Tidemark created, replaces the key by a unique index on the hashes of its
  * long columns. The columns keep their values whole. Returns the error to throw, which is retried if a key was replaced.
  */
-export async function hashKeys(query: Query, bound: BoundTables, error: TidemarkError): Promise<TidemarkError> {
+export async function hashKeys(query: Query, bound: Bound, error: TidemarkError): Promise<TidemarkError> {
   const own: PlainKey[] = [];
   const adopted: PlainKey[] = [];
   for (const layout of bound.levels.filter((level) => keyOf(level).some(hashOf))) {
@@ -79,11 +77,7 @@ export async function hashKeys(query: Query, bound: BoundTables, error: Tidemark
 
 const RETRY = "a value was too long for the target's key, which now indexes hashes";
 
-function tooLong(
-  { job, levels: [layout] }: BoundTables,
-  error: TidemarkError,
-  adopted: readonly PlainKey[],
-): TidemarkError {
+function tooLong({ job, levels: [layout] }: Bound, error: TidemarkError, adopted: readonly PlainKey[]): TidemarkError {
   const names = layout.keys.filter(({ family }) => family === "text" || family === "other").map(({ name }) => name);
   const part = job.shape.type === "measures" ? "dimension" : "key column";
   const what = names.length > 0 ? `a value of the ${part} ${names.join(" or ")}` : "a value";

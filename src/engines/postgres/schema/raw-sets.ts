@@ -4,9 +4,8 @@ import type { Progress } from "../../../plan/progress.js";
 import { formatTime } from "../../../time/moment.js";
 import type { Catalog } from "../../sql/dialect.js";
 import type { Query } from "../../sql/reader.js";
-import { block } from "./block.js";
 import type { PostgresTable } from "../catalog.js";
-import { id, literal, tableId } from "../dialect.js";
+import { block, id, literal, tableId } from "../dialect.js";
 import { canonicalJson, memberDigest } from "../digest.js";
 
 /** Format 1 kept the values of a distinct count in `RAW`. The column's name says which form it holds. */
@@ -22,10 +21,7 @@ export interface RawSet {
 export function withHashedSets(catalog: Catalog<PostgresTable>, sets: readonly RawSet[]): Catalog<PostgresTable> {
   if (sets.length === 0) return catalog;
   return {
-    place: catalog.place,
-    zone: () => catalog.zone(),
-    defaultSchema: () => catalog.defaultSchema(),
-    describe: (select, zone) => catalog.describe(select, zone),
+    ...catalog,
     async table(name) {
       const table = await catalog.table(name);
       if (!table) return undefined;

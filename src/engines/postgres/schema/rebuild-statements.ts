@@ -1,7 +1,7 @@
 import type { TableName } from "../../../define/job.js";
 import { hasSameColumns } from "../../sql/fit.js";
 import { slotsOf } from "../../sql/layout.js";
-import { id, LONGEST_NAME, tableId } from "../dialect.js";
+import { id, MAX_NAME_BYTES, tableId } from "../dialect.js";
 import { commentOn, copyAccess, revokeAll, revokeFromOthers } from "../ownership/privileges.js";
 import type { Relation, RelationColumn, RelationIndex } from "./relation.js";
 import { carriedIdentity, type Rebuild } from "./rebuild.js";
@@ -11,7 +11,7 @@ const TRIGGER_STATES = { O: "ENABLE", D: "DISABLE", R: "ENABLE REPLICA", A: "ENA
 /** Shortens `name` as far as it must for `suffix` to fit. */
 export function withSuffix(name: string, suffix: string): string {
   const letters = Array.from(name);
-  while (Buffer.byteLength(letters.join("") + suffix) > LONGEST_NAME) letters.pop();
+  while (Buffer.byteLength(letters.join("") + suffix) > MAX_NAME_BYTES) letters.pop();
   return letters.join("") + suffix;
 }
 
@@ -19,14 +19,14 @@ export function withSuffix(name: string, suffix: string): string {
  * The foreign keys that the new table has from the start. To add one to a full table would block writes to the table that
  * it refers to, for as long as the check takes.
  */
-export function earlyConstraints({ layout, old }: Rebuild): string[] {
+export function initialForeignKeys({ layout, old }: Rebuild): string[] {
   const isFilled = (column: string): boolean => slotsOf(layout).some(({ name }) => name === column);
   return old.constraints
     .filter(({ isForeign, isValid, columns }) => isForeign && isValid && columns.every(isFilled))
     .map(({ name, definition }) => `CONSTRAINT ${id(name)} ${definition}`);
 }
 
-/** While it is built, the table is its owner's alone. Row security also keeps out members of `pg_read_all_data`. */
+/** Only the owner may read the table while it is built. Row security also keeps out members of `pg_read_all_data`. */
 export function hideWhileBuilt({ layout: { table }, old }: Rebuild): string[] {
   return [
     revokeFromOthers(table),
@@ -34,7 +34,7 @@ export function hideWhileBuilt({ layout: { table }, old }: Rebuild): string[] {
   ];
 }
 
-/** An index's name is taken until the old table gives it up. */
+/** The old table's index keeps the real name until the swap. */
 function interimName({ oid }: RelationIndex): string {
   return id(`tidemark_index_${oid}`);
 }
@@ -69,7 +69,7 @@ function duplicateIndexes({ layout, indexes }: Rebuild, built: Relation): Relati
   );
 }
 
-/** What has to read or rewrite the new table's rows. It runs while the target can still be read. */
+/** The DDL that has to read or rewrite the new table's rows. It runs while the target can still be read. */
 export function slowStatements(rebuild: Rebuild, built: Relation): string[] {
   const { layout, old, otherColumns, columns, indexes } = rebuild;
   const alter = `ALTER TABLE ${tableId(layout.table)}`;
@@ -101,7 +101,7 @@ export function slowStatements(rebuild: Rebuild, built: Relation): string[] {
   ];
 }
 
-/** The old table becomes its owner's alone, and lets go of all that would reach beyond it. Its policies stay. */
+/** Renames the old table, revokes its grants, and drops its links to other objects. Its policies stay. */
 function setAside({ layout: { target }, old, indexes }: Rebuild, kept: TableName): string[] {
   return [
     ...old.publications.map(({ name }) => `ALTER PUBLICATION ${id(name)} DROP TABLE ${tableId(target)}`),
@@ -125,7 +125,7 @@ function replicaIdentity(rebuild: Rebuild, built: Relation): string | undefined 
   return identity ?? (hasOwn ? undefined : "FULL");
 }
 
-/** The exchange of names, and all that is quick. The definitions name the target, so they now apply to the new table. */
+/** Swaps the names, then runs the fast DDL. The old definitions name the target, so they now apply to the new table. */
 export function quickStatements(rebuild: Rebuild, built: Relation, kept: TableName): string[] {
   const { layout, old, replacedKey, indexes, columns } = rebuild;
   const table = tableId(layout.target);

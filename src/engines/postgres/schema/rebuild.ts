@@ -58,11 +58,7 @@ function obstacles({ job }: BoundTables, rebuild: Rebuild): string[] {
   if (old.kind !== "r") return ["it is not a plain table"];
   const key = keyOf(layout).map(({ name }) => name);
   const isCarried = ({ kind, oid }: Relation["dependants"][number]): boolean =>
-    kind === "index"
-      ? indexes.some((index) => index.oid === oid)
-      : kind === "view"
-        ? views.some((view) => view.oid === oid)
-        : kind === "own";
+    kind === "own" || (kind === "index" ? indexes : kind === "view" ? views : []).some((each) => each.oid === oid);
   const allowsNewRows = (index: RelationIndex): boolean =>
     key.every((name) => index.columns.includes(name)) ||
     index.columns.some((name) => otherColumns.some((column) => column.name === name)) ||
@@ -119,20 +115,13 @@ export function rebuildNotes({ layout, old, replacedKey, indexes, otherColumns, 
     ...otherColumns.map(({ name }) => `column ${name} (without its values)`),
   ];
   const key = keyOf(layout).map(({ name }) => name);
-  const publications = [...old.publications.map(({ name }) => name), ...old.widePublications];
+  const wide = old.widePublications.join(", ");
+  const all = [...old.publications.map(({ name }) => name), ...old.widePublications].join(", ");
   const built = formatTableName(layout.table);
-  return [
-    `The new ${layout.name} takes over ${carried.join(", ")}, and its comments and settings.`,
-    ...(replacedKey ? [`The key ${replacedKey.name} gives way to one on (${key.join(", ")}).`] : []),
-    ...(old.widePublications.length > 0
-      ? [
-          `Subscribers of ${old.widePublications.join(", ")} stop until they have a table ${built}: create it there first.`,
-        ]
-      : []),
-    ...(publications.length > 0
-      ? [
-          `After the swap, subscribers of ${publications.join(", ")} must create ${layout.name} anew and refresh the publication.`,
-        ]
-      : []),
-  ];
+  const notes = [`The new ${layout.name} takes over ${carried.join(", ")}, and its comments and settings.`];
+  if (replacedKey) notes.push(`The key ${replacedKey.name} gives way to one on (${key.join(", ")}).`);
+  if (wide) notes.push(`Subscribers of ${wide} stop until they have a table ${built}: create it there first.`);
+  if (all)
+    notes.push(`After the swap, subscribers of ${all} must create ${layout.name} anew and refresh the publication.`);
+  return notes;
 }

@@ -52,7 +52,7 @@ export interface RelationIndex extends Commented {
 }
 
 /** Something that would stay with the relation if that were renamed, or stop it from being dropped. */
-export interface Dependant {
+interface Dependant {
   readonly description: string;
   /** `other` belongs to another relation, or is of a kind that a rebuild cannot move. */
   readonly kind: "index" | "default" | "own" | "view" | "other";
@@ -129,7 +129,7 @@ function tablespace(oid: string): string {
   return `(SELECT quote_ident(spcname) FROM pg_tablespace WHERE oid = ${oid})`;
 }
 
-/** For the `pg_index` row `i`: whether it is a key in the form that `hashKey` gives. */
+/** For the `pg_index` row `i`: whether it is a key in the form that `hashKeys` gives. */
 export const IS_HASHED = `CASE WHEN i.indnullsnotdistinct AND i.indexprs IS NOT NULL
   THEN pg_get_expr(i.indexprs, i.indrelid) LIKE 'sha256(%' ELSE false END`;
 

@@ -2,8 +2,7 @@ import type { TableName } from "../../../define/job.js";
 import { type BoundTables, keyOf, type Layout, slotsOf } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { isKeyless } from "../../sql/sync-compare.js";
-import { block } from "./block.js";
-import { literal, tableId } from "../dialect.js";
+import { block, literal, tableId } from "../dialect.js";
 import { COVERS_SCHEMA } from "./relation.js";
 
 /** A subscriber cannot find a row by all of its values when one is of such a type. */

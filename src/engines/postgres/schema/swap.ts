@@ -9,12 +9,7 @@ import { cannotRebuild, checkRebuild, planRebuild, type Rebuild } from "./rebuil
 import { quickStatements, repointViews, slowStatements, withSuffix } from "./rebuild-statements.js";
 
 /** A name for the old table that nothing has. Two long names may be the same once they are cut to fit the suffix. */
-async function nameKept(
-  query: Query,
-  target: TableName,
-  suffix: string,
-  chosen: readonly TableName[],
-): Promise<TableName> {
+async function nameKept(query: Query, target: TableName, suffix: string, chosen: TableName[]): Promise<TableName> {
   for (let copy = 1; ; copy++) {
     const kept = { ...target, name: withSuffix(target.name, copy === 1 ? suffix : `${suffix}_${copy}`) };
     if (chosen.some((other) => tableId(other) === tableId(kept))) continue;
@@ -67,10 +62,10 @@ export async function swap(
   for (const { layout, built, kept } of prepared) {
     locked.push({ rebuild: await read(layout, "ACCESS EXCLUSIVE"), built, kept });
   }
-  for (const { rebuild, built, kept } of locked)
-    await run(rebuild.layout, [
-      [...quickStatements(rebuild, built, kept), recordSwap(rebuild.layout.target)].join(";\n"),
-    ]);
+  for (const { rebuild, built, kept } of locked) {
+    const statements = [...quickStatements(rebuild, built, kept), recordSwap(rebuild.layout.target)];
+    await run(rebuild.layout, [statements.join(";\n")]);
+  }
   for (const { rebuild } of locked) await run(rebuild.layout, repointViews(rebuild));
   return locked.map(({ kept }) => kept);
 }

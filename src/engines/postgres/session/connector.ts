@@ -1,11 +1,11 @@
 import pg from "pg";
 import pgpass from "pgpass";
-import { TidemarkError } from "../../../errors.js";
+import { describeError, TidemarkError } from "../../../errors.js";
 import { SECOND } from "../../../time/duration.js";
 import { diagnoseTls } from "../../tls.js";
-import { cannotConnect, type Failure, offersNoTls } from "./errors.js";
-import { planTls, type TlsPlan } from "./tls.js";
-import { type Host, parseUrl, type PostgresUrl, type SessionKind } from "./url.js";
+import { translate } from "../errors.js";
+import { planTls, type TlsPlan, tlsRemedy } from "./tls.js";
+import { formatHost, type Host, parseUrl, type PostgresUrl } from "./url.js";
 
 export const CONNECT_MS = 10 * SECOND;
 const KEEP_ALIVE_MS = 10 * SECOND;
@@ -20,8 +20,8 @@ const CONDITIONS = {
   standby: "pg_is_in_recovery()",
 };
 
-/** An open connection, and the way that led to it. */
-export interface Link {
+/** An open connection, with the host and the TLS settings that worked. */
+export interface Session {
   readonly client: pg.Client;
   readonly host: Host;
   readonly tls: TlsPlan | undefined;
@@ -38,16 +38,16 @@ export class Connector {
   }
 
   /** The host that answers is tried first from then on. */
-  async open(): Promise<Link> {
+  async open(): Promise<Session> {
     const { sessionKind } = this.#url;
     let failures: Failure[] = [];
     for (const kind of sessionKind === "prefer-standby" ? (["standby", "any"] as const) : [sessionKind]) {
       failures = [];
       for (const host of this.#hosts) {
-        const link = await this.#tryHost(host, kind, failures);
-        if (link) {
+        const session = await this.#tryHost(host, kind, failures);
+        if (session) {
           this.#hosts = [host, ...this.#hosts.filter((other) => other !== host)];
-          return link;
+          return session;
         }
         // A wrong password or a full server is no reason to move to a standby.
         const error = failures.at(-1)?.error;
@@ -82,11 +82,7 @@ export class Connector {
     return client.on("error", () => {});
   }
 
-  async #tryHost(
-    host: Host,
-    kind: Exclude<SessionKind, "prefer-standby">,
-    failures: Failure[],
-  ): Promise<Link | undefined> {
+  async #tryHost(host: Host, kind: keyof typeof CONDITIONS | "any", failures: Failure[]): Promise<Session | undefined> {
     // PostgreSQL has no TLS on a Unix socket.
     const plan = host.host.startsWith("/") ? undefined : planTls(this.#url.options);
     for (const tls of plan?.isOptional ? [plan, undefined] : [plan]) {
@@ -129,4 +125,66 @@ async function passwordFromFile({ host, port, database, user }: pg.Client): Prom
   throw new TidemarkError("FAILED", "it asks for a password, and none was given", {
     hint: "Put it in the URL, in PGPASSWORD or in ~/.pgpass.",
   });
+}
+
+/** One try at a host, and how it failed. */
+interface Failure {
+  readonly host: Host;
+  readonly tls: TlsPlan | undefined;
+  readonly error: Error;
+}
+
+interface Explanation {
+  readonly code: "FAILED" | "UNREACHABLE";
+  readonly reason: string;
+  readonly hint: string | undefined;
+}
+
+const FEWER = 'or lower "concurrency" in the config. Each runner opens its own connections.';
+
+/** Refusals whose SQLSTATE has several causes. The first match wins. */
+const REMEDIES: readonly [RegExp, string][] = [
+  [/^53300 .*for role/, `Raise the role's limit with ALTER ROLE … CONNECTION LIMIT, ${FEWER}`],
+  [/^53300 .*for database/, `Raise the database's limit with ALTER DATABASE … CONNECTION LIMIT, ${FEWER}`],
+  [/^53300/, `Raise max_connections on the server, ${FEWER}`],
+  [/^28000 .*certificate/, "Set sslcert and sslkey in the URL to this user's client certificate and its key."],
+  [/^28000 .*pg_hba/, "Allow this host, user and database in pg_hba.conf. If it has only hostssl, do not disable TLS."],
+];
+
+function offersNoTls(error: Error): boolean {
+  return error.message === "The server does not support SSL connections";
+}
+
+function explain({ error, tls }: Failure): Explanation {
+  if (error instanceof pg.DatabaseError) {
+    const { code, hint } = translate(error);
+    const remedy = REMEDIES.find(([pattern]) => pattern.test(`${error.code} ${error.message}`))?.[1];
+    return { code: code === "FAILED" ? code : "UNREACHABLE", reason: error.message, hint: remedy ?? hint };
+  }
+  if (error instanceof TidemarkError) {
+    return { code: error.code === "FAILED" ? "FAILED" : "UNREACHABLE", reason: error.message, hint: error.hint };
+  }
+  if (offersNoTls(error)) {
+    const hint = "Turn ssl on at the server. To connect unencrypted, set sslmode=disable in the URL.";
+    return { code: "FAILED", reason: "it does not offer TLS, which the URL or a PGSSL variable asks for", hint };
+  }
+  const diagnosis = tls && diagnoseTls(error);
+  if (diagnosis) {
+    // A server that is going down also breaks off a handshake.
+    const code = diagnosis.problem === "handshake" ? "UNREACHABLE" : "FAILED";
+    return { code, reason: diagnosis.reason, hint: tlsRemedy(diagnosis.problem, tls) };
+  }
+  const reason = describeError(error) || ((error as NodeJS.ErrnoException).code ?? "");
+  return { code: "UNREACHABLE", reason, hint: undefined };
+}
+
+export function cannotConnect(failures: readonly Failure[]): TidemarkError {
+  const explained = failures.map((failure) => ({ ...explain(failure), place: formatHost(failure.host) }));
+  const reasons = new Set(explained.map(({ place, reason }) => `at ${place}: ${reason}`));
+  const hints = new Set(explained.flatMap(({ hint }) => hint ?? []));
+  return new TidemarkError(
+    explained.every(({ code }) => code === "FAILED") ? "FAILED" : "UNREACHABLE",
+    `cannot connect to PostgreSQL ${[...reasons].join("; ")}`,
+    { hint: [...hints].join(" ") || "Check that it is running, and the URL's host and port." },
+  );
 }

@@ -5,7 +5,7 @@ import { SECOND } from "../../../time/duration.js";
 import { literal } from "../dialect.js";
 import { ask, type Connection, type Driver } from "./driver.js";
 
-/** Longer than `LOCK_WAIT_MS`, so our own statements give up before they are given way to. */
+/** Longer than `LOCK_WAIT_MS`, so one of our statements times out before it could get another of ours cancelled. */
 const MAX_BLOCKING_MS = 350;
 const POLL_MS = 200;
 const POLL_TIMEOUT_MS = 2 * SECOND;

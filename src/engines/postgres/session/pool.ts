@@ -1,49 +1,52 @@
 import { randomUUID } from "node:crypto";
+import { finished } from "node:stream/promises";
 import pg from "pg";
+import copyStreams from "pg-copy-streams";
 import { describeError, TidemarkError } from "../../../errors.js";
 import { SECOND } from "../../../time/duration.js";
-import { CONNECT_MS, Connector, type Link } from "./connector.js";
-import { cannotConnect } from "./errors.js";
-import { LinkPool } from "./links.js";
-import { formatHost } from "./url.js";
-import { copyIn, copyOut } from "../transfer/copy.js";
-import type { Connection, Driver, Reply } from "./driver.js";
+import { ResultSize, resultTooLarge } from "../../result-size.js";
 import { hasState, translate } from "../errors.js";
-import { limitedQuery } from "./limited-query.js";
+import { cannotConnect, CONNECT_MS, Connector, type Session } from "./connector.js";
+import type { Connection, Driver, Reply } from "./driver.js";
+import { SessionPool } from "./sessions.js";
+import { formatHost } from "./url.js";
 
 /** How long the server gets to report its own timeout before the connection is given up. */
 const GRACE_MS = 5 * SECOND;
 const SILENCE_MS = 10 * SECOND;
-const LANES = 2;
 const READ_ONLY = "25006";
 
 /** Connections to a PostgreSQL server. Nothing is set outside a transaction, so PgBouncer may sit between. */
 export class PoolDriver implements Driver {
-  readonly lanes = LANES;
+  readonly lanes = 2;
   readonly #connector: Connector;
-  readonly #pool: LinkPool;
+  readonly #pool: SessionPool;
 
   constructor(url: string) {
     this.#connector = new Connector(url);
-    this.#pool = new LinkPool(this.#connector);
+    this.#pool = new SessionPool(this.#connector);
   }
 
   connect<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
-    return this.#pool.use((link) => {
+    return this.#pool.use((session) => {
       let hasAnswered = false;
       const query: Connection["query"] = async (sql, timeoutMs, isLimited) => {
-        const reply = await this.#query(link, sql, timeoutMs, isLimited).catch((error: unknown) => {
+        const reply = await this.#query(session, sql, timeoutMs, isLimited).catch((error: unknown) => {
           // PgBouncer accepts a connection, and only says at its first statement that the server is away.
-          throw !hasAnswered && hasState(error, "08P01") ? cannotConnect([{ ...link, error: error as Error }]) : error;
+          throw !hasAnswered && hasState(error, "08P01")
+            ? cannotConnect([{ ...session, error: error as Error }])
+            : error;
         });
         hasAnswered = true;
         return reply;
       };
       return work({
-        processId: (link.client as unknown as { processID: number }).processID,
+        processId: (session.client as unknown as { processID: number }).processID,
         query,
-        copyIn: (sql, data, timeoutMs) => this.#send(link, sql, timeoutMs, (text) => copyIn(link.client, text, data)),
-        copyOut: (sql, sink, timeoutMs) => this.#send(link, sql, timeoutMs, (text) => copyOut(link.client, text, sink)),
+        copyIn: (sql, data, timeoutMs) =>
+          this.#send(session, sql, timeoutMs, (text) => copyIn(session.client, text, data)),
+        copyOut: (sql, sink, timeoutMs) =>
+          this.#send(session, sql, timeoutMs, (text) => copyOut(session.client, text, sink)),
       });
     });
   }
@@ -52,56 +55,54 @@ export class PoolDriver implements Driver {
     return this.#pool.close();
   }
 
-  async #query(link: Link, sql: string, timeoutMs: number, isLimited?: boolean): Promise<Reply> {
-    const results = await this.#send(link, sql, timeoutMs, (text) =>
-      isLimited ? limitedQuery(link.client, text) : link.client.query({ text, rowMode: "array" }),
+  async #query(session: Session, sql: string, timeoutMs: number, isLimited?: boolean): Promise<Reply> {
+    const results = await this.#send(session, sql, timeoutMs, (text) =>
+      isLimited ? limitedQuery(session.client, text) : session.client.query({ text, rowMode: "array" }),
     );
     const { fields, rows } = [results].flat().at(-1) as pg.QueryArrayResult;
     return { columns: fields.map(({ name, dataTypeID }) => ({ name, typeId: dataTypeID })), rows };
   }
 
-  async #send<T>(link: Link, sql: string, timeoutMs: number, send: (text: string) => Promise<T>): Promise<T> {
+  async #send<T>(session: Session, sql: string, timeoutMs: number, send: (text: string) => Promise<T>): Promise<T> {
     const tag = `/* tidemark ${randomUUID()} */`;
-    const watch = this.#watch(link, tag, timeoutMs);
+    const timers: NodeJS.Timeout[] = [];
+    // A half-open connection looks like a slow statement, so a second connection asks which it is.
+    const silence = new Promise<never>((_, reject) => {
+      const giveUp = (): void => reject(new Error("it went silent"));
+      let misses = 0;
+      const check = async (): Promise<void> => {
+        misses = (await this.#isRunning(session, tag)) ? 0 : misses + 1;
+        // After one miss, the reply may still be on its way.
+        if (misses === 2) giveUp();
+      };
+      timers.push(setInterval(() => void check(), SILENCE_MS));
+      if (Number.isFinite(timeoutMs)) timers.push(setTimeout(giveUp, timeoutMs + GRACE_MS));
+    });
     try {
-      return await Promise.race([send(`${tag} ${sql}`), watch.silence]);
+      return await Promise.race([send(`${tag} ${sql}`), silence]);
     } catch (error) {
-      // A COPY's rows may have failed at their target.
+      // The sink of a COPY has failed, and its error is already translated.
       if (error instanceof TidemarkError) throw error;
       if (error instanceof pg.DatabaseError) {
         if (error.code === READ_ONLY) {
           // After a failover, another of the URL's hosts is the primary.
-          this.#connector.tryLast(link.host);
+          this.#connector.tryLast(session.host);
           this.#pool.retireAll();
         }
         throw translate(error);
       }
       // After one connection is lost, the others may be half-open.
       this.#pool.retireAll();
-      throw new TidemarkError("TRANSIENT", `lost the connection to ${formatHost(link.host)}: ${describeError(error)}`);
+      throw new TidemarkError(
+        "TRANSIENT",
+        `lost the connection to ${formatHost(session.host)}: ${describeError(error)}`,
+      );
     } finally {
-      watch.stop();
+      timers.forEach(clearTimeout);
     }
   }
 
-  /** A half-open connection looks like a slow statement, so a second connection asks which it is. */
-  #watch(link: Link, tag: string, timeoutMs: number): { silence: Promise<never>; stop(): void } {
-    const timers: NodeJS.Timeout[] = [];
-    const silence = new Promise<never>((_, reject) => {
-      const giveUp = (): void => reject(new Error("it went silent"));
-      let misses = 0;
-      const check = async (): Promise<void> => {
-        misses = (await this.#isRunning(link, tag)) ? 0 : misses + 1;
-        // Once may be a reply still on its way.
-        if (misses === 2) giveUp();
-      };
-      timers.push(setInterval(() => void check(), SILENCE_MS));
-      if (Number.isFinite(timeoutMs)) timers.push(setTimeout(giveUp, timeoutMs + GRACE_MS));
-    });
-    return { silence, stop: () => timers.forEach(clearTimeout) };
-  }
-
-  async #isRunning({ host, tls }: Link, tag: string): Promise<boolean> {
+  async #isRunning({ host, tls }: Session, tag: string): Promise<boolean> {
     const client = this.#connector.createClient(host, tls, { query_timeout: CONNECT_MS });
     let isConnected = false;
     try {
@@ -120,4 +121,29 @@ export class PoolDriver implements Driver {
       client.end().catch(() => {});
     }
   }
+}
+
+/** Runs one statement, and fails as soon as its result is too large. The caller must then close the connection. */
+function limitedQuery(client: pg.ClientBase, text: string): Promise<pg.QueryArrayResult> {
+  return new Promise((resolve, reject) => {
+    const size = new ResultSize();
+    const rows: (string | null)[][] = [];
+    const config: pg.QueryArrayConfig = { text, rowMode: "array" };
+    client
+      .query(new pg.Query<(string | null)[]>(config))
+      .on("row", (row) => (size.add(row) ? rows.push(row) : reject(resultTooLarge())))
+      .on("error", reject)
+      .on("end", (result) => resolve({ ...result, rows }));
+  });
+}
+
+async function copyIn(client: pg.Client, sql: string, data: Buffer): Promise<number> {
+  const stream = client.query(copyStreams.from(sql));
+  await finished(stream.end(data));
+  return stream.rowCount;
+}
+
+export async function copyOut(client: pg.Client, sql: string, sink: (data: Buffer) => Promise<void>): Promise<void> {
+  // Closing the connection fails the stream once more, after its reader has gone.
+  for await (const data of client.query(copyStreams.to(sql)).on("error", () => {})) await sink(data as Buffer);
 }

@@ -10,7 +10,7 @@ export interface Host {
 }
 
 const SESSION_KINDS = ["any", "read-write", "read-only", "primary", "standby", "prefer-standby"] as const;
-export type SessionKind = (typeof SESSION_KINDS)[number];
+type SessionKind = (typeof SESSION_KINDS)[number];
 
 export interface PostgresUrl {
   /** In the order to try them. */

@@ -1,16 +1,15 @@
 import type { Slice, Source } from "../../engine.js";
-import { quoteTable } from "../../sql/dialect.js";
-import { type BoundTables, type Layout, layoutOf, slotsOf } from "../../sql/layout.js";
-import type { Staging } from "../../sql/scratch.js";
-import { movesRows } from "../../sql/sync-compare.js";
 import { isCalendarTime, type Value } from "../../portable.js";
 import type { Sink } from "../../source.js";
+import { type Layout, layoutOf, type Slot, slotsOf } from "../../sql/layout.js";
+import type { Staging } from "../../sql/scratch.js";
+import { movesRows } from "../../sql/sync-compare.js";
 import { misfit, pump, readingOf, sourceSelect, transferStaging } from "../../transfer/stream.js";
-import { literal } from "../dialect.js";
-import { type Connection, QUICK_MS } from "../session/driver.js";
+import type { Bound } from "../catalog.js";
+import { columnList, literal, tableId } from "../dialect.js";
 import { hasState } from "../errors.js";
-import { keptAlive } from "../session/keep-alive.js";
-import { columnList, retyped, writtenSlots } from "../write/sync.js";
+import { type Connection, keptAlive, QUICK_MS } from "../session/driver.js";
+import { retyped, writtenSlots } from "../write/replace.js";
 
 /**
  * Rows go in many short COPYs, each sent when it is whole. A server that waits inside one ignores every timeout, so a
@@ -20,7 +19,7 @@ const COPY_BYTES = 2 ** 21;
 const NEWLINE = 10;
 const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
-export function transferTo(bound: BoundTables): Staging<Connection> | undefined {
+export function transferTo(bound: Bound): Staging<Connection> | undefined {
   const { remote } = bound;
   return (
     remote &&
@@ -34,18 +33,14 @@ export function transferTo(bound: BoundTables): Staging<Connection> | undefined 
  * Loads a vacant span with no scratch table, where that gives what the ordinary replace would. Returns how many rows it
  * wrote, or nothing if the replace must be used.
  */
-export async function loadVacant(
-  bound: BoundTables,
-  slice: Slice,
-  connection: Connection,
-): Promise<number | undefined> {
-  const { remote, dialect } = bound;
+export async function loadVacant(bound: Bound, slice: Slice, connection: Connection): Promise<number | undefined> {
+  const { remote } = bound;
   const layout = layoutOf(bound, slice.level);
   if (!remote || !connection.copyIn || !slice.isVacant || slice.keys) return undefined;
   if (layout.input || retyped(bound, layout).length > 0) return undefined;
   if (writtenSlots(layout).length < slotsOf(layout).length) return undefined;
   await connection.query("SAVEPOINT vacant", QUICK_MS);
-  const into = `${quoteTable(dialect, layout.table)} (${columnList(slotsOf(layout))})`;
+  const into = `${tableId(layout.table)} (${columnList(slotsOf(layout))})`;
   const rows = await load(bound, remote, slice, into, connection).catch(async (error: unknown) => {
     // Row security rules out COPY, and a key that is held elsewhere belongs to a row that has moved here.
     if (!hasState(error, "0A000", ...(movesRows(layout) ? ["23505"] : []))) throw error;
@@ -57,7 +52,7 @@ export async function loadVacant(
 }
 
 /** `into` is a table and its columns, one for each slot. */
-function load(bound: BoundTables, remote: Source, slice: Slice, into: string, turn: Connection): Promise<number> {
+function load(bound: Bound, remote: Source, slice: Slice, into: string, turn: Connection): Promise<number> {
   const reading = readingOf(bound);
   const select = sourceSelect(bound, remote, slice, remote.typeSystem === "postgres");
   const adapt = remote.typeSystem === "postgres" ? undefined : adapter(layoutOf(bound, slice.level));
@@ -108,23 +103,20 @@ function copyLine(row: readonly Value[]): string {
 
 /** From portable values to what Postgres reads. It refuses, by column, those that Postgres has no place for. */
 function adapter(layout: Layout): (row: readonly Value[]) => Value[] {
-  const steps = slotsOf(layout).map((slot): ((value: string) => string) => {
+  const slots = slotsOf(layout);
+  const adapt = (value: string, slot: Slot): string => {
     const { family } = slot.field;
     if (family === "wall" || family === "date" || family === "instant") {
-      return (value) => {
-        if (isCalendarTime(value)) return family === "instant" ? `${value}+00` : value;
-        throw misfit(layout, slot, value, "Have the job give NULL for it, with NULLIF, or filter out such rows.");
-      };
+      if (isCalendarTime(value)) return family === "instant" ? `${value}+00` : value;
+      throw misfit(layout, slot, value, "Have the job give NULL for it, with NULLIF, or filter out such rows.");
     }
-    return (value) => {
-      if (!value.includes("\0")) return value;
-      throw misfit(
-        layout,
-        slot,
-        value,
-        "It holds a NUL character, which Postgres cannot store. Replace that in the job.",
-      );
-    };
-  });
-  return (row) => row.map((value, index) => (value === null ? null : (steps[index]?.(value) ?? value)));
+    if (!value.includes("\0")) return value;
+    throw misfit(
+      layout,
+      slot,
+      value,
+      "It holds a NUL character, which Postgres cannot store. Replace that in the job.",
+    );
+  };
+  return (row) => row.map((value, index) => (value === null ? null : adapt(value, slots[index] as Slot)));
 }

@@ -1,14 +1,12 @@
 import { randomUUID } from "node:crypto";
 import type { Calendar } from "../../../time/calendar.js";
 import { clip, hull, type Span } from "../../../time/span.js";
-import { type Connection, type Driver, QUICK_MS, rowsOf } from "../session/driver.js";
-import { keptAlive } from "../session/keep-alive.js";
-import { BEGIN } from "./lock.js";
+import { BEGIN, type Connection, type Driver, keptAlive, QUICK_MS, rowsOf } from "../session/driver.js";
 import { lockKey } from "../state.js";
 
 const PIECES_PER_LANE = 4;
 
-export interface LaneWork<T> {
+interface LaneWork<T> {
   readonly job: string;
   readonly settings: string;
   readonly beforeCommit: string;
@@ -39,7 +37,7 @@ export async function runInLanes<T>(driver: Driver, turn: Connection, work: Lane
   const started = new Set<number>();
   const lanes = Array.from({ length: driver.lanes - 1 }, (_, index) =>
     driver.connect(async (connection) => {
-      // Once it has the shared lock, later turns wait for it. If its own turn is alive then, none came between.
+      // The shared lock makes later turns wait for this lane. If `token` is still locked, no other turn came first.
       const reply = await connection.query(
         `${BEGIN} ${work.settings}
         SELECT pg_advisory_xact_lock_shared(${lockKey("lanes", work.job)});

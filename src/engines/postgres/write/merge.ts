@@ -1,7 +1,7 @@
-import { type Dialect, quoteTable, scaleOf } from "../../sql/dialect.js";
+import { type Dialect, scaleOf } from "../../sql/dialect.js";
 import { type BoundTables, type Layout, type Slot, slotsOf } from "../../sql/layout.js";
 import { merged } from "../../sql/select.js";
-import { id } from "../dialect.js";
+import { columnList, id, tableId } from "../dialect.js";
 import { conflictTarget } from "../schema/long-keys.js";
 
 /**
@@ -14,9 +14,8 @@ export function mergeStatement(dialect: Dialect, layout: Layout, rows: string): 
   );
   const others = layout.values.filter(({ field }) => !field.fromPair);
   if (others.length > 0) assignments.push(aggregateMerge(dialect, layout, others));
-  const columns = slotsOf(layout).map(({ name }) => id(name));
   return [
-    `INSERT INTO ${quoteTable(dialect, layout.table)} AS stored (${columns.join(", ")})`,
+    `INSERT INTO ${tableId(layout.table)} AS stored (${columnList(slotsOf(layout))})`,
     rows,
     `ON CONFLICT (${conflictTarget(layout)}) DO UPDATE SET`,
     `  ${assignments.join(",\n  ")}`,
@@ -28,7 +27,7 @@ function aggregateMerge(dialect: Dialect, layout: Layout, slots: readonly Slot[]
   const names = layout.values.map(({ name }) => id(name));
   const side = (table: string): string => `(${names.map((name) => `${table}.${name}`).join(", ")})`;
   return [
-    `(${slots.map(({ name }) => id(name)).join(", ")}) = (`,
+    `(${columnList(slots)}) = (`,
     `    SELECT ${slots.map((slot) => merged(dialect, layout, slot)).join(",\n      ")}`,
     `    FROM (VALUES ${side("stored")}, ${side("excluded")}) finer (${names.join(", ")})`,
     "  )",
@@ -36,7 +35,7 @@ function aggregateMerge(dialect: Dialect, layout: Layout, slots: readonly Slot[]
 }
 
 /** Whether the column rounds a sum. It would do so at every merge, and the errors would add up. */
-export function rounds({ source }: BoundTables, slot: Slot): boolean {
+export function roundsSum({ source }: BoundTables, slot: Slot): boolean {
   const { measure, merge, type } = slot.field;
   if (merge !== "sum" || !measure?.column || slot.type === type) return false;
   const input = source.resolve(measure.column).info ?? slot.field;

@@ -1,22 +1,33 @@
-import type { Reader, Slice } from "../../engine.js";
-import type { BoundTables } from "../../sql/layout.js";
-import type { Query } from "../../sql/reader.js";
+import type { Reader, Row, Slice } from "../../engine.js";
+import type { Adoption } from "../../ownership.js";
+import { copyChanging, countChanging } from "../../sql/changing.js";
 import {
   explainScratch,
   isStaged,
   type ScratchSet,
+  stagedReader,
   type StagedSlice,
   type Stager,
   type Staging,
   type Step,
-  stagedReader,
   withScratch,
 } from "../../sql/scratch.js";
-import { type Citus, explainUnplaced } from "../citus.js";
+import { stagingOf } from "../../sql/stages.js";
+import type { Bound } from "../catalog.js";
+import { type Citus, explainNullShardKey } from "../citus.js";
 import { id } from "../dialect.js";
-import { type Connection, type Driver, QUICK_MS, rowsOf } from "../session/driver.js";
-import { IDLE_MS } from "./lock.js";
-import { settings } from "../session/settings.js";
+import { postgresReader } from "../reader.js";
+import {
+  ask,
+  type Connection,
+  type Driver,
+  IDLE_MS,
+  jobSettings,
+  queryOn,
+  settings,
+  transaction,
+} from "../session/driver.js";
+import { transferTo } from "../transfer/load.js";
 
 function temporaryTable({ name }: Step): string {
   return `pg_temp.${id(`tidemark_${name}`)}`;
@@ -36,60 +47,57 @@ const TEMPORARY: ScratchSet = {
 
 /**
  * A job's scratch tables. Each is created and dropped inside one transaction, so no other lane, runner or client of a
- * PgBouncer can meet it, and a crash leaves nothing. A load gets that transaction's connection, and must not leave it
- * idle for `IDLE_MS`. With no `staging`, everything passes straight through.
+ * PgBouncer can meet it, and a crash leaves nothing. A load must not leave that transaction idle for `IDLE_MS`.
+ * A job with no stages and a local source needs none, and its slices pass through unchanged.
  */
-export class PostgresScratch {
-  readonly #driver: Driver;
-  readonly #bound: BoundTables;
-  readonly #staging: Staging<Connection> | undefined;
-  readonly #citus: Citus | undefined;
+export interface Scratch {
+  explain(slice: Slice, statement: (slice: StagedSlice) => string): string;
+  /** `connection` must be in a transaction. Its rollback drops the tables after a failure. */
+  on(connection: Connection): Stager;
+  /** Reads outside a turn. A comparison that needs scratch tables gets a transaction of its own. */
+  readonly read: Reader;
+}
 
-  constructor(driver: Driver, bound: BoundTables, staging: Staging<Connection> | undefined, citus?: Citus) {
-    this.#driver = driver;
-    this.#bound = bound;
-    this.#staging = staging;
-    this.#citus = citus;
-  }
-
-  explain(slice: Slice, statement: (slice: StagedSlice) => string): string {
-    return explainScratch(this.#staging, this.#set("stage"), slice, statement);
-  }
-
-  /** For a connection that is in a transaction, which a failure ends. */
-  on(connection: Connection): Stager {
+export function postgresScratch(driver: Driver, bound: Bound, citus: Citus | undefined): Scratch {
+  const { job, zone } = bound;
+  const staging: Staging<Connection> | undefined = transferTo(bound) ?? stagingOf(bound);
+  const set = (token?: string): ScratchSet => citus?.scratch(TEMPORARY, staging?.steps ?? [], token) ?? TEMPORARY;
+  const on = (connection: Connection): Stager => {
     const run = (statement: string, step?: Step): Promise<unknown> =>
-      connection.query(statement, this.#bound.job.timeout).catch((error: unknown) => explainUnplaced(error, step));
-    const space = { ...this.#set(), via: connection, run, abandon: async (): Promise<void> => {} };
-    return (slice, work) =>
-      isStaged(this.#staging, slice) ? withScratch(this.#staging, space, slice, work) : work(slice);
-  }
+      connection.query(statement, job.timeout).catch((error: unknown) => explainNullShardKey(error, step));
+    const space = { ...set(), via: connection, run, abandon: async (): Promise<void> => {} };
+    return (slice, work) => (isStaged(staging, slice) ? withScratch(staging, space, slice, work) : work(slice));
+  };
+  const unstaged = postgresReader(bound, (sql) => ask(driver, `${jobSettings(bound)} ${sql}`, job.timeout));
+  const read = <T>(slice: Slice, work: (reader: Reader) => Promise<T>): Promise<T> => {
+    if (!isStaged(staging, slice)) return work(unstaged);
+    const begin = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = ${IDLE_MS};
+          ${settings(zone, job.timeout)}`;
+    return transaction(driver, begin, "ROLLBACK", (connection) =>
+      work(stagedReader(postgresReader(bound, queryOn(connection, job.timeout)), on(connection))),
+    );
+  };
+  return {
+    explain: (slice, statement) => explainScratch(staging, set("stage"), slice, statement),
+    on,
+    read: {
+      ...unstaged,
+      compare: (slice) => read(slice, (reader) => reader.compare(slice)),
+      differences: (slice, limit) => read(slice, (reader) => reader.differences(slice, limit)),
+    },
+  };
+}
 
-  /** `reader` for use outside a turn. A staged comparison gets a transaction of its own, and `readerOn` that. */
-  outsideTurn(reader: Reader, readerOn: (query: Query) => Reader): Reader {
-    const { job, zone } = this.#bound;
-    const read = <T>(slice: Slice, ask: (reader: Reader) => Promise<T>): Promise<T> => {
-      if (!isStaged(this.#staging, slice)) return ask(reader);
-      return this.#driver.connect(async (connection) => {
-        await connection.query(
-          `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = ${IDLE_MS};
-          ${settings(zone, job.timeout)}`,
-          QUICK_MS,
-        );
-        const inside = readerOn(async (sql) => rowsOf(await connection.query(sql, job.timeout)));
-        const result = await ask(stagedReader(inside, this.on(connection)));
-        await connection.query("ROLLBACK", QUICK_MS);
-        return result;
-      });
-    };
-    return {
-      ...reader,
-      compare: (slice) => read(slice, (each) => each.compare(slice)),
-      differences: (slice, limit) => read(slice, (each) => each.differences(slice, limit)),
-    };
-  }
-
-  #set(token?: string): ScratchSet {
-    return this.#citus?.scratch(TEMPORARY, this.#staging?.steps ?? [], token) ?? TEMPORARY;
-  }
+/** `bound` must read the whole source: a job tracked by xid has no cursor before it is set up. */
+export function postgresAdoption(driver: Driver, bound: Bound, scratch: Scratch): Adoption {
+  const send = (slice: Slice, statement: (staged: StagedSlice) => string): Promise<Row[]> =>
+    transaction(driver, `BEGIN ISOLATION LEVEL READ COMMITTED; ${jobSettings(bound)}`, "COMMIT", (connection) =>
+      scratch.on(connection)(slice, (staged) => queryOn(connection, bound.job.timeout)(statement(staged))),
+    );
+  return {
+    countChanging: async (slice) => Number((await send(slice, (staged) => countChanging(bound, staged)))[0]?.n),
+    async copyChanging(slice, copy) {
+      await send(slice, (staged) => copyChanging(bound, staged, copy));
+    },
+  };
 }

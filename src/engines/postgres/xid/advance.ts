@@ -7,30 +7,28 @@ import { isTimeless } from "../../../time/grain.js";
 import { ALL_TIME, clip, type Span } from "../../../time/span.js";
 import type { Advanced, Reader } from "../../engine.js";
 import { probe } from "../../probe.js";
-import { quoteTable } from "../../sql/dialect.js";
 import { type BoundTables, merges } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { expectedRows, within } from "../../sql/select.js";
-import { id, literal } from "../dialect.js";
+import { id, literal, tableId } from "../dialect.js";
 import { queryOn } from "../session/driver.js";
-import type { Hold } from "../write/lock.js";
-import { mergeStatement, rounds } from "../write/merge.js";
-import { clearLog, moveCursor } from "./cursor.js";
-import { idList, newlySeen, parseSnapshot, type Snapshot, upTo } from "./snapshot.js";
+import type { JobLock } from "../write/lock.js";
+import { mergeStatement, roundsSum } from "../write/merge.js";
+import { clearLog, idList, moveCursor, newlySeen, parseSnapshot, type Snapshot, upTo } from "./cursor.js";
 import { nextId, type Tracked } from "./tracked.js";
 
-const LARGEST_BATCH = 1_000_000;
-const SMALLEST_BATCH = 1000;
-const MOST_SPANS = 400;
-/** Over a longer stretch, bucket edges are worked out only where there are rows. */
-const LONGEST_STRETCH = 800 * DAY;
+const MAX_BATCH = 1_000_000;
+const MIN_BATCH = 1000;
+const MAX_SPANS = 400;
+/** For times further apart than this, bucket edges are worked out only where there are rows. */
+const MAX_HULL_MS = 800 * DAY;
 
 /** A SELECT of JSON for `spansOf`: the ranges in a multirange, with all but the widest gaps closed. */
-function outline(multirange: string): string {
+function selectRanges(multirange: string): string {
   return `(SELECT json_agg(json_build_array(low, previous_high, top) ORDER BY low) FROM (
     SELECT * FROM (SELECT lower(r) AS low, lag(upper(r)) OVER (ORDER BY r) AS previous_high, max(upper(r)) OVER () AS top
       FROM unnest(${multirange}) r) ranges
-    ORDER BY low - previous_high DESC NULLS FIRST LIMIT ${MOST_SPANS}) widest)`;
+    ORDER BY low - previous_high DESC NULLS FIRST LIMIT ${MAX_SPANS}) widest)`;
 }
 
 function spansOf(json: string | null | undefined, axis: Axis, unitMs: number): Span[] {
@@ -41,60 +39,60 @@ function spansOf(json: string | null | undefined, axis: Axis, unitMs: number): S
   }));
 }
 
+/** The rows that `next` sees and `last` did not. */
 interface Batch {
+  readonly last: Snapshot;
   readonly next: Snapshot;
+  /** Covers their buckets. */
+  readonly spans: readonly Span[];
   readonly isBehind: boolean;
-  /** Covers the buckets of its new rows. */
-  readonly spans: Span[];
   /** The log of changes is not empty. */
   readonly hasLog: boolean;
 }
+
+type Merged = Pick<Advanced, "rows" | "merged" | "newest">;
+type BlankBefore = Readonly<Record<string, number>>;
 
 /** Moves one job's cursor, a batch at a time. */
 export class Advancer {
   readonly #bound: BoundTables;
   readonly #tracked: Tracked;
+  /** Unset for the grain "all". */
+  readonly #time: { readonly sql: string; readonly axis: Axis } | undefined;
   /** A digest merged in steps differs from one built whole, so a quantile would always show as drift. */
   readonly canMerge: boolean;
-  #batch = LARGEST_BATCH;
+  #batch = MAX_BATCH;
 
   constructor(bound: BoundTables, tracked: Tracked) {
+    const { source, levels, fields } = bound;
+    const [base] = levels;
     this.#bound = bound;
     this.#tracked = tracked;
+    if (source.time && !isTimeless(base.calendar.grain)) this.#time = { ...source.time, sql: id(source.time.name) };
     this.canMerge =
-      bound.fields.every(
-        ({ measure }) => (!measure || stateHas(measure, "isExact")) && merges(bound.levels[0], bound.fields, measure),
-      ) && !bound.levels[0].values.some((slot) => rounds(bound, slot));
+      fields.every(({ measure }) => (!measure || stateHas(measure, "isExact")) && merges(base, fields, measure)) &&
+      !base.values.some((slot) => roundsSum(bound, slot));
   }
 
-  /** The turn holds the job's lock, and read `last` after taking it. */
-  async advance(
-    hold: Hold,
-    reader: Reader,
-    last: Snapshot,
-    blank: Readonly<Record<string, number>>,
-  ): Promise<Advanced> {
-    const query = queryOn(hold.connection, this.#bound.job.timeout);
+  /** `last` must have been read after the lock was taken. */
+  async advance(lock: JobLock, reader: Reader, last: Snapshot, blank: BlankBefore): Promise<Advanced> {
+    const query = queryOn(lock.connection, this.#bound.job.timeout);
     try {
-      const { next, isBehind, spans, hasLog } = await this.#nextBatch(query, last);
+      const batch = await this.#nextBatch(query, last);
+      const { next, isBehind, spans, hasLog } = batch;
       // One transaction cannot be split. If even that is too much, its buckets are replaced, in chunks.
-      const isMerging = this.canMerge && this.#batch >= SMALLEST_BATCH;
-      const merge =
-        isMerging && spans.length > 0 ? await this.#merge(query, last, next, spans, blank) : { rows: 0, merged: [] };
+      const isMerging = this.canMerge && this.#batch >= MIN_BATCH;
+      const merge = isMerging && spans.length > 0 ? await this.#merge(query, batch, blank) : { rows: 0, merged: [] };
       // The log is read now and its buckets replaced afterwards, so no change can fall between the two.
       const touched = hasLog ? await this.#touched(query, reader, last, next) : [];
       const unmerged = isMerging || spans.length === 0 ? [] : await this.#bucketsOfRows(query, last, next);
-      hold.later(
-        [
-          "SET LOCAL enable_sort = DEFAULT; SET LOCAL enable_seqscan = DEFAULT",
-          moveCursor(this.#tracked, next),
-          ...(hasLog ? [clearLog(this.#tracked)] : []),
-        ].join("; "),
-      );
-      if (!isMerging || !isBehind) this.#batch = LARGEST_BATCH;
+      lock.later("SET LOCAL enable_sort = DEFAULT; SET LOCAL enable_seqscan = DEFAULT");
+      lock.later(moveCursor(this.#tracked, next));
+      if (hasLog) lock.later(clearLog(this.#tracked));
+      if (!isMerging || !isBehind) this.#batch = MAX_BATCH;
       return { ...merge, touched: [...touched, ...unmerged], isBehind };
     } catch (error) {
-      if (!hasCode(error, "TOO_BIG") || this.#batch < SMALLEST_BATCH) throw error;
+      if (!hasCode(error, "TOO_BIG") || this.#batch < MIN_BATCH) throw error;
       this.#batch = Math.floor(this.#batch / 32);
       throw new ChunkSplit();
     }
@@ -104,25 +102,14 @@ export class Advancer {
   statement(last: Snapshot, next: Snapshot, spans: readonly Span[]): string {
     const bound = this.#bound;
     const [base] = bound.levels;
-    // The fence makes the planner find the rows by their ids, and not by the time bounds outside it.
+    // OFFSET 0 makes the planner find the rows by their ids, and not by the time bounds outside it.
     const from = `(SELECT * FROM ${this.#newRows(last, next)} OFFSET 0) ${id(this.#tracked.table.name)}`;
-    return mergeStatement(
-      bound.dialect,
-      base,
-      expectedRows({ ...bound, source: { ...bound.source, from } }, { level: base, spans }),
-    );
+    const rows = expectedRows({ ...bound, source: { ...bound.source, from } }, { level: base, spans });
+    return mergeStatement(bound.dialect, base, rows);
   }
 
   #newRows(last: Snapshot, next: Snapshot): string {
     return `${this.#tracked.sql} WHERE ${newlySeen(id(this.#tracked.column), last, next)}`;
-  }
-
-  /** Unset for the grain "all". */
-  get #time(): { readonly sql: string; readonly axis: Axis; readonly isUsable: string } | undefined {
-    const { dialect, source, levels } = this.#bound;
-    if (!source.time || isTimeless(levels[0].calendar.grain)) return undefined;
-    const [sql, { axis }] = [id(source.time.name), source.time];
-    return { sql, axis, isUsable: within(dialect, sql, axis, [ALL_TIME]) };
   }
 
   /** Takes a snapshot, or a step toward it, and finds the buckets of the rows that are new in it. */
@@ -149,49 +136,38 @@ export class Advancer {
     const isBehind = Number(row?.n) >= this.#batch && cut > last.xmax;
     const next = isBehind ? upTo(snapshot, cut) : snapshot;
     const [min, max] = [Number(row?.min), Number(row?.max)];
-    const isCompact = min > ALL_TIME.from + DAY && max < ALL_TIME.to - DAY && max - min <= LONGEST_STRETCH;
+    const isCompact = min > ALL_TIME.from + DAY && max < ALL_TIME.to - DAY && max - min <= MAX_HULL_MS;
     const timeOf = (position: number): number => (time ? fromPosition(time.axis, position) : ALL_TIME.from);
     let spans: Span[] = [];
     // The limit may have cut the last transaction's rows short.
     if (isBehind || !isCompact) spans = await this.#bucketsOfRows(query, last, next);
     else if (row?.min) spans = [{ from: timeOf(min), to: timeOf(max) + 1 }];
-    return {
-      next,
-      isBehind,
-      hasLog: row?.has_log === "t",
-      spans: widenAll(levels[0], clip(spans, { from: time ? (since ?? -Infinity) : -Infinity })),
-    };
+    spans = widenAll(levels[0], clip(spans, { from: time ? (since ?? -Infinity) : -Infinity }));
+    return { last, next, spans, isBehind, hasLog: row?.has_log === "t" };
   }
 
   async #bucketsOfRows(query: Query, last: Snapshot, next: Snapshot): Promise<Span[]> {
     const time = this.#time;
     if (!time) return [ALL_TIME];
     const minute = `floor(${this.#bound.dialect.position(time.axis, time.sql)} / ${MINUTE})::int8`;
-    const minutes = `SELECT DISTINCT ${minute} AS m FROM ${this.#newRows(last, next)} AND ${time.isUsable}`;
-    const [row] = await query(
-      `SELECT ${outline(`(SELECT range_agg(int8range(m, m + 1)) FROM (${minutes}) minutes)`)} AS spans`,
-    );
+    const isUsable = within(this.#bound.dialect, time.sql, time.axis, [ALL_TIME]);
+    const minutes = `SELECT DISTINCT ${minute} AS m FROM ${this.#newRows(last, next)} AND ${isUsable}`;
+    const ranges = `(SELECT range_agg(int8range(m, m + 1)) FROM (${minutes}) minutes)`;
+    const [row] = await query(`SELECT ${selectRanges(ranges)} AS spans`);
     return spansOf(row?.spans, time.axis, MINUTE);
   }
 
-  async #merge(
-    query: Query,
-    last: Snapshot,
-    next: Snapshot,
-    spans: readonly Span[],
-    blank: Readonly<Record<string, number>>,
-  ): Promise<Pick<Advanced, "rows" | "merged" | "newest">> {
+  async #merge(query: Query, { last, next, spans }: Batch, blank: BlankBefore): Promise<Merged> {
     const { dialect, levels } = this.#bound;
     const [{ time, table, values, calendar }] = levels;
     // Only the levels above need to know exactly which buckets changed.
     const changed = levels.length > 1 ? time : undefined;
     const position = changed && `SELECT DISTINCT ${dialect.position(changed.axis, "t")}::int8 AS p FROM merged`;
+    const ranges = `(SELECT range_agg(int8range(p, p + 1)) FROM (${position}) buckets)`;
     const columns = [
       "count(*) AS n",
       ...(time ? [`${dialect.position(time.axis, "max(t)")} AS newest`] : []),
-      ...(position
-        ? [`${outline(`(SELECT range_agg(int8range(p, p + 1)) FROM (${position}) buckets)`)} AS spans`]
-        : []),
+      ...(changed ? [`${selectRanges(ranges)} AS spans`] : []),
     ];
     const [row] = await query(
       // Statistics know nothing of new ids, so the planner expects a row or two and would sort them all to group them.
@@ -204,7 +180,7 @@ export class Advancer {
       const names = values.filter(({ field }) => field.measure?.name === measure).map(({ name }) => id(name));
       if (before.length === 0 || names.length === 0) continue;
       await query(
-        `UPDATE ${quoteTable(dialect, table)} SET ${names.map((name) => `${name} = NULL`).join(", ")}
+        `UPDATE ${tableId(table)} SET ${names.map((name) => `${name} = NULL`).join(", ")}
         WHERE ${time ? within(dialect, id(time.name), time.axis, before) : "true"} AND num_nonnulls(${names.join(", ")}) > 0`,
       );
     }
@@ -221,7 +197,7 @@ export class Advancer {
   async #touched(query: Query, reader: Reader, last: Snapshot, next: Snapshot): Promise<Span[]> {
     const [row] = await query(
       `WITH entries AS (SELECT minutes FROM tidemark.touched WHERE stream = ${literal(this.#tracked.stream)} AND ${newlySeen("xid", last, next)})
-      SELECT bool_or(minutes IS NULL) AS anywhere, ${outline("(SELECT range_agg(minutes) FROM entries)")} AS spans FROM entries`,
+      SELECT bool_or(minutes IS NULL) AS anywhere, ${selectRanges("(SELECT range_agg(minutes) FROM entries)")} AS spans FROM entries`,
     );
     const time = this.#time;
     if (!time) return row?.anywhere ? [ALL_TIME] : [];

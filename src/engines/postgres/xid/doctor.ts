@@ -3,17 +3,17 @@ import { ok, type Verdict, warning } from "../../findings.js";
 import type { CheckContext } from "../../sql/doctor.js";
 import type { PostgresTable } from "../catalog.js";
 import { literal } from "../dialect.js";
-import { outdatedTriggers } from "./changes.js";
-import { readLogging } from "./log-function.js";
+import { outdatedTriggers, readLogging } from "./changes.js";
 import { hasIndex, readParts, trackedOf } from "./tracked.js";
 
-const PARTS_NAMED = 5;
+const MAX_PARTS_NAMED = 5;
 
 /** A partition made or attached after `apply` has no triggers of its own, and may have no default. */
-export async function checkTracking({ bound, query }: CheckContext<PostgresTable>): Promise<Verdict[]> {
+export async function checkTracking({ bound, query }: CheckContext<PostgresTable>): Promise<Verdict | Verdict[]> {
   if (bound.job.track?.by !== "xid") return [];
   const tracked = trackedOf(bound);
   const parts = await readParts(query, tracked);
+  const apply = `Run "tidemark apply ${tracked.job}".`;
   const gaps = parts.flatMap((part) => {
     const { name, hasDefault, hasTriggers } = part;
     const lacks = [
@@ -24,20 +24,15 @@ export async function checkTracking({ bound, query }: CheckContext<PostgresTable
     return lacks.length > 0 ? [`${formatTableName(name)} (${lacks.join(", ")})`] : [];
   });
   if (gaps.length > 0) {
-    const more = gaps.length > PARTS_NAMED ? ` and ${gaps.length - PARTS_NAMED} more` : "";
-    return [
-      warning(
-        `tracking by xid is incomplete on ${gaps.slice(0, PARTS_NAMED).join(", ")}${more}`,
-        `Run "tidemark apply ${tracked.job}".`,
-      ),
-    ];
+    const more = gaps.length > MAX_PARTS_NAMED ? ` and ${gaps.length - MAX_PARTS_NAMED} more` : "";
+    return warning(`tracking by xid is incomplete on ${gaps.slice(0, MAX_PARTS_NAMED).join(", ")}${more}`, apply);
   }
   const logging = await readLogging(query, tracked);
   if (parts.some((part) => outdatedTriggers(tracked, part, logging).length > 0)) {
     const why = logging.isTempLimited
       ? "could make a big UPDATE or DELETE fail under temp_file_limit"
       : "were made by an earlier release, or under a temp_file_limit that is gone";
-    return [warning(`the source's triggers ${why}`, `Run "tidemark apply ${tracked.job}".`)];
+    return warning(`the source's triggers ${why}`, apply);
   }
   const idle = await query(
     `SELECT job FROM tidemark.cursors LEFT JOIN tidemark.progress USING (job)

@@ -4,15 +4,21 @@ import { badJob, hasCode, TidemarkError } from "../../../errors.js";
 import { MINUTE, SECOND } from "../../../time/duration.js";
 import type { Query } from "../../sql/reader.js";
 import { id, literal } from "../dialect.js";
-import { ask, type Driver, LOCK_WAIT_MS, QUICK_MS, queryOn } from "../session/driver.js";
-import { hasState } from "../errors.js";
-import { BEGIN } from "../write/lock.js";
+import { fallbackOn, hasState } from "../errors.js";
+import { ask, BEGIN, type Driver, LOCK_WAIT_MS, queryOn, QUICK_MS } from "../session/driver.js";
 import { lockKey, migrate } from "../state.js";
-import { columnChanges, type IndexChange, indexChanges, partChanges } from "./changes.js";
-import { createLogFunction, DROP_FORMAT_1_FUNCTION, readLogging } from "./log-function.js";
+import {
+  columnChanges,
+  createLogFunction,
+  DROP_FORMAT_1_FUNCTION,
+  type IndexChange,
+  indexChanges,
+  partChanges,
+  readLogging,
+} from "./changes.js";
 import { canLog, nextId, type Part, readParts, type Tracked } from "./tracked.js";
 
-const PATIENCE = {
+const RETRY_OPTIONS = {
   retries: Infinity,
   maxRetryTime: 2 * MINUTE,
   minTimeout: SECOND / 2,
@@ -24,17 +30,19 @@ const PATIENCE = {
 const oneAtATime = pLimit(1);
 
 /**
- * Brings a source up to what tracking needs, in short transactions, so that a writer waits for one at most. It looks
- * afresh, since another job may just have done so, and it can be stopped and run again at any point.
+ * Adds the column, triggers and index to a source, in short transactions, so that a writer waits for one at most. It
+ * reads the catalog again, since another job may just have added them. It can be stopped and rerun at any point.
  */
 export function install(driver: Driver, tracked: Tracked, hasCursor: boolean): Promise<void> {
   const read: Query = (sql) => ask(driver, sql);
   const alter = (work: (query: Query) => Promise<unknown>): Promise<void> =>
-    patiently(tracked, () => inTransaction(driver, work));
+    retryWhileLocked(tracked, () => inTransaction(driver, work));
   const run = async (statements: readonly string[]): Promise<void> => {
     if (statements.length > 0) await alter((query) => query(statements.join("; ")));
   };
-  const currentParts = (): Promise<Part[]> => patiently(tracked, () => readParts(read, tracked));
+  const currentParts = (): Promise<Part[]> => retryWhileLocked(tracked, () => readParts(read, tracked));
+  // The application may drop a partition while the others are being altered.
+  const ifDropped = fallbackOn(["42P01"], undefined);
   return oneAtATime(async () => {
     await migrate(driver);
     await checkCanLog(read);
@@ -50,36 +58,31 @@ export function install(driver: Driver, tracked: Tracked, hasCursor: boolean): P
     await alterPartitions(parts);
     await alter(async (query) => {
       const [root] = (await readParts(query, tracked)) as [Part];
-      const statements = [...forgetCursors(tracked, root), ...partChanges(tracked, root, logging)];
+      const statements = [...invalidateCursors(tracked, root), ...partChanges(tracked, root, logging)];
       if (statements.length > 0) await query(statements.join("; "));
     });
     // A partition that was created meanwhile has inherited no default.
     await alterPartitions(await currentParts());
-    for (const { statement, build } of indexChanges(tracked, await currentParts())) {
-      await (build ? buildIndex(driver, tracked, statement, build) : run([statement])).catch(ifDropped);
+    for (const change of indexChanges(tracked, await currentParts())) {
+      await (change.drop ? buildIndex(driver, tracked, change) : run([change.statement])).catch(ifDropped);
     }
     await run([DROP_FORMAT_1_FUNCTION]);
   });
 }
 
-/** The application may drop a partition while the others are being altered. */
-function ifDropped(error: unknown): void {
-  if (!hasState(error, "42P01")) throw error;
-}
-
-function forgetCursors({ sql, stream, isOwnColumn }: Tracked, root: Part): string[] {
+function invalidateCursors({ sql, stream, isOwnColumn }: Tracked, root: Part): string[] {
   return [
     // Changes went unlogged, so every job on this log must be rebuilt.
     ...(root.hasTriggers ? [] : [`DELETE FROM tidemark.cursors WHERE stream = ${literal(stream)}`]),
-    // Rows came in without ids, so every job on the source must be.
+    // Rows came in without ids, so every job on the source must be rebuilt.
     ...(isOwnColumn && !root.hasDefault
       ? [`DELETE FROM tidemark.cursors WHERE source = ${literal(sql)}::regclass`]
       : []),
   ];
 }
 
-function patiently<T>({ sql }: Tracked, work: (attempt: number) => Promise<T>): Promise<T> {
-  return pRetry(work, { ...PATIENCE, shouldRetry: ({ error }) => hasCode(error, "TRANSIENT", "LOCKED") }).catch(
+function retryWhileLocked<T>({ sql }: Tracked, work: (attempt: number) => Promise<T>): Promise<T> {
+  return pRetry(work, { ...RETRY_OPTIONS, shouldRetry: ({ error }) => hasCode(error, "TRANSIENT", "LOCKED") }).catch(
     (error: unknown) => {
       if (!hasCode(error, "TRANSIENT", "LOCKED")) throw error;
       throw new TidemarkError("FAILED", `could not alter ${sql} without holding up its writers: ${error.message}`, {
@@ -99,14 +102,10 @@ function inTransaction(driver: Driver, work: (query: Query) => Promise<unknown>)
   });
 }
 
-async function buildIndex(
-  driver: Driver,
-  tracked: Tracked,
-  statement: string,
-  { drop, isLeftOver }: NonNullable<IndexChange["build"]>,
-): Promise<void> {
+async function buildIndex(driver: Driver, tracked: Tracked, change: IndexChange): Promise<void> {
+  const { statement, drop = "", isLeftOver } = change;
   try {
-    await patiently(tracked, (attempt) =>
+    await retryWhileLocked(tracked, (attempt) =>
       withoutTimeouts(driver, isLeftOver || attempt > 1 ? [drop, statement] : [statement]),
     );
   } catch (error) {
@@ -123,8 +122,8 @@ async function buildIndex(
 }
 
 /**
- * Runs statements that refuse a transaction, so the database's timeouts are lifted for the session. Behind a pooler that
- * would reach the application's sessions, and they stay.
+ * Runs statements that refuse a transaction, so the database's timeouts are lifted for the session. Behind a pooler
+ * they are left in place, because the change would reach the application's sessions.
  */
 function withoutTimeouts(driver: Driver, statements: readonly string[]): Promise<void> {
   return driver.connect(async (connection) => {

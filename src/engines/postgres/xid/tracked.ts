@@ -4,9 +4,8 @@ import { formatTableName, type TableName } from "../../../define/job.js";
 import { badJob } from "../../../errors.js";
 import { hash } from "../../../hash.js";
 import { isTimeless } from "../../../time/grain.js";
-import type { BoundTables } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
-import type { PostgresTable } from "../catalog.js";
+import type { Bound } from "../catalog.js";
 import { literal, tableId } from "../dialect.js";
 
 const OWN_COLUMN = "tidemark_xid";
@@ -29,7 +28,7 @@ export interface Tracked {
   readonly triggerArguments: readonly string[];
 }
 
-/** One of ours, for any job, that fires. */
+/** An enabled trigger of Tidemark's, made for any job. */
 export interface Trigger {
   readonly name: string;
   readonly event: (typeof EVENTS)[number];
@@ -64,15 +63,10 @@ export function nextId({ isBigint }: Tracked): string {
   return isBigint ? "txid_snapshot_xmax(txid_current_snapshot())" : "pg_snapshot_xmax(pg_current_snapshot())";
 }
 
-export function trackedOf({ job, source, levels, since }: BoundTables<PostgresTable>): Tracked {
+export function trackedOf({ job, source, levels, since }: Bound): Tracked {
   const { table } = source;
-  if (!["r", "p"].includes(table.kind)) {
-    const what =
-      table.kind === "f"
-        ? "a foreign table, written by another server's transactions"
-        : "a view, with no rows of its own";
-    throw cannotTrack(`its source is ${what}`);
-  }
+  if (table.kind === "f") throw cannotTrack("its source is a foreign table, written by another server's transactions");
+  if (!["r", "p"].includes(table.kind)) throw cannotTrack("its source is a view, with no rows of its own");
   const given = job.track?.column;
   const column = findNamed(table.columns, given ?? OWN_COLUMN);
   if (given !== undefined && !column) {
@@ -148,12 +142,8 @@ export async function readParts(query: Query, tracked: Tracked): Promise<Part[]>
     FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
     LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attname = ${literal(tracked.column)}
     ORDER BY depth, c.oid`);
-  const unpack = (key: string, value: unknown): unknown =>
-    key === "arguments"
-      ? Buffer.from(value as string, "hex")
-          .toString()
-          .split("\0")
-          .slice(0, -1)
-      : value;
-  return rows.map(({ part }) => JSON.parse(part ?? "", unpack) as Part);
+  const unpack = (hex: string): string[] => Buffer.from(hex, "hex").toString().split("\0").slice(0, -1);
+  return rows.map(
+    ({ part }) => JSON.parse(part ?? "", (key, value) => (key === "arguments" ? unpack(value) : value)) as Part,
+  );
 }

@@ -3,39 +3,30 @@ import { formatTableName } from "../../../define/job.js";
 import { TidemarkError } from "../../../errors.js";
 import { DAY } from "../../../time/duration.js";
 import type { Cursor, Turn } from "../../engine.js";
-import type { BoundTables } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
-import type { PostgresTable, Server } from "../catalog.js";
+import type { Bound, Server } from "../catalog.js";
 import { literal } from "../dialect.js";
+import { fallbackOn } from "../errors.js";
 import { ask, type Driver } from "../session/driver.js";
-import type { Hold } from "../write/lock.js";
-import { isStateMissing } from "../state.js";
+import { NO_STATE } from "../state.js";
+import type { JobLock } from "../write/lock.js";
 import { Advancer } from "./advance.js";
-import { sourceChanges } from "./changes.js";
-import { dropCursor, readCursor, seenByCursor, selectCursor, startCursor } from "./cursor.js";
+import { type Logging, readLogging, sourceChanges } from "./changes.js";
+import { parseSnapshot, readCursor, seenByCursor, selectCursor, type Snapshot, startCursor } from "./cursor.js";
 import { hasForeignIds, install } from "./install.js";
-import { type Logging, readLogging } from "./log-function.js";
-import { parseSnapshot, type Snapshot } from "./snapshot.js";
 import { hasIndex, type Part, readParts, type Tracked, trackedOf } from "./tracked.js";
 
-type Bound = BoundTables<PostgresTable>;
-
-/** What tracking by xid adds to a Postgres writer. */
-export interface XidTracking {
+/** What tracking by xid adds to a job's `Tables`. */
+interface Tracking {
   /** The job with its source cut down to the rows that its cursor sees. */
   readonly bound: Bound;
-  readonly tracking?: Cursor;
+  readonly cursor?: Cursor;
   /** To run with the targets' DDL. */
   readonly changes: readonly string[];
-  /** For a turn to read once it has the lock. */
-  readonly cursor?: string;
+  /** The stored cursor as an expression, for `LockOptions.read`. */
+  readonly read?: string;
   /** Checks that cursor, which every write relies on, and gives the turn its `advance`. */
-  join?(turn: Turn, hold: Hold): Turn;
-}
-
-function orNothing(error: unknown): undefined {
-  if (!isStateMissing(error)) throw error;
-  return undefined;
+  wrapTurn?(turn: Turn, lock: JobLock): Turn;
 }
 
 async function isHypertable(query: Query, { table }: Tracked): Promise<boolean> {
@@ -46,8 +37,8 @@ async function isHypertable(query: Query, { table }: Tracked): Promise<boolean> 
   return (await query(`SELECT 1 AS found FROM ${view} WHERE ${own}`)).length > 0;
 }
 
-/** What tracking costs the application. */
-function effects({ column }: Tracked, root: Part, { isTempLimited }: Logging): string[] {
+/** What tracking costs, for `plan` to tell. */
+function notesOn({ column }: Tracked, root: Part, { isTempLimited }: Logging, canMerge: boolean): string[] {
   const notes: string[] = [];
   if (!root.hasColumn) {
     notes.push(
@@ -64,24 +55,19 @@ function effects({ column }: Tracked, root: Part, { isTempLimited }: Logging): s
       'An UPDATE or DELETE of the source keeps a copy of its old and new rows until it ends, in temporary files past work_mem. Run "tidemark apply" again if you set a temp_file_limit.',
     );
   }
+  if (!canMerge) notes.push("Not every measure can be merged, so ticks replace the buckets that new rows fall in.");
   return notes;
 }
 
-/** `isChanging` says that the job's definition has changed, perhaps by giving tracking up. */
-export async function xidTracking(
-  driver: Driver,
-  server: Server,
-  bound: Bound,
-  isChanging: boolean,
-): Promise<XidTracking> {
+/** `isChanged` says that the job's definition has changed, perhaps by giving tracking up. */
+export async function xidTracking(driver: Driver, server: Server, bound: Bound, isChanged: boolean): Promise<Tracking> {
   const { job, source } = bound;
   const query: Query = (sql) => ask(driver, sql);
   if (job.track?.by !== "xid") {
     // A cursor that nobody moves would keep the log from being cleared.
-    const cursors = isChanging
-      ? await query(`SELECT FROM tidemark.cursors WHERE job = ${literal(job.name)}`).catch(orNothing)
-      : [];
-    return { bound, changes: cursors?.length ? [dropCursor(job.name)] : [] };
+    const own = `FROM tidemark.cursors WHERE job = ${literal(job.name)}`;
+    const cursors = isChanged ? await query(`SELECT ${own}`).catch(fallbackOn(NO_STATE, [])) : [];
+    return { bound, changes: cursors.length > 0 ? [`DELETE ${own}`] : [] };
   }
   const tracked = trackedOf(bound);
   if (server.installed.includes("citus")) {
@@ -104,21 +90,16 @@ export async function xidTracking(
   const [root] = parts as [Part];
   const logging = await readLogging(query, tracked);
   const isInstalled = root.hasColumn && root.hasTriggers && (root.hasDefault || !tracked.isOwnColumn);
-  const cursor = isInstalled ? await readCursor(query, tracked).catch(orNothing) : undefined;
+  const cursor = isInstalled ? await readCursor(query, tracked) : undefined;
   const advancer = new Advancer(bound, tracked);
   const where = [source.where, seenByCursor(tracked)].filter(Boolean).join(" AND ");
   return {
     bound: { ...bound, source: { ...source, where } },
     changes: cursor ? [] : startCursor(tracked),
-    tracking: {
+    cursor: {
       isValid: cursor !== undefined,
       sourceChanges: sourceChanges(tracked, parts, logging),
-      notes: [
-        ...effects(tracked, root, logging),
-        ...(advancer.canMerge
-          ? []
-          : ["Not every measure can be merged, so ticks replace the buckets that new rows fall in."]),
-      ],
+      notes: notesOn(tracked, root, logging, advancer.canMerge),
       install: () => install(driver, tracked, cursor !== undefined),
       isInstalled: async () =>
         cursor !== undefined || (isInstalled && hasIndex(root) && !(await hasForeignIds(query, tracked))),
@@ -128,17 +109,17 @@ export async function xidTracking(
         return advancer.canMerge ? advancer.statement(last, { xmax: last.xmax + 1n, open: [] }, spans) : null;
       },
     },
-    cursor: selectCursor(tracked),
-    join(turn, hold) {
+    read: selectCursor(tracked),
+    wrapTurn(turn, lock) {
       const check = async (): Promise<Snapshot> => {
-        if (hold.read) return parseSnapshot(hold.read);
-        // The retry looks at the tables afresh, and then says what to do.
+        if (lock.read) return parseSnapshot(lock.read);
+        // The retry binds the tables again, and its error then names the remedy.
         throw new TidemarkError("TRANSIENT", "its cursor is no longer sound");
       };
       return {
         ...turn,
         replace: (slice) => check().then(() => turn.replace(slice)),
-        advance: async (blank) => advancer.advance(hold, turn, await check(), blank),
+        advance: async (blank) => advancer.advance(lock, turn, await check(), blank),
       };
     },
   };

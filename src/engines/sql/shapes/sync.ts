@@ -4,7 +4,7 @@ import { badJob } from "../../../errors.js";
 import { isTimeless } from "../../../time/grain.js";
 import type { Row, Slice } from "../../reader.js";
 import { type ColumnInfo, verbatim } from "../dialect.js";
-import type { Field, Fields } from "../fields.js";
+import { type Field, type Fields, typesOf } from "../fields.js";
 import { type BoundShape, type BoundTables, layoutOf, type Slots, type TargetContext, toSlot } from "../layout.js";
 import { aliased, bucketOf, expectedRows, indent, selectSource, storedRows } from "../select.js";
 import type { BoundSource } from "../source.js";
@@ -52,9 +52,7 @@ async function copiedFields(
 
   // The constant 1 makes the database check the filter and the joins, even when no column is computed.
   const computed = resolved.filter(({ info }) => !info);
-  const list = [...computed.map(({ sql }) => sql), "1"].map((sql, index) => `${sql} AS c${index}`);
-  const where = source.where ? ` WHERE ${source.where}` : "";
-  const types = await source.catalog.describe(`SELECT ${list.join(", ")} FROM ${source.from}${where}`, source.zone);
+  const types = await typesOf(source, [...computed.map(({ sql }) => sql), "1"]);
 
   const all = resolved.map((column, index): Field => {
     const { type, family, nullable } = column.info ?? (types[computed.indexOf(column)] as ColumnInfo);

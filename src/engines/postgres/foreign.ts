@@ -1,17 +1,17 @@
-import { ALL_TIME, type Span } from "../../../time/span.js";
-import { quoteTable } from "../../sql/dialect.js";
-import type { BoundTables } from "../../sql/layout.js";
-import type { Query } from "../../sql/reader.js";
-import { within } from "../../sql/select.js";
-import type { TimeColumn } from "../../sql/source.js";
-import type { PostgresTable } from "../catalog.js";
+import { ALL_TIME, type Span } from "../../time/span.js";
+import type { Query } from "../sql/reader.js";
+import { within } from "../sql/select.js";
+import type { TimeColumn } from "../sql/source.js";
+import type { Bound } from "./catalog.js";
+import { tableId } from "./dialect.js";
 
 /** A span whose bounds can be told from every other constant in a plan, in any zone, grain and date style. */
 export const MARK: Span = { from: Date.parse("9876-06-15T00:00:00Z"), to: Date.parse("9876-06-17T00:00:00Z") };
-/** Its year, or a count of seconds or milliseconds in it. */
+/** Matches `MARK` in a plan: its year, or a count of seconds or milliseconds in it. */
 const MARKED = /\b9876\b|\b249[45]\d{8}(000)?\b/;
 
-interface PlanNode {
+/** A node of EXPLAIN (FORMAT JSON). */
+export interface PlanNode {
   readonly "Node Type": string;
   readonly Schema?: string | undefined;
   readonly "Relation Name"?: string;
@@ -19,6 +19,8 @@ interface PlanNode {
   readonly Relations?: string;
   /** Set by postgres_fdw alone. */
   readonly "Remote SQL"?: string;
+  readonly "Index Name"?: string;
+  readonly "Index Cond"?: string;
   readonly Filter?: string;
   readonly "Join Filter"?: string;
   readonly Plans?: readonly PlanNode[];
@@ -26,26 +28,22 @@ interface PlanNode {
 
 export interface ForeignScan {
   readonly node: PlanNode;
-  /** The nodes that run here, on the rows that it brings over. */
+  /** The nodes that run locally, on the rows that `node` fetches. */
   readonly above: readonly PlanNode[];
 }
 
-/** A read of the source between two times. By default they rule out no partition, and the later one is marked. */
+/** A read of the source between two times. By default they rule out no partition, and the later one is `MARK.to`. */
 export function boundedRead(
-  { dialect, source }: BoundTables,
+  { dialect, source }: Bound,
   time: TimeColumn,
   list: string = time.sql,
   span: Span = { from: ALL_TIME.from, to: MARK.to },
 ): string {
-  return `SELECT ${list} FROM ${quoteTable(dialect, source.table.name)} WHERE ${within(dialect, time.sql, time.axis, [span])}`;
+  return `SELECT ${list} FROM ${tableId(source.table.name)} WHERE ${within(dialect, time.sql, time.axis, [span])}`;
 }
 
 /** Plans a SELECT without running it. */
-export async function foreignScans(
-  { source }: BoundTables<PostgresTable>,
-  query: Query,
-  select: string,
-): Promise<ForeignScan[]> {
+export async function foreignScans({ source }: Bound, query: Query, select: string): Promise<ForeignScan[]> {
   // oracle_fdw shows its statement anyway, and a verbose plan would take grants on Oracle's own views.
   const isVerbose = !source.table.wrappers.includes("oracle_fdw_handler");
   const [row] = await query(`EXPLAIN (VERBOSE ${isVerbose}, COSTS OFF, FORMAT JSON) ${select}`);
@@ -56,8 +54,8 @@ export async function foreignScans(
   return (JSON.parse(row?.["QUERY PLAN"] ?? "[]") as { Plan: PlanNode }[]).flatMap(({ Plan }) => walk(Plan, []));
 }
 
-/** For a plan of a query bounded by `MARK`: whether this scan brings over rows that the bounds rule out. */
-export function isUnbounded({ source }: BoundTables, { node, above }: ForeignScan): boolean {
+/** For a plan of a query bounded by `MARK`: whether this scan fetches rows that the bounds rule out. */
+export function isUnbounded({ source }: Bound, { node, above }: ForeignScan): boolean {
   // Each wrapper has its own name for the statement that it sends, and some do not show it.
   const [, remote] = Object.entries(node).find(([name]) => /^\w+ (SQL|query)$/i.test(name)) ?? [];
   if (MARKED.test(String(remote))) return false;

@@ -1,0 +1,185 @@
+import type { TableName } from "../../../define/job.js";
+import type { QueueJob } from "../../../define/queue-job.js";
+import { badJob } from "../../../errors.js";
+import { hash } from "../../../hash.js";
+import { traitsOf } from "../../../measures/traits.js";
+import type { Level } from "../../../plan/level.js";
+import { DAY } from "../../../time/duration.js";
+import { ALL_TIME } from "../../../time/span.js";
+import type { Claim } from "../../ownership.js";
+import type { QueueLevel, QueueTables, QueueTurn } from "../../queue.js";
+import { misfit } from "../../sql/fit.js";
+import type { Layout } from "../../sql/layout.js";
+import { type Query, sqlReader } from "../../sql/reader.js";
+import { type Bound, postgresCatalog, type Server } from "../catalog.js";
+import { changes } from "../ddl.js";
+import { id, literal, postgresDialect, tableId } from "../dialect.js";
+import { checkIdentities, recordIdentities } from "../ownership/identity.js";
+import { lockTables } from "../ownership/owners.js";
+import { missingIdentities } from "../schema/replication.js";
+import { ask, type Driver, queryOn, settings } from "../session/driver.js";
+import { openServer } from "../tables.js";
+import type { JobLock, WithLock } from "../write/lock.js";
+import { roundsSum } from "../write/merge.js";
+import {
+  bindQueue,
+  type BoundQueue,
+  createDeadLetters,
+  hasColumn,
+  nameOf,
+  refuseDistributed,
+  refuseSideEffect,
+  selectSideEffect,
+} from "./bind.js";
+import { addBlankColumn, blankColumn } from "./blank.js";
+import { drain, type Scan } from "./drain.js";
+import { drainStatement } from "./statements.js";
+
+/** Batches are cut by address, so a scan must run in that order. And the planner cannot tell how big a batch is. */
+const SCANS = ["synchronize_seqscans = off", "max_parallel_workers_per_gather = 0", "enable_sort = off"];
+
+/** A batch is held once and read by each rollup. It would spill to disk at the usual 4 MB. */
+const MEMORY = `SELECT set_config('work_mem', '32MB', true)
+  WHERE pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('32MB');`;
+
+export async function queueTables(driver: Driver, withLock: WithLock, job: QueueJob): Promise<QueueTables> {
+  const { server, sketches } = await openServer(driver);
+  const queue = await bindQueue(job, postgresDialect(sketches), postgresCatalog(driver, server));
+  const { zone, table, from } = queue.source;
+  const query: Query = (sql) => ask(driver, sql);
+  if (server.installed.includes("citus")) await refuseDistributed(query, table.name);
+  const targets = queue.rollups.map(({ levels }) => levels[0].table);
+  const identities = await missingIdentities(query, targets);
+  const sideEffect = selectSideEffect(table.name);
+  refuseSideEffect(table.name, (await query(`SELECT ${sideEffect} AS effect`))[0]?.effect);
+  const configure = [settings(zone, job.timeout), MEMORY, ...SCANS.map((setting) => `SET LOCAL ${setting};`)].join(" ");
+  const beforeCommit = checkIdentities([...targets, queue.deadLetters.table]);
+  return {
+    zone,
+    levels: queue.rollups.map(levelOf),
+    table: nameOf(table.name),
+    deadLetters: nameOf(queue.deadLetters.table),
+    sourceTable: table.name,
+    claims: claimsOf(queue),
+    changes: () => [...identities, ...queueChanges(queue, server)],
+    explain(now) {
+      const spans = [{ from: now - DAY, to: now + DAY }];
+      return drainStatement(queue, { part: { from, only: [] }, first: "(0,1)", last: "(0,1)", spans });
+    },
+    turn: (work, waitMs) =>
+      withLock(job.name, waitMs, { settings: configure, read: sideEffect, beforeCommit }, (lock) => {
+        // A foreign key or a trigger may be added while a runner is draining.
+        refuseSideEffect(table.name, lock.read);
+        return work(createTurn(queue, lock));
+      }),
+  };
+}
+
+function claimsOf({ rollups, source, deadLetters }: BoundQueue): Claim[] {
+  const claim = (role: Claim["role"], table: TableName, exists: boolean) => ({
+    role,
+    table,
+    exists,
+    name: nameOf(table),
+  });
+  return [
+    ...rollups.map(({ levels: [{ table, existing }] }) => claim("target", table, existing !== undefined)),
+    claim("queue", source.table.name, true),
+    claim("dead-letter table", deadLetters.table, deadLetters.exists),
+  ];
+}
+
+function levelOf({ job, source, levels: [layout] }: Bound): QueueLevel {
+  const { calendar, signature, existing, values } = layout;
+  // An ordinary job recomputes its history when its source's time changes. A queue cannot, so that is a new key.
+  const time = layout.time ? [source.time?.name, job.source.timeUnit] : null;
+  return {
+    name: nameOf(layout.table),
+    calendar,
+    input: undefined,
+    signature: { ...signature, key: hash([signature.key, time]) },
+    exists: existing !== undefined,
+    held: values.filter(({ exists, field }) => exists && !field.isState).map(({ field }) => field.name),
+  };
+}
+
+function createTurn(queue: BoundQueue, lock: JobLock): QueueTurn {
+  const { job } = queue;
+  const query = queryOn(lock.connection, job.timeout);
+  const rollupOf = (level: Level): Bound =>
+    queue.rollups.find(({ levels }) => nameOf(levels[0].table) === level.name) as Bound;
+  return {
+    clock: lock.clock,
+    progress: lock.progress,
+    recordIdentities: (tables) => recordIdentities(query, tables),
+    exclusion: { lockTables: (written, read) => lockTables(query, written, read) },
+    async alter(statements) {
+      for (const statement of statements) await query(statement);
+    },
+    async checkAdopted(level) {
+      const [layout] = rollupOf(level).levels;
+      for (const { name, field } of layout.values.filter((slot) => slot.exists && slot.field.isState)) {
+        const value = layout.values.find((slot) => slot.field.measure === field.measure)?.name as string;
+        // A count of no values is 0, and has no sketch.
+        const hasValue = `${id(value)} ${field.measure && traitsOf(field.measure).final === "count" ? "> 0" : "IS NOT NULL"}`;
+        const table = tableId(layout.table);
+        const rows = await query(`SELECT 1 AS found FROM ${table} WHERE ${hasValue} AND ${id(name)} IS NULL LIMIT 1`);
+        if (rows.length > 0) throw cannotMerge(layout, value, `has rows with no "${name}"`);
+      }
+    },
+    drain: (from) => drain(queue, query, from as Scan | undefined),
+    anchor(level, now) {
+      const rollup = rollupOf(level);
+      const past = { from: ALL_TIME.from, to: level.calendar.next(now) };
+      return sqlReader(rollup, query).probe(rollup.levels[0], "last", past);
+    },
+    async deadLetters() {
+      const { table } = queue.deadLetters;
+      const [row] = await query(`SELECT count(*) AS n FROM ${tableId(table)} WHERE job = ${literal(job.name)}`);
+      return Number(row?.n);
+    },
+    save: (progress) => lock.save(progress),
+  };
+}
+
+function queueChanges({ rollups, deadLetters }: BoundQueue, server: Server): string[] {
+  const targets = rollups.flatMap((rollup) => [...changes(rollup, server), ...fit(rollup)]);
+  return [...new Set(targets), ...(deadLetters.exists ? [] : [createDeadLetters(deadLetters)])];
+}
+
+/** What merging asks of an existing target, beyond what a replace does. */
+function fit(rollup: Bound): string[] {
+  const [layout] = rollup.levels;
+  if (!layout.existing) return [];
+  const alter = `ALTER TABLE ${tableId(layout.table)}`;
+  const rounding = layout.values.find((slot) => roundsSum(rollup, slot));
+  if (rounding) {
+    throw misfit(
+      layout,
+      `holds "${rounding.name}" as ${rounding.type}, which would round it at every batch`,
+      `Run: ${alter} ALTER ${id(rounding.name)} TYPE ${rounding.field.type};`,
+    );
+  }
+  return layout.values
+    .filter(({ field }) => !field.isState)
+    .flatMap(({ exists, field: { name, measure } }) => {
+      const state = layout.values.filter(({ field }) => field.isState && field.measure === measure);
+      const lacking = exists && state.find((slot) => !slot.exists);
+      if (lacking) throw cannotMerge(layout, name, `has no column "${lacking.name}"`);
+      if (exists) return [];
+      const left = [...state.map((slot) => slot.name), blankColumn(name)].find((column) => hasColumn(layout, column));
+      if (left) throw misfit(layout, `has "${left}" from an earlier measure`, `Run: ${alter} DROP ${id(left)};`);
+      if (Buffer.byteLength(blankColumn(name)) > rollup.dialect.maxNameBytes) {
+        throw badJob(`the name "${blankColumn(name)}" is longer than this database allows`, "Shorten the measure's.");
+      }
+      return addBlankColumn(layout, name);
+    });
+}
+
+function cannotMerge(layout: Layout, measure: string, why: string): Error {
+  return misfit(
+    layout,
+    `${why}, so the measure ${measure} cannot be merged`,
+    "Give the measure a new name, or name a new target.",
+  );
+}

@@ -1,0 +1,74 @@
+import type { Reader, Replaced, Slice, Turn } from "../../engine.js";
+import { isRebuilding } from "../../sql/layout.js";
+import { stagedReader } from "../../sql/scratch.js";
+import { movesRows } from "../../sql/sync-compare.js";
+import type { Bound } from "../catalog.js";
+import { checkIdentities, recordIdentities } from "../ownership/identity.js";
+import { lockTables } from "../ownership/owners.js";
+import { postgresReader } from "../reader.js";
+import type { Schema } from "../schema/plan.js";
+import { type Connection, type Driver, jobSettings, queryOn } from "../session/driver.js";
+import { loadVacant } from "../transfer/load.js";
+import { runInLanes } from "./lanes.js";
+import type { JobLock } from "./lock.js";
+import { checkFit, replaced, replaceStatement } from "./replace.js";
+import type { Scratch } from "./scratch.js";
+
+export function createTurn(driver: Driver, bound: Bound, schema: Schema, scratch: Scratch, lock: JobLock): Turn {
+  const { job } = bound;
+  const query = queryOn(lock.connection, job.timeout);
+  const write = async (connection: Connection, slice: Slice): Promise<Replaced> => {
+    const rows = await loadVacant(bound, slice, connection);
+    if (rows !== undefined) return { rows };
+    const send = queryOn(connection, job.timeout);
+    return scratch.on(connection)(slice, async (staged) => {
+      await checkFit(bound, staged, send);
+      return replaced(bound, staged, (await send(replaceStatement(bound, staged)))[0]);
+    });
+  };
+  const readerOn = (connection: Connection): Reader =>
+    stagedReader(postgresReader(bound, queryOn(connection, job.timeout)), scratch.on(connection));
+  // Lanes would wait for each other on a row that moves, and would each take a connection of a remote source.
+  const suitsLanes = !bound.remote && !movesRows(bound.levels[0]);
+  const inLanes = <T>(slice: Slice, take: (connection: Connection, piece: Slice) => Promise<T>): Promise<T[]> =>
+    slice.isHistory && suitsLanes
+      ? runInLanes(driver, lock.connection, {
+          job: job.name,
+          settings: jobSettings(bound),
+          beforeCommit: checkTables(bound),
+          calendar: slice.level.calendar,
+          spans: slice.spans,
+          take: (connection, spans) => take(connection, { ...slice, spans }),
+        })
+      : Promise.all([take(lock.connection, slice)]);
+  return {
+    ...readerOn(lock.connection),
+    async compare(slice) {
+      const parts = await inLanes(slice, (connection, piece) => readerOn(connection).compare(piece));
+      return {
+        compared: parts.reduce((sum, { compared }) => sum + compared, 0),
+        buckets: parts.flatMap(({ buckets }) => buckets).sort((a, b) => a.bucket - b.bucket),
+      };
+    },
+    clock: lock.clock,
+    progress: lock.progress,
+    // The writes and the last save commit together, so nothing needs saving before them.
+    begin: async () => {},
+    save: async (progress) => lock.save(progress),
+    recordIdentities: (tables) => recordIdentities(query, tables),
+    exclusion: { lockTables: (written, read) => lockTables(query, written, read) },
+    async replace(slice) {
+      const parts = await inLanes(slice, write);
+      // Lanes come after the newest part of a history has been written, so they seldom move an anchor.
+      return parts.length === 1 ? (parts[0] as Replaced) : { rows: parts.reduce((sum, { rows }) => sum + rows, 0) };
+    },
+    ...schema.on(lock.connection),
+  };
+}
+
+export function checkTables({ levels }: Bound): string {
+  return checkIdentities([
+    ...levels.map(({ target }) => target),
+    ...levels.filter(isRebuilding).map(({ table }) => table),
+  ]);
+}
