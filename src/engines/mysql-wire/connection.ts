@@ -48,9 +48,8 @@ export class Connection {
   readonly #address: Address;
   #socket!: Socket;
   #driver!: mysql.Connection;
-  #isOpen = true;
   #rejectPending: ((reason: Error) => void) | undefined;
-  /** Why the connection broke. */
+  /** Why the connection broke or was closed. */
   #reason: (Error & { code?: string }) | undefined;
 
   constructor(address: Address, host: Host) {
@@ -60,7 +59,7 @@ export class Connection {
   }
 
   get isOpen(): boolean {
-    return this.#isOpen;
+    return this.#reason === undefined;
   }
 
   async logIn(): Promise<void> {
@@ -181,13 +180,11 @@ export class Connection {
     socket.on("close", () => onLost(new Error("the connection was closed")));
     this.#socket = socket;
     this.#driver = driver;
-    this.#isOpen = true;
     this.#reason = undefined;
   }
 
   #destroy(reason: Error): void {
     this.#reason ??= reason;
-    this.#isOpen = false;
     this.#rejectPending?.(reason);
     this.#socket.destroy();
   }
@@ -204,7 +201,7 @@ export class Connection {
         },
         Math.min(timeoutMs, 2 ** 31 - 1),
       );
-      if (!this.#isOpen) return this.close();
+      if (!this.isOpen) return this.close();
       send((error, value) => {
         if (!error) resolve(value);
         else if (isRefusal(error)) reject(classify(error, where));

@@ -7,11 +7,10 @@ import { ask, CLOCK, type Driver, rowsOf } from "./session/driver.js";
 import { givingWay } from "./session/give-way.js";
 import { readProgress } from "./state.js";
 import { postgresTables } from "./tables.js";
-import { jobLocks } from "./write/lock.js";
+import { withLock } from "./write/lock.js";
 
 export function createPostgresDatabase(plain: Driver): Database & { readonly target: Target } {
   const driver = givingWay(plain);
-  const withLock = jobLocks(driver);
   const target: Target = {
     now: async () => Number((await ask(driver, `SELECT ${CLOCK} AS clock`))[0]?.clock),
     state: {
@@ -19,7 +18,7 @@ export function createPostgresDatabase(plain: Driver): Database & { readonly tar
       async amend(job, change, waitMs) {
         // Taking the lock would create the state tables, and a job that never ran must leave nothing behind.
         if (!(await readProgress(driver, job))) return undefined;
-        return withLock(job, waitMs, {}, async (lock) => {
+        return withLock(driver, { job, waitMs }, async (lock) => {
           if (!lock.progress) return undefined;
           change(lock.progress);
           lock.save(lock.progress);
@@ -27,9 +26,9 @@ export function createPostgresDatabase(plain: Driver): Database & { readonly tar
         });
       },
     },
-    bind: (job, options) => postgresTables(driver, withLock, job, options),
-    queues: { bind: async (job) => (await import("./queue/tables.js")).queueTables(driver, withLock, job) },
-    owners: postgresOwners(driver, withLock),
+    bind: (job, options) => postgresTables(driver, job, options),
+    queues: { bind: async (job) => (await import("./queue/tables.js")).queueTables(driver, job) },
+    owners: postgresOwners(driver),
   };
   return {
     target,

@@ -16,7 +16,7 @@ import { findRawSets, withHashedSets } from "./schema/raw-sets.js";
 import { ask, type Driver, jobSettings, keptAlive, queryOn, settings } from "./session/driver.js";
 import { readProgress } from "./state.js";
 import { postgresImporter } from "./transfer/portable.js";
-import type { WithLock } from "./write/lock.js";
+import { withLock } from "./write/lock.js";
 import { roundsSum } from "./write/merge.js";
 import { replaceStatement } from "./write/replace.js";
 import { postgresAdoption, postgresScratch } from "./write/scratch.js";
@@ -51,12 +51,7 @@ function roundingNotes(bound: Bound): string[] {
   );
 }
 
-export async function postgresTables(
-  plain: Driver,
-  withLock: WithLock,
-  job: Job,
-  options?: BindOptions,
-): Promise<Tables> {
+export async function postgresTables(plain: Driver, job: Job, options?: BindOptions): Promise<Tables> {
   const { server, sketches } = await openServer(plain);
   const query: Query = (sql) => ask(plain, sql);
   const stored = postgresCatalog(plain, server);
@@ -74,12 +69,12 @@ export async function postgresTables(
   const bound = citus?.bound ?? xid.bound;
   const onWorkers = settings(bound.zone, job.timeout);
   const driver = citus ? withWorkerSettings(plain, onWorkers) : plain;
-  const configure = jobSettings(bound);
+  const locking = { job: job.name, settings: jobSettings(bound) };
   const scratch = postgresScratch(driver, bound, citus);
   const schema = await readSchema(query, catalog, server, bound, rawSets);
   const beforeCommit = checkTables(bound);
   const takeTurn: Tables["turn"] = (work, waitMs) =>
-    withLock(job.name, waitMs, { settings: configure, read: xid.read, beforeCommit }, async (lock) => {
+    withLock(plain, { ...locking, waitMs, read: xid.read, beforeCommit }, async (lock) => {
       if (citus) await configureWorkers(lock.connection, onWorkers);
       if (bound.remote) {
         return keptAlive(lock.connection, (connection) =>
@@ -114,7 +109,7 @@ export async function postgresTables(
     turn: (work, waitMs) =>
       takeTurn(work, waitMs).catch(async (error: unknown) => {
         if (!isEntryTooLong(error)) throw error;
-        throw await withLock(job.name, waitMs, { settings: configure }, ({ connection }) =>
+        throw await withLock(plain, { ...locking, waitMs }, ({ connection }) =>
           hashKeys(queryOn(connection, job.timeout), bound, error),
         );
       }),

@@ -13,6 +13,7 @@ import { checkJobGrants, checkStateGrants } from "./grants.js";
 interface SourceContext extends PostgresContext {
   /** How a tick finds its rows. Unset when the job has no time, or the source cannot be read. */
   readonly access: Access | undefined;
+  readonly isForeign: boolean;
 }
 
 const SERVER_CHECKS: Checks<Query> = {
@@ -46,7 +47,7 @@ const SOURCE_CHECKS: Checks<SourceContext> = {
   pushdown: checkPushdown,
   async index(context) {
     const time = eventTime(context.bound);
-    return time && !isForeign(context)
+    return time && !context.isForeign
       ? checkAccess(context, time, context.access ?? (await accessBy(context, time)))
       : [];
   },
@@ -56,16 +57,12 @@ const SOURCE_CHECKS: Checks<SourceContext> = {
   },
   times: async (context) =>
     // Rows with no usable time lie outside all bounds, so a foreign source is not asked for them.
-    context.access && !isForeign(context)
+    context.access && !context.isForeign
       ? checkTimes(context, context.access.type === "index" ? undefined : SAMPLE_ROWS)
       : [],
   zone: (context) =>
     checkZone(context, (context.access?.type ?? "scan") !== "scan", foreignReader(context.bound, context.query)),
 };
-
-function isForeign({ bound }: SourceContext): boolean {
-  return bound.source.table.wrappers.length > 0;
-}
 
 export function examineServer(driver: Driver): Promise<Checked[]> {
   return runChecks(SERVER_CHECKS, (sql) => ask(driver, sql));
@@ -83,7 +80,7 @@ export async function examineSource(driver: Driver, bound: Bound): Promise<Check
   const time = eventTime(bound);
   // The index check asks again, and reports the failure.
   const access = time && (await accessBy(context, time).catch(() => undefined));
-  return runChecks(SOURCE_CHECKS, { ...context, access });
+  return runChecks(SOURCE_CHECKS, { ...context, access, isForeign: bound.source.table.wrappers.length > 0 });
 }
 
 export async function examineJob(driver: Driver, bound: Bound): Promise<Checked[]> {

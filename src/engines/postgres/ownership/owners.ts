@@ -9,7 +9,7 @@ import { literal, MAX_NAME_BYTES, tableId } from "../dialect.js";
 import { fallbackOn, hasState } from "../errors.js";
 import { ask, type Driver, queryOn, QUICK_MS, transaction } from "../session/driver.js";
 import { lockKey, NO_STATE } from "../state.js";
-import type { WithLock } from "../write/lock.js";
+import { withLock } from "../write/lock.js";
 import { identify } from "./identity.js";
 import { revokeFromOthers } from "./privileges.js";
 
@@ -58,7 +58,7 @@ export function lockTables(
   return readProgressOf(query, [...written, ...read], locks.join(" "));
 }
 
-export function postgresOwners(driver: Driver, withLock: WithLock): Owners {
+export function postgresOwners(driver: Driver): Owners {
   const query: Query = (sql) => ask(driver, sql);
   const names = async (condition: string): Promise<{ schema: string; name: string }[]> =>
     (await query(`${NAMES} WHERE ${condition}`)).map((row) => ({
@@ -112,7 +112,7 @@ export function postgresOwners(driver: Driver, withLock: WithLock): Owners {
     },
     progressNaming: (tables) => readProgressOf(query, tables).catch(fallbackOn(NO_STATE, new Map<string, Progress>())),
     rename: (from, to, waitMs) =>
-      withLock(from, waitMs, {}, async ({ connection, progress }) => {
+      withLock(driver, { job: from, waitMs }, async ({ connection, progress }) => {
         const inTurn = queryOn(connection, QUICK_MS);
         const [old, fresh] = [literal(from), literal(to)];
         const taken = await inTurn(

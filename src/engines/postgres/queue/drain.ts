@@ -5,13 +5,7 @@ import type { Query } from "../../sql/reader.js";
 import { hasState, sqlState } from "../errors.js";
 import type { BoundQueue } from "./bind.js";
 import { type Part, readParts, type RowRange, survey, type Survey } from "./ranges.js";
-import {
-  computeStatement,
-  drainStatement,
-  moveTimelessToDeadLetters,
-  moveToDeadLetters,
-  timelessError,
-} from "./statements.js";
+import { computeStatement, drainStatement, moveTimeless, moveToDeadLetters, timelessError } from "./statements.js";
 
 /** The address before a table's first row. */
 const START = "(0,0)";
@@ -86,7 +80,7 @@ function leavePart(scan: Scan): void {
 }
 
 async function merge(queue: BoundQueue, query: Query, range: Survey): Promise<Counts> {
-  const [timeless] = range.hasUnusableTimes ? await query(moveTimelessToDeadLetters(queue, range)) : [];
+  const [timeless] = range.hasUnusableTimes ? await query(moveTimeless(queue, range)) : [];
   const [row] = await query(drainStatement(queue, range));
   return { counted: Number(row?.counted), rowsWritten: Number(row?.written), deadLetters: Number(timeless?.n ?? 0) };
 }

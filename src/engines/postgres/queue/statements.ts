@@ -112,7 +112,7 @@ export function moveToDeadLetters(queue: BoundQueue, range: RowRange, error: str
   return moveRows(queue, rowsIn(queue, range), error);
 }
 
-export function moveTimelessToDeadLetters(queue: BoundQueue, range: RowRange): string {
+export function moveTimeless(queue: BoundQueue, range: RowRange): string {
   const rows = rowsIn(queue, range, `(${hasTimeIn(queue, [ALL_TIME])}) IS NOT TRUE`, queue.source.where);
   return moveRows(queue, rows, timelessError(queue));
 }

@@ -12,14 +12,13 @@ import { misfit } from "../../sql/fit.js";
 import type { Layout } from "../../sql/layout.js";
 import { type Query, sqlReader } from "../../sql/reader.js";
 import { type Bound, postgresCatalog, type Server } from "../catalog.js";
-import { changes } from "../ddl.js";
+import { changes, missingIdentities } from "../ddl.js";
 import { id, literal, postgresDialect, tableId } from "../dialect.js";
 import { checkIdentities, recordIdentities } from "../ownership/identity.js";
 import { lockTables } from "../ownership/owners.js";
-import { missingIdentities } from "../schema/replication.js";
 import { ask, type Driver, queryOn, settings } from "../session/driver.js";
 import { openServer } from "../tables.js";
-import type { JobLock, WithLock } from "../write/lock.js";
+import { type JobLock, withLock } from "../write/lock.js";
 import { roundsSum } from "../write/merge.js";
 import {
   bindQueue,
@@ -42,7 +41,7 @@ const SCANS = ["synchronize_seqscans = off", "max_parallel_workers_per_gather = 
 const MEMORY = `SELECT set_config('work_mem', '32MB', true)
   WHERE pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('32MB');`;
 
-export async function queueTables(driver: Driver, withLock: WithLock, job: QueueJob): Promise<QueueTables> {
+export async function queueTables(driver: Driver, job: QueueJob): Promise<QueueTables> {
   const { server, sketches } = await openServer(driver);
   const queue = await bindQueue(job, postgresDialect(sketches), postgresCatalog(driver, server));
   const { zone, table, from } = queue.source;
@@ -67,7 +66,7 @@ export async function queueTables(driver: Driver, withLock: WithLock, job: Queue
       return drainStatement(queue, { part: { from, only: [] }, first: "(0,1)", last: "(0,1)", spans });
     },
     turn: (work, waitMs) =>
-      withLock(job.name, waitMs, { settings: configure, read: sideEffect, beforeCommit }, (lock) => {
+      withLock(driver, { job: job.name, waitMs, settings: configure, read: sideEffect, beforeCommit }, (lock) => {
         // A foreign key or a trigger may be added while a runner is draining.
         refuseSideEffect(table.name, lock.read);
         return work(createTurn(queue, lock));

@@ -6,7 +6,7 @@ import { isRebuilding } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { rollingSelect } from "../../sql/rolling.js";
 import { type Bound, inStateSchema, type PostgresTable, type Server, STATE_SCHEMA } from "../catalog.js";
-import { changes } from "../ddl.js";
+import { changes, missingIdentities } from "../ddl.js";
 import { id, tableId } from "../dialect.js";
 import { hasState } from "../errors.js";
 import { copyAccess } from "../ownership/privileges.js";
@@ -14,7 +14,6 @@ import { type Connection, queryOn } from "../session/driver.js";
 import { hashRawSet, type RawSet } from "./raw-sets.js";
 import { checkRebuild, planRebuild, type Rebuild, rebuildNotes } from "./rebuild.js";
 import { readRelation } from "./relation.js";
-import { missingIdentities } from "./replication.js";
 import { swap } from "./swap.js";
 
 /** All that a job does to the definitions of its tables and views. */

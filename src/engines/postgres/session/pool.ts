@@ -7,7 +7,7 @@ import { SECOND } from "../../../time/duration.js";
 import { ResultSize, resultTooLarge } from "../../result-size.js";
 import { hasState, translate } from "../errors.js";
 import { cannotConnect, CONNECT_MS, Connector, type Session } from "./connector.js";
-import type { Connection, Driver, Reply } from "./driver.js";
+import type { Connection, Driver, Work } from "./driver.js";
 import { SessionPool } from "./sessions.js";
 import { formatHost } from "./url.js";
 
@@ -27,40 +27,32 @@ export class PoolDriver implements Driver {
     this.#pool = new SessionPool(this.#connector);
   }
 
-  connect<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+  connect<T>(work: Work<T>): Promise<T> {
     return this.#pool.use((session) => {
+      const { client } = session;
       let hasAnswered = false;
       const query: Connection["query"] = async (sql, timeoutMs, isLimited) => {
-        const reply = await this.#query(session, sql, timeoutMs, isLimited).catch((error: unknown) => {
+        const results = await this.#send(session, sql, timeoutMs, (text) =>
+          isLimited ? limitedQuery(client, text) : client.query({ text, rowMode: "array" }),
+        ).catch((error: Error) => {
           // PgBouncer accepts a connection, and only says at its first statement that the server is away.
-          throw !hasAnswered && hasState(error, "08P01")
-            ? cannotConnect([{ ...session, error: error as Error }])
-            : error;
+          throw !hasAnswered && hasState(error, "08P01") ? cannotConnect([{ ...session, error }]) : error;
         });
         hasAnswered = true;
-        return reply;
+        const { fields, rows } = [results].flat().at(-1) as pg.QueryArrayResult;
+        return { columns: fields.map(({ name, dataTypeID }) => ({ name, typeId: dataTypeID })), rows };
       };
       return work({
-        processId: (session.client as unknown as { processID: number }).processID,
+        processId: (client as unknown as { processID: number }).processID,
         query,
-        copyIn: (sql, data, timeoutMs) =>
-          this.#send(session, sql, timeoutMs, (text) => copyIn(session.client, text, data)),
-        copyOut: (sql, sink, timeoutMs) =>
-          this.#send(session, sql, timeoutMs, (text) => copyOut(session.client, text, sink)),
+        copyIn: (sql, data, timeoutMs) => this.#send(session, sql, timeoutMs, (text) => copyIn(client, text, data)),
+        copyOut: (sql, sink, timeoutMs) => this.#send(session, sql, timeoutMs, (text) => copyOut(client, text, sink)),
       });
     });
   }
 
   close(): Promise<void> {
     return this.#pool.close();
-  }
-
-  async #query(session: Session, sql: string, timeoutMs: number, isLimited?: boolean): Promise<Reply> {
-    const results = await this.#send(session, sql, timeoutMs, (text) =>
-      isLimited ? limitedQuery(session.client, text) : session.client.query({ text, rowMode: "array" }),
-    );
-    const { fields, rows } = [results].flat().at(-1) as pg.QueryArrayResult;
-    return { columns: fields.map(({ name, dataTypeID }) => ({ name, typeId: dataTypeID })), rows };
   }
 
   async #send<T>(session: Session, sql: string, timeoutMs: number, send: (text: string) => Promise<T>): Promise<T> {
@@ -93,10 +85,8 @@ export class PoolDriver implements Driver {
       }
       // After one connection is lost, the others may be half-open.
       this.#pool.retireAll();
-      throw new TidemarkError(
-        "TRANSIENT",
-        `lost the connection to ${formatHost(session.host)}: ${describeError(error)}`,
-      );
+      const where = formatHost(session.host);
+      throw new TidemarkError("TRANSIENT", `lost the connection to ${where}: ${describeError(error)}`);
     } finally {
       timers.forEach(clearTimeout);
     }

@@ -70,10 +70,9 @@ export async function xidTracking(driver: Driver, server: Server, bound: Bound, 
     return { bound, changes: cursors.length > 0 ? [`DELETE ${own}`] : [] };
   }
   const tracked = trackedOf(bound);
+  const oid = `${literal(tracked.sql)}::regclass`;
   if (server.installed.includes("citus")) {
-    const distributed = await query(
-      `SELECT FROM pg_dist_partition WHERE logicalrelid = ${literal(tracked.sql)}::regclass`,
-    );
+    const distributed = await query(`SELECT FROM pg_dist_partition WHERE logicalrelid = ${oid}`);
     if (distributed.length > 0) throw cannotTrack("Citus workers have transaction ids of their own");
   }
   if (await isHypertable(query, tracked)) {
@@ -81,7 +80,7 @@ export async function xidTracking(driver: Driver, server: Server, bound: Bound, 
   }
   const [above] = await query(
     `SELECT (pg_identify_object('pg_class'::regclass, inhparent, 0)).identity AS parent FROM pg_inherits
-    WHERE inhrelid = ${literal(tracked.sql)}::regclass`,
+    WHERE inhrelid = ${oid}`,
   );
   if (above) throw cannotTrack(`its source is part of ${above.parent}, and changes made through that would go unseen`);
   const parts = await readParts(query, tracked);
