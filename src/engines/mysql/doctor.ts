@@ -1,15 +1,7 @@
 import { formatTableName } from "../../define/job.js";
 import { type Checked, type Checks, ok, runChecks, type Verdict, warning } from "../findings.js";
 import { quoteTable } from "../sql/dialect.js";
-import {
-  CHECK_MS,
-  checkTimes,
-  checkZone,
-  eventTime,
-  type CheckContext,
-  recentRead,
-  SAMPLE_ROWS,
-} from "../sql/doctor.js";
+import { CHECK_MS, type CheckContext, checkTimes, checkZone, eventTime, recentRead } from "../sql/doctor.js";
 import type { BoundTables } from "../sql/layout.js";
 import type { TimeColumn } from "../sql/source.js";
 import type { Client } from "./client.js";
@@ -51,7 +43,7 @@ async function maySeek(context: CheckContext): Promise<boolean> {
 const CHECKS: Checks<CheckContext> = {
   index: (context) => checkIndex(context, eventTime(context.bound)),
   "arrival-index": (context) => checkIndex(context, context.bound.source.arrival),
-  times: async (context) => checkTimes(context, (await maySeek(context)) ? undefined : SAMPLE_ROWS),
+  times: async (context) => checkTimes(context, await maySeek(context)),
   zone: async (context) => checkZone(context, await maySeek(context), mysqlReader(context.bound, context.query)),
 };
 

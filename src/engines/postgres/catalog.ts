@@ -45,7 +45,7 @@ export type Bound = BoundTables<PostgresTable>;
 export interface Server {
   readonly version: number;
   readonly zone: string;
-  /** Identifies the database by its name and the server's start time. Addresses vary by route, and clones share an id. */
+  /** The server's start time and the database's name. An address varies by route, and clones share a system id. */
   readonly place: string;
   /** The first on the search path, other than `STATE_SCHEMA`. */
   readonly schema: string | null;

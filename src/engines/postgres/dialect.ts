@@ -65,12 +65,7 @@ function differs({ alias, type, family, inexact, verbatim: isCopy }: PairedColum
   return `(${distinct} AND (abs(${expected} - ${stored}) <= ${allowed} AND ${allowed} < 'Infinity') IS NOT TRUE)`;
 }
 
-function pairs(
-  expected: string,
-  stored: string,
-  keys: readonly PairedColumn[],
-  values: readonly PairedColumn[],
-): string {
+const pairs: Dialect["pairs"] = (expected, stored, keys, values) => {
   const on = keys.flatMap((key) => {
     const storedTerms = keyTerms(cast(`s.${key.alias}`, key), key);
     return keyTerms(`e.${key.alias}`, key).map((term, index) => `${term} = ${storedTerms[index]}`);
@@ -87,7 +82,7 @@ function pairs(
     `FULL JOIN (SELECT *, 1 AS present FROM (\n${indent(stored)}\n) stored) s`,
     `ON ${on.join(" AND ")}`,
   ].join("\n");
-}
+};
 
 const bucket: Dialect["bucket"] = (column, { from, label, step }, input, output) => {
   const seconds = step / SECOND;

@@ -8,16 +8,7 @@ import { type Bound, postgresCatalog, readServer } from "./catalog.js";
 import { gatherForTopK, withWorkerSettings } from "./citus.js";
 import { id, postgresDialect, verbatim } from "./dialect.js";
 import { foreignReader } from "./reader.js";
-import {
-  ask,
-  type Connection,
-  type Driver,
-  keptAlive,
-  QUICK_MS,
-  settings,
-  transaction,
-  type Work,
-} from "./session/driver.js";
+import { ask, type Driver, keptAlive, QUICK_MS, settings, transaction, type Work } from "./session/driver.js";
 import { portableTypes } from "./transfer/portable.js";
 
 const FIRST_FETCH = 16;
@@ -89,19 +80,21 @@ export async function postgresSource(own: Driver): Promise<Source> {
     reader: (bound, reading) => foreignReader(asPostgres(bound), queryFor(reading)),
     examine: async (bound) => (await import("./doctor/checks.js")).examineSource(driver, asPostgres(bound)),
     rows: (select, reading, sink) =>
-      inTransaction(reading, (connection) => keptAlive(connection, (alive) => fetchAll(alive, select, reading, sink))),
+      inTransaction(reading, (connection) => keptAlive(connection, fetchAll(select, reading, sink))),
     copy: (await driver.connect(async ({ copyOut }) => copyOut !== undefined)) ? copy : undefined,
   };
 }
 
 /** Sizes each fetch by the rows of the last, so that wide rows come a few at a time. */
-async function fetchAll({ query }: Connection, select: string, { timeout }: Reading, sink: RowSink): Promise<void> {
-  await query(`SET LOCAL cursor_tuple_fraction = 1; DECLARE tidemark_rows NO SCROLL CURSOR FOR ${select}`, timeout);
-  for (let count = FIRST_FETCH; ; ) {
-    const rows = (await query(`FETCH ${count} FROM tidemark_rows`, timeout)).rows as Value[][];
-    if (rows.length > 0) await sink(rows);
-    if (rows.length < count) return;
-    const size = rows.reduce((sum, row) => sum + sizeOf(row), 0);
-    count = Math.min(Math.ceil((count * BATCH_CHARACTERS) / size), 8 * count);
-  }
+function fetchAll(select: string, { timeout }: Reading, sink: RowSink): Work<void> {
+  return async ({ query }) => {
+    await query(`SET LOCAL cursor_tuple_fraction = 1; DECLARE tidemark_rows NO SCROLL CURSOR FOR ${select}`, timeout);
+    for (let count = FIRST_FETCH; ; ) {
+      const rows = (await query(`FETCH ${count} FROM tidemark_rows`, timeout)).rows as Value[][];
+      if (rows.length > 0) await sink(rows);
+      if (rows.length < count) return;
+      const size = rows.reduce((sum, row) => sum + sizeOf(row), 0);
+      count = Math.min(Math.ceil((count * BATCH_CHARACTERS) / size), 8 * count);
+    }
+  };
 }

@@ -66,11 +66,6 @@ export function selectDocument(job: string): string {
   return `(SELECT document FROM tidemark.progress WHERE job = ${literal(job)})`;
 }
 
-export function saveDocument(job: string, progress: Progress): string {
-  return `INSERT INTO tidemark.progress VALUES (${literal(job)}, ${literal(JSON.stringify(progress))}, now())
-    ON CONFLICT (job) DO UPDATE SET document = excluded.document, saved_at = excluded.saved_at`;
-}
-
 export async function readProgress(driver: Driver, job: string): Promise<Progress | undefined> {
   const [row] = await ask(driver, `SELECT ${selectDocument(job)} AS document`).catch(fallbackOn(NO_STATE, []));
   return row?.document ? parseProgress(row.document) : undefined;

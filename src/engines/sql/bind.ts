@@ -6,29 +6,21 @@ import { resolveMoment } from "../../time/moment.js";
 import type { BindOptions, Source } from "../engine.js";
 import { type Catalog, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
 import type { Field, Fields } from "./fields.js";
-import {
-  type BoundShape,
-  type BoundTables,
-  type Layout,
-  merges,
-  type Slot,
-  slotsOf,
-  type TargetContext,
-} from "./layout.js";
+import { type BoundShape, type BoundTables, type Layout, merges, type Slot, slotsOf } from "./layout.js";
 import { rollingNotes } from "./rolling.js";
 import { bindMeasures } from "./shapes/measures.js";
 import { bindQuery } from "./shapes/query.js";
 import { bindSync } from "./shapes/sync.js";
 import { signatureOf } from "./signature.js";
-import { type BoundSource, bindSource, calendarOf } from "./source.js";
+import { bindSource, type BoundSource, calendarOf } from "./source.js";
 
 /** A job whose source is in another database. `dialect` is the target's. */
 export type Transfer = Readonly<{ job: Job; source: BoundSource; remote: Source; dialect: Dialect }>;
 
 export type ImportFields = (transfer: Transfer, fields: Fields) => Fields;
 
-interface Binding<Table extends TableInfo> extends BindOptions, Pick<TargetContext, "dialect" | "fields"> {
-  readonly job: Job;
+interface Binding<Table extends TableInfo> extends BindOptions, Omit<Transfer, "remote"> {
+  readonly fields: Fields;
   readonly source: BoundSource<Table>;
   readonly shape: BoundShape;
   /** The target's. */

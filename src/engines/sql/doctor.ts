@@ -14,7 +14,7 @@ import type { TimeColumn } from "./source.js";
 export const CHECK_MS: number = 10 * SECOND;
 
 /** How much of a table a check reads where it has no index. */
-export const SAMPLE_ROWS = 100_000;
+const SAMPLE_ROWS = 100_000;
 
 const MAX_COUNTED = 1000;
 /** The smallest and the largest difference between two zones. */
@@ -53,13 +53,13 @@ export async function checkQuery({ bound, query, now }: CheckContext): Promise<V
   return ok("the server can plan the job's query");
 }
 
-/** With `sample`, it reads only that many rows, for a table where looking further would mean a scan. */
-export async function checkTimes({ bound, query }: CheckContext, sample?: number): Promise<Verdict | []> {
+/** Without an index it reads only `SAMPLE_ROWS` rows, since looking further would mean a scan. */
+export async function checkTimes({ bound, query }: CheckContext, isIndexed: boolean = true): Promise<Verdict | []> {
   const { dialect, table: source } = bound.source;
   const time = eventTime(bound);
   if (!time) return [];
   const [table, column] = [quoteTable(dialect, source.name), dialect.id(time.name)];
-  const from = sample ? `(SELECT ${column} FROM ${table} LIMIT ${sample}) sampled` : table;
+  const from = isIndexed ? table : `(SELECT ${column} FROM ${table} LIMIT ${SAMPLE_ROWS}) sampled`;
   const edge = (at: number): string => dialect.constant(time.axis, toPosition(time.axis, at));
   const kinds = {
     ...(time.nullable && { NULL: `${column} IS NULL` }),
@@ -74,7 +74,7 @@ export async function checkTimes({ bound, query }: CheckContext, sample?: number
     const count = Number(row?.n);
     if (count > 0) found.push(`${count}${count === MAX_COUNTED ? " or more" : ""} ${kind}`);
   }
-  const scope = sample ? ` (of the first ${sample} at most, as there is no index)` : "";
+  const scope = isIndexed ? "" : ` (of the first ${SAMPLE_ROWS} at most, as there is no index)`;
   if (found.length === 0) return ok(`every row${scope} has a usable "${time.name}"`);
   const unit = time.axis.type === "epoch" ? "Check source.timeUnit. " : "";
   return warning(

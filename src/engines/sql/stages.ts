@@ -5,7 +5,7 @@ import { badJob } from "../../errors.js";
 import type { Slice } from "../reader.js";
 import type { ColumnInfo, SourceDialect } from "./dialect.js";
 import { type BoundStage, type BoundTables, layoutOf } from "./layout.js";
-import { inStage, type QueryStep, type ScratchTables, type Staging } from "./scratch.js";
+import { inStage, type ScratchTables, type Staging } from "./scratch.js";
 import { indent, renderQuery } from "./select.js";
 import type { BoundSource } from "./source.js";
 
@@ -59,13 +59,7 @@ export function stagingOf(bound: BoundTables): Staging | undefined {
     return renderQuery(query, source, calendar, time?.axis, spans, since, tables);
   };
   return {
-    steps: stages.map(
-      ({ query, ...stage }): QueryStep => ({
-        ...stage,
-        type: "query",
-        select: (slice, tables) => select(query, slice, tables),
-      }),
-    ),
+    steps: stages.map((stage) => ({ ...stage, type: "query", select: (...asked) => select(stage.query, ...asked) })),
     rows: ({ level, spans }, tables) => bound.shape.rows(bound, layoutOf(bound, level), spans, tables),
   };
 }

@@ -1,10 +1,10 @@
 import type { NamedMeasure } from "../../define/job.js";
 import { badJob } from "../../errors.js";
 import { stateHas, traitsOf } from "../../measures/traits.js";
-import type { ImportFields, Transfer } from "../sql/bind.js";
-import { type Aggregate, type ColumnType, verbatim } from "../sql/dialect.js";
-import type { Field } from "../sql/fields.js";
 import type { Portable } from "../portable.js";
+import type { ImportFields, Transfer } from "../sql/bind.js";
+import { type Aggregate, type ColumnType, type MeasureInput, verbatim } from "../sql/dialect.js";
+import type { Field } from "../sql/fields.js";
 
 /** How a target's engine takes another's types. */
 export interface Importer {
@@ -13,6 +13,8 @@ export interface Importer {
   /** It takes values as the source writes them, and so the state of sketches too. */
   readonly isNative: boolean;
 }
+
+type BuiltIn = NamedMeasure & Pick<MeasureInput, "type">;
 
 interface ImportContext extends Transfer {
   readonly importer: Importer;
@@ -68,11 +70,7 @@ function portableOf({ source, remote, importer }: ImportContext, field: Field): 
   return { kind: "decimal", scale: described.scale ?? (field.merge === "sum" ? summed : undefined) };
 }
 
-function importMeasure(
-  context: ImportContext,
-  measure: NamedMeasure & { type: Exclude<NamedMeasure["type"], "sql"> },
-  fields: readonly Field[],
-): Field[] {
+function importMeasure(context: ImportContext, measure: BuiltIn, fields: readonly Field[]): Field[] {
   const { job, dialect, importer } = context;
   const suffixOf = ({ name }: Field): string => name.slice(measure.name.length);
   const typeOf = (suffix: string): ColumnType | undefined => {

@@ -1,13 +1,13 @@
 import { formatTableName } from "../../../define/job.js";
 import { type Checked, type Checks, fault, ok, runChecks, warning } from "../../findings.js";
-import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime, SAMPLE_ROWS } from "../../sql/doctor.js";
+import { CHECK_MS, checkQuery, checkTimes, checkZone, eventTime } from "../../sql/doctor.js";
 import type { Query } from "../../sql/reader.js";
 import { type Bound, MIN_VERSION } from "../catalog.js";
 import { literal, tableId } from "../dialect.js";
 import { foreignReader } from "../reader.js";
 import { ask, CLOCK, type Driver, settings } from "../session/driver.js";
 import { checkTracking } from "../xid/doctor.js";
-import { type Access, accessBy, checkPushdown, checkAccess, type PostgresContext } from "./access.js";
+import { type Access, accessBy, checkAccess, checkPushdown, type PostgresContext } from "./access.js";
 import { checkJobGrants, checkStateGrants } from "./grants.js";
 
 interface SourceContext extends PostgresContext {
@@ -57,9 +57,7 @@ const SOURCE_CHECKS: Checks<SourceContext> = {
   },
   times: async (context) =>
     // Rows with no usable time lie outside all bounds, so a foreign source is not asked for them.
-    context.access && !context.isForeign
-      ? checkTimes(context, context.access.type === "index" ? undefined : SAMPLE_ROWS)
-      : [],
+    context.access && !context.isForeign ? checkTimes(context, context.access.type === "index") : [],
   zone: (context) =>
     checkZone(context, (context.access?.type ?? "scan") !== "scan", foreignReader(context.bound, context.query)),
 };

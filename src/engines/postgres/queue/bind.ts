@@ -5,7 +5,6 @@ import { badJob } from "../../../errors.js";
 import { bindTables } from "../../sql/bind.js";
 import type { Catalog, Dialect } from "../../sql/dialect.js";
 import type { Layout } from "../../sql/layout.js";
-import type { Query } from "../../sql/reader.js";
 import { render } from "../../sql/render.js";
 import type { BoundSource, TimeColumn } from "../../sql/source.js";
 import { type Bound, inStateSchema, type PostgresTable, STATE_SCHEMA } from "../catalog.js";
@@ -107,13 +106,6 @@ export function refuseSideEffect(queue: TableName, effect: string | null | undef
     `deleting from the queue "${nameOf(queue)}" could change another table: ${effect}`,
     "Give the queue a table that nothing else depends on, or use defineRollup, which leaves its source as it is.",
   );
-}
-
-/** On a Citus coordinator a distributed table looks empty, so it would never be drained. */
-export async function refuseDistributed(query: Query, queue: TableName): Promise<void> {
-  const table = `${literal(tableId(queue))}::regclass`;
-  if ((await query(`SELECT 1 AS found FROM pg_dist_partition WHERE logicalrelid = ${table}`)).length === 0) return;
-  throw badJob(`the queue "${nameOf(queue)}" is managed by Citus, so its rows lie in shards`, "Use a local table.");
 }
 
 /** The row is json, not jsonb, which refuses some text that a json column can hold. */

@@ -26,7 +26,6 @@ import {
   createDeadLetters,
   hasColumn,
   nameOf,
-  refuseDistributed,
   refuseSideEffect,
   selectSideEffect,
 } from "./bind.js";
@@ -46,7 +45,12 @@ export async function queueTables(driver: Driver, job: QueueJob): Promise<QueueT
   const queue = await bindQueue(job, postgresDialect(sketches), postgresCatalog(driver, server));
   const { zone, table, from } = queue.source;
   const query: Query = (sql) => ask(driver, sql);
-  if (server.installed.includes("citus")) await refuseDistributed(query, table.name);
+  const distributed = `SELECT 1 AS found FROM pg_dist_partition WHERE logicalrelid = ${literal(tableId(table.name))}::regclass`;
+  // On a Citus coordinator a distributed table looks empty, so it would never be drained.
+  if (server.installed.includes("citus") && (await query(distributed)).length > 0) {
+    const fault = `the queue "${nameOf(table.name)}" is managed by Citus, so its rows lie in shards`;
+    throw badJob(fault, "Use a local table.");
+  }
   const targets = queue.rollups.map(({ levels }) => levels[0].table);
   const identities = await missingIdentities(query, targets);
   const sideEffect = selectSideEffect(table.name);

@@ -21,11 +21,9 @@ const ESCAPES: Readonly<Record<string, string>> = { "\\": "\\\\", "\n": "\\n", "
 
 export function transferTo(bound: Bound): Staging<Connection> | undefined {
   const { remote } = bound;
-  return (
-    remote &&
-    transferStaging(bound, remote, remote.typeSystem === "postgres", (slice, table, columns, connection) =>
-      load(bound, remote, slice, `${table} (${columns.join(", ")})`, connection),
-    )
+  if (!remote) return undefined;
+  return transferStaging(bound, remote, remote.typeSystem === "postgres", (slice, table, columns, connection) =>
+    load(bound, remote, slice, `${table} (${columns.join(", ")})`, connection),
   );
 }
 

@@ -1,8 +1,9 @@
 import { TidemarkError } from "../../../errors.js";
 import { parseProgress, type Progress } from "../../../plan/progress.js";
+import { literal } from "../dialect.js";
 import { hasState } from "../errors.js";
 import { BEGIN, CLOCK, type Connection, type Driver, LOCK_WAIT_MS, QUICK_MS, rowsOf } from "../session/driver.js";
-import { lockKey, migrate, NO_STATE, saveDocument, selectDocument } from "../state.js";
+import { lockKey, migrate, NO_STATE, selectDocument } from "../state.js";
 
 /** A transaction that holds a job's lock. */
 export interface JobLock {
@@ -66,7 +67,8 @@ export async function withLock<T>(driver: Driver, asked: LockOptions, work: (loc
       clock: Number(row?.clock),
       progress: row?.document ? parseProgress(row.document) : undefined,
       save(progress) {
-        saving = `${saveDocument(job, progress)}; `;
+        saving = `INSERT INTO tidemark.progress VALUES (${literal(job)}, ${literal(JSON.stringify(progress))}, now())
+    ON CONFLICT (job) DO UPDATE SET document = excluded.document, saved_at = excluded.saved_at; `;
       },
     });
     await query(`${beforeCommit}${saving}COMMIT`, QUICK_MS);

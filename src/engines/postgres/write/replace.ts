@@ -82,7 +82,7 @@ export function writtenSlots(layout: Layout): Slot[] {
 }
 
 /** `rows` is a SELECT of every slot, in order. A copy keeps the source's ids, even in an identity column. */
-function insertInto({ job, dialect }: BoundTables, layout: Layout, rows: string): string {
+function insertInto({ job }: BoundTables, layout: Layout, rows: string): string {
   const overriding = job.shape.type === "sync" ? " OVERRIDING SYSTEM VALUE" : "";
   const [all, written] = [slotsOf(layout), writtenSlots(layout)];
   const aliases = (slots: readonly Slot[]): string => slots.map(({ alias }) => alias).join(", ");

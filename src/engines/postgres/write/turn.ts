@@ -67,8 +67,6 @@ export function createTurn(driver: Driver, bound: Bound, schema: Schema, scratch
 }
 
 export function checkTables({ levels }: Bound): string {
-  return checkIdentities([
-    ...levels.map(({ target }) => target),
-    ...levels.filter(isRebuilding).map(({ table }) => table),
-  ]);
+  const rebuilt = levels.filter(isRebuilding).map(({ table }) => table);
+  return checkIdentities([...levels.map(({ target }) => target), ...rebuilt]);
 }

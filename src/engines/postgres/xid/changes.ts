@@ -193,9 +193,3 @@ export function createLogFunction(tracked: Tracked): string[] {
     `REVOKE ALL ON FUNCTION ${name} FROM PUBLIC`,
   ];
 }
-
-/** Format 1 kept the function in the state schema. It goes with the last trigger that calls it. */
-export const DROP_FORMAT_1_FUNCTION = `DO $block$ BEGIN
-  IF EXISTS (SELECT FROM pg_proc f WHERE oid = to_regprocedure('tidemark.log_touched()') AND pg_has_role(proowner, 'USAGE')
-    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgfoid = f.oid)) THEN DROP FUNCTION tidemark.log_touched(); END IF;
-END $block$`;

@@ -10,7 +10,6 @@ import { lockKey, migrate } from "../state.js";
 import {
   columnChanges,
   createLogFunction,
-  DROP_FORMAT_1_FUNCTION,
   type IndexChange,
   indexChanges,
   partChanges,
@@ -25,6 +24,12 @@ const RETRY_OPTIONS = {
   maxTimeout: 2 * SECOND,
   randomize: true,
 };
+
+/** Format 1 kept the function in the state schema. It goes with the last trigger that calls it. */
+const DROP_FORMAT_1_FUNCTION = `DO $block$ BEGIN
+  IF EXISTS (SELECT FROM pg_proc f WHERE oid = to_regprocedure('tidemark.log_touched()') AND pg_has_role(proowner, 'USAGE')
+    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgfoid = f.oid)) THEN DROP FUNCTION tidemark.log_touched(); END IF;
+END $block$`;
 
 /** Two concurrent index builds on one table would deadlock. */
 const oneAtATime = pLimit(1);
