@@ -12,12 +12,12 @@ import { type JobError, type PassReport, reportError, reportPass } from "../run/
 import type { JobRunner } from "../run/runner.js";
 import { runDue, Scheduler } from "../run/scheduler.js";
 import { statusOf } from "../run/status.js";
-import type * as api from "./api.js";
+import { Connections, engineFor } from "./connections.js";
 import { type Entry, selectJobs } from "./entries.js";
-import { Connections } from "./connections.js";
-import { engineFor } from "./job-engines.js";
 import { Observer } from "./observer.js";
 import { checkOptions } from "./options.js";
+
+import type * as api from "./api.js";
 
 /** The library. The command line uses it too, and also listens to its events. */
 export class App implements api.Tidemark {

@@ -2,9 +2,8 @@ import type { Database } from "../engines/engine.js";
 import { failure } from "../engines/findings.js";
 import { createRunner } from "../run/create-runner.js";
 import { examineServer, type Finding } from "../run/doctor.js";
+import { type Connections, engineFor } from "./connections.js";
 import type { Entry } from "./entries.js";
-import type { Connections } from "./connections.js";
-import { engineFor } from "./job-engines.js";
 
 export interface Round {
   readonly entries: readonly Entry[];

@@ -3,12 +3,11 @@ import { join } from "node:path";
 import { LIMITS } from "../define/limits.js";
 import { badUsage, describeError } from "../errors.js";
 import { printable } from "../observe/text.js";
-import { cutOverSteps } from "./cut-over.js";
 import { Diagnostics } from "./diagnostics.js";
 import { sameName } from "./expression.js";
-import { renderJobFile } from "./job-file.js";
+import { cutOverSteps, renderJobFile } from "./job-file.js";
 import { DeclaredTables, fullName, mayBeSameTable } from "./tables.js";
-import { excerpt, type Statement, splitStatements } from "./tokens.js";
+import { excerpt, splitStatements, type Statement } from "./tokens.js";
 import { oldJobName, type Rollup, translate } from "./translate.js";
 
 interface ImportedJob {
@@ -115,12 +114,7 @@ function refuseHiddenJob({ tokens }: Statement, diagnostics: Diagnostics): void 
   if (hidden) diagnostics.refuse(hidden.line, "a CREATE JOB inside another statement", "Put a ; before it.");
 }
 
-function refuseClashes(
-  job: Translation,
-  earlier: readonly Translation[],
-  line: number,
-  diagnostics: Diagnostics,
-): void {
+function refuseClashes(job: Translation, earlier: Translation[], line: number, diagnostics: Diagnostics): void {
   const { table } = job.rollup.target;
   const namesake = earlier.find(({ file }) => sameName(file, job.file));
   if (namesake) diagnostics.refuse(line, `the same file name as job ${namesake.rollup.oldName}`, "Rename one of them.");

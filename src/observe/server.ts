@@ -1,10 +1,9 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type OutgoingHttpHeaders } from "node:http";
-import type { AddressInfo } from "node:net";
+import { type AddressInfo, isIP } from "node:net";
 import type { Address } from "../define/metrics.js";
 import { badUsage, describeError } from "../errors.js";
-import { EXPOSITION_TYPE, expose } from "./exposition.js";
-import { isLocalHost, isLoopback } from "./host.js";
+import { expose, EXPOSITION_TYPE } from "./exposition.js";
 import { metricGroups } from "./metrics.js";
 import type { ObservedJob } from "./observed-job.js";
 import { PAGE_HEADERS, statusPage } from "./page/page.js";
@@ -92,4 +91,21 @@ export async function serve(
       await closed;
     },
   };
+}
+
+/** Names that no public DNS server answers for. Docker Desktop uses `host.docker.internal` for the host. */
+const LOCAL_NAME = /(^|\.)localhost$|^host\.docker\.internal$/;
+
+function isLoopback(address: string): boolean {
+  return /^(::ffff:)?127\.|^::1$/.test(address);
+}
+
+/**
+ * Whether a server on loopback may answer a request with this `Host`. A web site can point its own name at 127.0.0.1
+ * and then read the answers through a visitor's browser (DNS rebinding). A browser always sends that name.
+ */
+function isLocalHost(header: string | undefined, listensOn: string): boolean {
+  if (header === undefined) return true;
+  const name = header.toLowerCase().replace(/\.?(:\d*)?$/, "");
+  return isIP(name.replace(/^\[(.*)\]$/, "$1")) !== 0 || LOCAL_NAME.test(name) || name === listensOn;
 }

@@ -22,7 +22,7 @@ const ONLY_MENTIONING = [
   "engines/postgres/schema/relation.ts",
   "engines/postgres/xid/doctor.ts",
   "engines/sql/fit.ts",
-  "import/cut-over.ts",
+  "import/job-file.ts",
   "import/target.ts",
 ];
 

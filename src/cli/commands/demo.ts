@@ -26,10 +26,8 @@ export function demoCommand(): Command {
 }
 
 async function runDemo(): Promise<ReplayResult> {
-  const [{ createTidemark }, { EARTHQUAKE_JOB, replay }] = await Promise.all([
-    import("../../app/create.js"),
-    import("../../app/replay.js"),
-  ]);
+  const { createTidemark } = await import("../../app/create.js");
+  const { EARTHQUAKE_JOB, replay } = await import("../../app/replay.js");
   const folder = await mkdtemp(join(tmpdir(), "tidemark-demo-"));
   const tidemark = await createTidemark({ connections: { default: `embedded:${folder}` }, jobs: [EARTHQUAKE_JOB] });
   try {

@@ -7,10 +7,8 @@ export function importCommand(): Command {
     .description("turn each Doris CREATE JOB in a file into a job file")
     .argument("<file>", "a .sql file")
     .action(async (file: string, _: unknown, command: Command) => {
-      const [{ loadProject, shortPath }, { importJobs }] = await Promise.all([
-        import("../../project/load.js"),
-        import("../../import/import-jobs.js"),
-      ]);
+      const { loadProject, shortPath } = await import("../../project/load.js");
+      const { importJobs } = await import("../../import/import-jobs.js");
       const { jobsPath } = await loadProject(command.optsWithGlobals<GlobalOptions>());
       printResult(command, await importJobs(file, shortPath(jobsPath)), ({ jobs, skipped }) => {
         for (const job of jobs) {

@@ -16,10 +16,8 @@ export function initCommand(): Command {
       const isEmbedded = !(options.url ?? process.env.TIDEMARK_URL);
       const files = await writeStarter(configFile, resolve(options.jobs ?? join(folder, "jobs")), isEmbedded);
       if (isEmbedded) {
-        const [{ App }, { checkConfig }] = await Promise.all([
-          import("../../app/app.js"),
-          import("../../define/config.js"),
-        ]);
+        const { App } = await import("../../app/app.js");
+        const { checkConfig } = await import("../../define/config.js");
         const app = new App(checkConfig({ connections: { default: STARTER_URL } }), [], folder);
         try {
           for (const statement of SAMPLE_REQUESTS) await app.sql(statement);

@@ -7,10 +7,8 @@ export function retireCommand(): Command {
     .description("remove a former job's metrics from the Pushgateway; its tables and progress stay")
     .argument("<job...>", "as in the rollup label")
     .action(async (jobs: string[], _: unknown, command: Command) => {
-      const [{ loadProject }, { retire }] = await Promise.all([
-        import("../../project/load.js"),
-        import("../../observe/retire.js"),
-      ]);
+      const { loadProject } = await import("../../project/load.js");
+      const { retire } = await import("../../observe/retire.js");
       const { config } = await loadProject(command.optsWithGlobals<GlobalOptions>());
       printResult(command, await retire(config.metrics, jobs), (result) => {
         for (const { job } of result.jobs) print(`${job}: removed from the Pushgateway.`);

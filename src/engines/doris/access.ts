@@ -5,7 +5,7 @@ import type { Placement } from "./ddl.js";
 import type { Turns } from "./lease/turns.js";
 import type { Client, Settings } from "./session/client.js";
 import type { StateTable } from "./state.js";
-import type { StreamLoader } from "./transfer/stream-load.js";
+import type { StreamLoad } from "./transfer/stream-load.js";
 
 /** What the jobs of one connection share. */
 export interface Cluster {
@@ -13,7 +13,7 @@ export interface Cluster {
   readonly state: StateTable;
   readonly turns: Turns;
   readonly placement: Placement;
-  readonly streamLoader: StreamLoader | undefined;
+  readonly streamLoad: StreamLoad | undefined;
 }
 
 /** The cluster, as one job uses it. `query` and `reader` send their statements with `settings`. */

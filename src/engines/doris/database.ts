@@ -1,14 +1,17 @@
 import type { ConnectionOptions } from "../../define/config.js";
+import { parseProgress } from "../../plan/progress.js";
 import type { Database, Target } from "../engine.js";
 import { parseAddress } from "../mysql-wire/address.js";
 import { contain } from "../sql/render.js";
 import { dorisDialect } from "./dialect.js";
 import { Turns } from "./lease/turns.js";
+import { amend } from "./ownership/handover.js";
+import { dorisOwners } from "./ownership/owners.js";
 import { Client, QUERY_PORT } from "./session/client.js";
 import { dorisSource } from "./source.js";
 import { STATE_DATABASE, StateTable } from "./state.js";
-import { dorisTarget } from "./target.js";
-import { StreamLoader } from "./transfer/stream-load.js";
+import { dorisTables } from "./tables.js";
+import { streamLoader } from "./transfer/stream-load.js";
 
 /** Apache Doris 2.1.7 or later. It connects when it is first used. */
 export function createDorisDatabase(
@@ -16,10 +19,22 @@ export function createDorisDatabase(
 ): Database & { readonly target: Target } {
   const address = parseAddress(options.url, options.hosts ?? [], QUERY_PORT);
   const client = new Client(address, options);
-  const streamLoader =
-    options.streamLoad === undefined ? undefined : new StreamLoader(options.streamLoad, address, options.computeGroup);
+  const streamLoad =
+    options.streamLoad === undefined ? undefined : streamLoader(options.streamLoad, address, options.computeGroup);
   const state = new StateTable(client, options.stateDatabase ?? STATE_DATABASE, options.replicas);
-  const target = dorisTarget({ client, state, turns: new Turns(state), placement: options, streamLoader });
+  const cluster = { client, state, turns: new Turns(state), placement: options, streamLoad };
+  const target: Target = {
+    now: () => state.now(),
+    state: {
+      async read(job) {
+        const { progress } = (await state.read(job)).holder;
+        return progress === null ? undefined : parseProgress(progress);
+      },
+      amend: amend(cluster),
+    },
+    bind: (job, binding) => dorisTables(cluster, job, binding),
+    owners: dorisOwners(cluster),
+  };
   return {
     target,
     now: () => target.now(),

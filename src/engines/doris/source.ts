@@ -8,16 +8,10 @@ import type { Client, Settings } from "./session/client.js";
 import type { StateTable } from "./state.js";
 import { portable } from "./transfer/portable.js";
 
-function settingsOf({ zone, timeout }: Reading): Settings {
-  return { zone: zone.name, timeout };
-}
-
-/** `bound` has the dialect of the target, which may be another engine. */
-function asDoris(bound: BoundTables): Bound {
-  return { ...bound, dialect: dorisDialect } as Bound;
-}
-
 export function dorisSource(client: Client, state: StateTable): Source {
+  const settingsOf = ({ zone, timeout }: Reading): Settings => ({ zone: zone.name, timeout });
+  // `bound` has the dialect of the target, which may be another engine.
+  const asDoris = (bound: BoundTables): Bound => ({ ...bound, dialect: dorisDialect }) as Bound;
   return {
     dialect: dorisDialect,
     typeSystem: "doris",

@@ -2,13 +2,14 @@ import { formatTableName } from "../../../define/job.js";
 import { type Checked, type Checks, ok, runChecks, type Verdict, warning } from "../../findings.js";
 import {
   CHECK_MS,
+  type CheckContext,
   checkQuery,
   checkTimes,
   checkZone,
   eventTime,
-  type CheckContext,
   recentRead,
 } from "../../sql/doctor.js";
+import type { Query } from "../../sql/reader.js";
 import type { TimeColumn } from "../../sql/source.js";
 import type { Cluster } from "../access.js";
 import type { Bound, DorisTable } from "../catalog.js";
@@ -25,15 +26,10 @@ interface TargetContext extends CheckContext<DorisTable> {
 }
 
 /** The partitions of each scan in a SELECT's plan. A scan that is pruned to nothing is not in the plan. */
-export async function partitionsRead(
-  query: CheckContext["query"],
-  select: string,
-): Promise<{ read: number; total: number }[]> {
+export async function partitionsRead(query: Query, select: string): Promise<{ read: number; total: number }[]> {
   const plan = (await query(`EXPLAIN ${select}`)).flatMap((row) => Object.values(row)).join("\n");
-  return [...plan.matchAll(/partitions=(\d+)\/(\d+)/g)].map(([, read, total]) => ({
-    read: Number(read),
-    total: Number(total),
-  }));
+  const scans = [...plan.matchAll(/partitions=(\d+)\/(\d+)/g)];
+  return scans.map(([, read, total]) => ({ read: Number(read), total: Number(total) }));
 }
 
 async function checkPruning(context: CheckContext<DorisTable>, column?: TimeColumn): Promise<Verdict | Verdict[]> {
@@ -79,8 +75,8 @@ const SOURCE_CHECKS: Checks<CheckContext<DorisTable>> = {
   index: (context) => checkPruning(context, eventTime(context.bound)),
   "arrival-index": (context) => checkPruning(context, context.bound.source.arrival),
   // Each segment's least and greatest values answer these without a scan.
-  times: (context) => checkTimes(context),
-  zone: (context) => checkZone(context),
+  times: checkTimes,
+  zone: checkZone,
   expiry: async ({ bound }) => (eventTime(bound) ? checkExpiry(bound.source.table.ddl, bound.job.source) : []),
 };
 

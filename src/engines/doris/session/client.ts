@@ -3,9 +3,9 @@ import { SECOND } from "../../../time/duration.js";
 import type { Row } from "../../engine.js";
 import { type Address, formatHost, type Host } from "../../mysql-wire/address.js";
 import { type Connection, LostReply, Refusal, type Reply } from "../../mysql-wire/connection.js";
-import { Pool } from "../../mysql-wire/pool.js";
-import type { Sink } from "../../source.js";
+import { Pool, type Pooled } from "../../mysql-wire/pool.js";
 import type { Value } from "../../portable.js";
+import type { Sink } from "../../source.js";
 import { DENIED, dorisError, NO_DATABASE, NO_MASTER } from "../errors.js";
 import { unicodeSupportFor } from "../schema/names.js";
 import { withHint } from "./hints.js";
@@ -83,21 +83,19 @@ export class Client {
   }
 
   #configured<T>(sql: string, settings: Settings, work: (connection: Connection) => Promise<T>): Promise<T> {
-    return this.#use(
-      async (connection, session) => {
-        const changes = changesFor(session, settings, sql);
-        if (changes.length > 0) {
-          // A SET that fails may have changed some variables, so the connection cannot be used again.
-          await connection.query(setStatement(changes), replyTimeout(settings)).catch((error: unknown) => {
-            connection.close();
-            throw error;
-          });
-          session.current = { ...session.current, ...Object.fromEntries(changes) };
-        }
-        return work(connection);
-      },
-      (session) => changesFor(session, settings, sql).length === 0,
-    );
+    const send = async ({ connection, session }: Pooled<Session>): Promise<T> => {
+      const changes = changesFor(session, settings, sql);
+      if (changes.length > 0) {
+        // A SET that fails may have changed some variables, so the connection cannot be used again.
+        await connection.query(setStatement(changes), replyTimeout(settings)).catch((error: unknown) => {
+          connection.close();
+          throw error;
+        });
+        session.current = { ...session.current, ...Object.fromEntries(changes) };
+      }
+      return work(connection);
+    };
+    return this.#use(send, (session) => changesFor(session, settings, sql).length === 0);
   }
 
   /** For a statement that changes nothing, and so can be asked again of another front end. */
@@ -121,28 +119,24 @@ export class Client {
 
   /** For a user's statement, which gets the server's own settings and may change them. */
   sendAlone(sql: string): Promise<Pick<Reply, "fields" | "rows">> {
-    return this.#use((connection) => connection.limitedQuery(sql).finally(() => connection.close())).catch(throwInFull);
+    const sent = this.#use(({ connection }) => connection.limitedQuery(sql).finally(() => connection.close()));
+    return sent.catch(throwInFull);
   }
 
   close(): void {
     this.#pool.close();
   }
 
-  async #use<T>(
-    work: (connection: Connection, session: Session) => Promise<T>,
-    suits?: (session: Session) => boolean,
-  ): Promise<T> {
+  async #use<T>(work: (pooled: Pooled<Session>) => Promise<T>, suits?: (session: Session) => boolean): Promise<T> {
+    const send = (pooled: Pooled<Session>): Promise<T> =>
+      work(pooled).catch((error: unknown) => {
+        if (!NO_MASTER.test(String(error))) throw error;
+        pooled.connection.close();
+        this.#pool.demote(pooled.connection.host);
+        throw error;
+      });
     try {
-      return await this.#pool.use(async ({ connection, session }) => {
-        try {
-          return await work(connection, session);
-        } catch (error) {
-          if (!NO_MASTER.test(String(error))) throw error;
-          connection.close();
-          this.#pool.demote(connection.host);
-          throw error;
-        }
-      }, suits);
+      return await this.#pool.use(send, suits);
     } catch (error) {
       if (error instanceof Refusal) throw dorisError(error.message, error);
       if (!(error instanceof LostReply)) throw error;

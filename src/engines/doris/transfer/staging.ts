@@ -13,7 +13,7 @@ import { portable } from "./portable.js";
 /** Every load leaves a version to compact, so Stream Load gathers several batches into each. */
 const STREAM_BYTES = 2 ** 23;
 
-export function transferTo({ bound, streamLoader }: JobAccess): Staging<ScratchAccess> | undefined {
+export function transferTo({ bound, streamLoad }: JobAccess): Staging<ScratchAccess> | undefined {
   const { remote } = bound;
   if (!remote) return undefined;
   return transferStaging(bound, remote, false, async (slice, table, columns, access) => {
@@ -35,7 +35,7 @@ export function transferTo({ bound, streamLoader }: JobAccess): Staging<ScratchA
     const flush = async (): Promise<void> => {
       const lines = Buffer.concat(gathered);
       gathered = [];
-      if (lines.length > 0) await streamLoader?.load(nextLabel(), scratch.name, columns, lines, settings);
+      if (lines.length > 0) await streamLoad?.({ ...nextLabel(), table: scratch.name }, columns, lines, settings);
     };
     const gather: Sink<Value[][]> = async (rows) => {
       const objects = rows.map((row) => Object.fromEntries(columns.map((name, index) => [name, row[index]])));
@@ -45,7 +45,7 @@ export function transferTo({ bound, streamLoader }: JobAccess): Staging<ScratchA
     await pump(read, async (rows) => {
       rows.forEach(check);
       sent += rows.length;
-      await (streamLoader ? gather : insert)(rows);
+      await (streamLoad ? gather : insert)(rows);
     });
     await flush();
 

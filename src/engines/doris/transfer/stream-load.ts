@@ -14,30 +14,19 @@ interface HttpResponse {
   readonly body: string;
 }
 
+type Destination = Label & { readonly table: string };
+
+/** Loads lines of JSON in one transaction. They may not be visible yet when it returns. */
+export type StreamLoad = (into: Destination, columns: readonly string[], lines: Buffer, job: Settings) => Promise<void>;
+
 /** Sends rows over HTTP, which spares a front end from parsing them as SQL. */
-export class StreamLoader {
-  readonly #origin: URL;
-  readonly #authorization: string;
-  readonly #computeGroup: string | undefined;
-
-  constructor(url: string, { user, password }: Pick<Address, "user" | "password">, computeGroup?: string) {
-    this.#computeGroup = computeGroup;
-    this.#origin = new URL(new URL(url).origin);
-    this.#authorization = `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`;
-  }
-
-  /** Loads lines of JSON in one transaction. They may not be visible yet when it returns. */
-  async load(
-    { database, label }: Label,
-    table: string,
-    columns: readonly string[],
-    lines: Buffer,
-    settings: Settings,
-  ): Promise<void> {
+export function streamLoader(frontEnd: string, { user, password }: Address, computeGroup?: string): StreamLoad {
+  const origin = new URL(new URL(frontEnd).origin);
+  return async ({ database, label, table }, columns, lines, settings) => {
     const headers = {
-      authorization: this.#authorization,
+      authorization: `Basic ${Buffer.from(`${user}:${password}`).toString("base64")}`,
       // The header's older name, which every release reads.
-      ...(this.#computeGroup && { cloud_cluster: this.#computeGroup }),
+      ...(computeGroup && { cloud_cluster: computeGroup }),
       expect: "100-continue",
       "content-length": lines.length,
       format: "json",
@@ -49,23 +38,22 @@ export class StreamLoader {
       timeout: Math.ceil(settings.timeout / SECOND),
     };
     const path = `/api/${encodeURIComponent(database)}/${encodeURIComponent(table)}/_stream_load`;
-    let url = new URL(path, this.#origin);
+    let url = new URL(path, origin);
     let answer = await put(url, headers, lines, replyTimeout(settings));
     if (answer.status === 307) {
-      url = this.#backEnd(answer.location);
+      url = backEndUrl(origin, answer.location);
       answer = await put(url, headers, lines, replyTimeout(settings));
     }
     checkResponse(url, answer);
-  }
+  };
+}
 
-  /** A front end's redirect may hold the password, so only its host is ever shown. */
-  #backEnd(location: string | undefined): URL {
-    const url = URL.parse(location ?? "");
-    if (url && ["https:", this.#origin.protocol].includes(url.protocol))
-      return new URL(url.pathname + url.search, url.origin);
-    const message = `Stream Load at ${this.#origin.host} redirects to an address that is unreadable or less secure`;
-    throw new TidemarkError("FAILED", message, { hint: 'Set "streamLoad" to a back end\'s own address.' });
-  }
+/** A front end's redirect may hold the password, so only its host is ever shown. */
+function backEndUrl(origin: URL, location: string | undefined): URL {
+  const url = URL.parse(location ?? "");
+  if (url && ["https:", origin.protocol].includes(url.protocol)) return new URL(url.pathname + url.search, url.origin);
+  const message = `Stream Load at ${origin.host} redirects to an address that is unreadable or less secure`;
+  throw new TidemarkError("FAILED", message, { hint: 'Set "streamLoad" to a back end\'s own address.' });
 }
 
 /** Sends the body only after "100 Continue", since a front end just redirects. `fetch` cannot do that. */
