@@ -1,10 +1,11 @@
 import { badJob } from "../errors.js";
 import { hasState, traitsOf } from "../measures/traits.js";
-import { DAY, formatDuration, parseDuration } from "../time/duration.js";
-import { type Grain, isTimeless, nests, parseGrain } from "../time/grain.js";
+import { formatDuration, parseDuration } from "../time/duration.js";
+import { type Grain, isTimeless } from "../time/grain.js";
 import type { JobDefinition } from "./definition.js";
 import { check, checkField, parsed } from "./fields.js";
 import type { Job, RollingView, Shape } from "./job.js";
+import { compileTargets } from "./levels.js";
 import { checkSizes } from "./limits.js";
 import { compileQueue } from "./queue-job.js";
 import { type CheckedRollup, rollupSchema } from "./schema.js";
@@ -87,38 +88,6 @@ export function checkRetention(grain: Grain, retention: Job["source"]["retention
       ? "Drop that level, or move that measure to a job of its own."
       : 'Use a finer grain, and put this one in "levels".',
   );
-}
-
-function compileTargets(options: CheckedRollup): Job["targets"] {
-  const base = { ...options.target, grain: options.grain };
-  const levels = Object.entries(options.levels)
-    .map(([grain, target]) => ({
-      timeColumn: base.timeColumn,
-      ...target,
-      grain: checkField("levels", parsed(parseGrain), grain),
-    }))
-    .sort((a, b) => (a.grain.ms < b.grain.ms ? -1 : 1));
-  for (const [index, { grain }] of levels.entries()) {
-    if (grain.name === levels[index - 1]?.grain.name) {
-      throw badJob(`levels: the grain ${grain.name} appears twice`, "Keep one.");
-    }
-    if (!nests(base.grain, grain)) {
-      throw badJob(
-        `levels: ${grain.name} buckets are not made of whole ${base.grain.name} buckets`,
-        'Each level must be a multiple of "grain", and months and years cannot be built from weeks.',
-      );
-    }
-  }
-  const home = base.connection ?? options.source.connection;
-  for (const { connection = home, grain, timeAs } of [base, ...levels]) {
-    if (connection !== home) {
-      throw badJob(`levels: the connection "${connection}" is not the target's`, "Keep all levels on one connection.");
-    }
-    if (timeAs === "date" && (grain.ms < DAY || isTimeless(grain))) {
-      throw badJob(`timeAs "date" does not fit the grain ${grain.name}`, 'Use it with "1d", "1w", "1mo" or "1y".');
-    }
-  }
-  return [base, ...levels];
 }
 
 function compileShape({ dimensions, measures, query, stages, keyColumns, source }: CheckedRollup): Shape {

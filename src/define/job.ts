@@ -32,6 +32,8 @@ export interface Target {
   readonly table: TableName;
   readonly timeColumn?: string | undefined;
   readonly timeAs?: "date" | undefined;
+  /** Set for a breakdown, which has only these of the job's dimensions. */
+  readonly dimensions?: readonly Dimension[] | undefined;
 }
 
 export interface Dimension {
@@ -90,7 +92,7 @@ export interface Job {
   /** The connection of the targets. It also holds progress and the lock. */
   readonly connection: string;
   readonly source: Source;
-  /** Finest first. */
+  /** Finest first, and of one grain, the most dimensions first. */
   readonly targets: readonly [Target, ...Target[]];
   readonly shape: Shape;
   readonly timeZone: Zone | undefined;

@@ -6,7 +6,6 @@ export const LIMITS = {
   measures: 10_000,
   dimensions: 1000,
   syncColumns: 10_000,
-  /** There are no more grains than this. */
   levels: 100,
   rollingViews: 1000,
   queueRollups: 1000,

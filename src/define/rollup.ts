@@ -37,6 +37,13 @@ export interface TargetOptions {
   readonly timeAs?: "date";
 }
 
+export interface LevelOptions extends TargetOptions {
+  /** The job's grain, or a multiple of it. */
+  readonly grain: GrainName;
+  /** The names of some of the job's dimensions. The others are merged away. Default: all. */
+  readonly dimensions?: readonly string[];
+}
+
 export interface QueryTools<StageName extends string = never> {
   /** The start of the bucket that holds the source's time column. */
   readonly bucket: (column: Column) => Sql;
@@ -83,8 +90,8 @@ interface CommonOptions {
   readonly track?:
     | { readonly by: "arrival"; readonly column: string }
     | { readonly by: "xid"; readonly column?: string };
-  /** Coarser tables, by grain: `{ "1h": "calls_1h" }`. */
-  readonly levels?: { readonly [grain in GrainName]?: string | TargetOptions };
+  /** Tables with a coarser grain or fewer dimensions. `{ "1h": "calls_1h" }` is short for a list of one. */
+  readonly levels?: readonly LevelOptions[] | { readonly [grain in GrainName]?: string | Omit<LevelOptions, "grain"> };
 }
 
 export type NamedColumns = Readonly<Record<string, Column>>;

@@ -64,6 +64,28 @@ const target = byForm<z.output<typeof targetOptions>>((value) =>
   typeof value === "object" ? targetOptions : tableName.transform((table) => ({ table })),
 );
 
+const grain = parsed(parseGrain);
+
+const levelOptions = fields({ ...targetOptions.shape, dimensions: z.array(columnName).optional() });
+
+const listedLevel = fields({ ...levelOptions.shape, grain });
+
+const keyedLevel = byForm<z.output<typeof levelOptions>>((value) =>
+  typeof value === "object" ? levelOptions : target,
+);
+
+const levelsByGrain = z.record(z.string(), keyedLevel).transform((byGrain, context) =>
+  Object.entries(byGrain).map(([name, level]) => {
+    const { data = z.NEVER, error } = grain.safeParse(name);
+    for (const { message } of error?.issues ?? []) context.addIssue(message);
+    return { ...level, grain: data };
+  }),
+);
+
+const levels = byForm<z.output<typeof listedLevel>[]>((value) =>
+  Array.isArray(value) ? z.array(listedLevel) : levelsByGrain,
+);
+
 const timeOfDay = parsed((text) => {
   const [, hour, minute] = /^([01]?\d|2[0-3]):([0-5]\d)(?::00)?$/.exec(text.trim()) ?? [];
   if (!hour) throw badJob(`"${text}" is not a time of day`, 'Use the 24-hour clock, as in "03:30".');
@@ -114,7 +136,7 @@ export const rollupSchema = fields({
     ).optional(),
   }),
   target,
-  grain: parsed(parseGrain).prefault("1m"),
+  grain: grain.prefault("1m"),
   timeZone: zone.optional(),
   dimensions: dimensions.optional(),
   measures: z.record(columnName, measure).optional(),
@@ -136,7 +158,7 @@ export const rollupSchema = fields({
       "needs the column that says when each row arrived.",
     )
     .optional(),
-  levels: z.record(z.string(), target).default({}),
+  levels: levels.default([]),
   rollingViews: z.record(z.string(), tableName).default({}),
 });
 

@@ -54,7 +54,7 @@ export function checkSync(given: unknown): { options: CheckedRollup; shape: Sync
     );
   }
   return {
-    options: { ...options, levels: {}, rollingViews: {} },
+    options: { ...options, levels: [], rollingViews: {} },
     shape: { type: "sync", columns, keyColumns, closedOnly },
   };
 }

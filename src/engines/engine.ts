@@ -79,6 +79,8 @@ export interface BindOptions {
   readonly suffix?: string;
   /** The levels that `suffix` applies to. Default: all. */
   readonly levels?: readonly string[];
+  /** By breakdown: the level that it has read so far. */
+  readonly inputs?: ReadonlyMap<string, string | undefined> | undefined;
 }
 
 /** How far a job that is tracked by xid has read. Its target equals its query over the source rows behind the cursor. */

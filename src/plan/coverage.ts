@@ -1,7 +1,7 @@
 import type { Job } from "../define/job.js";
 import { isTimeless } from "../time/grain.js";
 import { ALL_TIME, intersect, type Span, subtract } from "../time/span.js";
-import { type BoundJob, type Level, timeUpTo } from "./level.js";
+import { type BoundJob, hasKeys, type Level, timeUpTo } from "./level.js";
 import { longestLookback } from "./open.js";
 import { blankBefore, owedBy, widenAll } from "./owed.js";
 import type { Progress } from "./progress.js";
@@ -12,6 +12,8 @@ export interface Bounds {
   readonly now: number;
   /** The span of a `--force`. */
   readonly forced?: Span | undefined;
+  /** The keys that `--force` is limited to. It does not apply to a breakdown that mixes them with others. */
+  readonly forcedKeys?: object | undefined;
   /** The first time in each table that was probed and has rows. Only `unverifiable` needs it. */
   readonly firsts?: ReadonlyMap<Level | "source", number | undefined>;
 }
@@ -48,7 +50,8 @@ function before(to: number): Span {
 
 export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, clock: number): Coverage {
   const { job, since = ALL_TIME.from } = bound;
-  const { now, forced, firsts } = bounds;
+  const { now, firsts } = bounds;
+  const forcedAt = (level: Level): Span | undefined => (hasKeys(level, bounds.forcedKeys) ? bounds.forced : undefined);
   const horizon = (): number => horizonOf(job, progress, clock) ?? -Infinity;
 
   function missingInput(level: Level): Span[] {
@@ -59,6 +62,7 @@ export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, cl
   }
 
   function protectedSpans(level: Level): Span[] {
+    const forced = forcedAt(level);
     if (!forced) return widenAll(level, missingInput(level));
     // `--force` applies only inside its span, so a coarse bucket that also lacks input outside it stays protected.
     const from = forced.from <= since ? -Infinity : forced.from;
@@ -92,7 +96,7 @@ export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, cl
     keepBefore(level) {
       // With no declared retention, an old bucket whose rows have all gone was more likely purged than corrected.
       const isGuessing = hasHorizon(job) && job.source.retention === undefined && !level.input;
-      return isGuessing && !forced ? now - longestLookback(job) : -Infinity;
+      return isGuessing && !forcedAt(level) ? now - longestLookback(job) : -Infinity;
     },
     unverifiable(level) {
       if (isTimeless(level.calendar.grain))

@@ -44,6 +44,12 @@ export function unappliedMeasures(job: Job, { levels, rebuilding }: Progress): s
     .map(({ name }) => name);
 }
 
+/** By breakdown: the level that it has read so far. */
+export function storedInputs({ levels, rebuilding }: Progress): Map<string, string | undefined> {
+  const stored = [...Object.entries(rebuilding?.previous ?? {}), ...Object.entries(levels)];
+  return new Map(stored.map(([name, { signature }]) => [name, signature.input]));
+}
+
 export function definitionChange({ levels }: Pick<BoundJob, "levels">, progress: Progress): DefinitionChange {
   const kept = levels.flatMap(({ name, signature }) => {
     const stored = progress.levels[name]?.signature;

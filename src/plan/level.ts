@@ -13,6 +13,8 @@ export interface Level {
   /** The table that is written. It differs from `target` during a rebuild. */
   readonly table?: TableName;
   readonly calendar: Calendar;
+  /** Set for a breakdown: the names of the only dimensions that it has. */
+  readonly dimensions?: readonly string[] | undefined;
   /** The level it reads, or none when it reads the source. */
   readonly input: Level | undefined;
   readonly signature: Signature;
@@ -38,6 +40,12 @@ export function readersOf({ levels }: BoundJob, level: Level): Level[] {
 
 export function levelsAbove(bound: BoundJob, level: Level): Level[] {
   return readersOf(bound, level).flatMap((reader) => [reader, ...levelsAbove(bound, reader)]);
+}
+
+/** Whether a level has a column for each of these keys. If not, its rows also count rows with other values there. */
+export function hasKeys({ dimensions }: Level, keys: object = {}): boolean {
+  const names = dimensions?.map((name) => name.toLowerCase());
+  return !names || Object.keys(keys).every((key) => names.includes(key.toLowerCase()));
 }
 
 /** All time up to the end of a level's current bucket. */

@@ -24,6 +24,8 @@ export interface Signature {
   readonly zone?: string;
   /** By measure: the types of its value and state. A difference here alone is no change. */
   readonly columns?: Readonly<Record<string, string>>;
+  /** For a breakdown: the name of the level that it reads. A difference here alone is no change. */
+  readonly input?: string;
 }
 
 export interface LevelProgress {

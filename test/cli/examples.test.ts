@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import mysql from "mysql2/promise";
 import { createTidemark } from "tidemark";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
+import activeUsers from "../../jobs/active-users.js";
 import interfaceReport from "../../jobs/interface-report.js";
 import minuteCounts from "../../jobs/minute-counts.js";
 import { checkJobs } from "../../src/app/entries.js";
@@ -53,6 +54,14 @@ const SOURCES = {
     [OLD, 1, "pay", "/PAY", 500],
     [OLD, 2, "pay", "/pay", 200],
   ],
+  page_views: [
+    { viewed_at: "time", view_id: "bigint", user_id: "bigint", country: "text", browser: "text" },
+    [OLD, 1, 1, "de", "firefox"],
+    [OLD, 2, 1, "de", "chrome"],
+    [OLD, 3, 2, "fr", "chrome"],
+    [OLD, 3, 2, "fr", "chrome"],
+    [RECENT, 4, 1, "de", "chrome"],
+  ],
   sensor_queue: [
     { measured_at: "time", sensor_id: "int", content: "jsonb" },
     [RECENT, 1, '{"value": 50}'],
@@ -70,6 +79,10 @@ const ORACLES = {
   speed: [
     "SELECT app_id, sum(calls), max(slowest) FROM speed_1d GROUP BY 1",
     "SELECT app_id, count(*), max(latency_ms) FROM source_interface_report WHERE app_id <> 'canary' GROUP BY 1",
+  ],
+  views: [
+    "SELECT browser, sum(views) FROM by_browser_1d GROUP BY 1",
+    "SELECT browser, count(*) FROM page_views GROUP BY 1",
   ],
   busy_apps: [
     "SELECT app_id, calls FROM busy_apps_1h",
@@ -160,6 +173,18 @@ describe.for([postgres, dorisDouble])("on $name", (database) => {
         `SELECT ${db.trunc("day", "ge_time")} AS t, app_id, interface_code, count(*), sum(1 - result_status) FROM source_interface_report GROUP BY 1, 2, 3`,
       ),
     );
+  });
+
+  test.skipIf(!database.available)("active users by country and by browser equal a GROUP BY", async () => {
+    const db = await withSources(database, "page_views");
+    await succeeds((await db.tidemark(activeUsers)).run());
+    for (const by of ["country", "browser"]) {
+      expect(await db.rows(`active_users_by_${by}_1d`, `viewed_at, ${by}, users, views`)).toEqual(
+        await db.query(
+          `SELECT ${db.trunc("day", "viewed_at")} AS t, ${by}, count(DISTINCT user_id), count(*) FROM page_views GROUP BY 1, 2`,
+        ),
+      );
+    }
   });
 
   test.skipIf(!database.available)("the library example runs", async () => {

@@ -1,6 +1,7 @@
 import { describe } from "vitest";
 import type { Database } from "../support/databases.js";
 import { adoption } from "./adoption.js";
+import { breakdowns } from "./breakdowns.js";
 import { buckets } from "./buckets.js";
 import { bystanders } from "./bystanders.js";
 import { changes } from "./changes.js";
@@ -27,6 +28,7 @@ export function conformance(database: Database) {
       repairs,
       measures,
       levels,
+      breakdowns,
       changes,
       revisions,
       stages,

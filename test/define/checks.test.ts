@@ -44,6 +44,16 @@ test.for([
   [{ grain: "10m", levels: { "15m": "a" } }, /15m buckets are not made of whole 10m buckets/],
   [{ grain: "1w", levels: { "1mo": "a" } }, /1mo buckets are not made of whole 1w buckets/],
   [{ levels: { "1h": "a", "60m": "b" } }, /1h appears twice/],
+  [{ levels: [{ table: "a" }] }, /levels.0.grain: is missing/],
+  [{ levels: [{ grain: "1m", table: "a" }] }, /1m appears twice with the same dimensions/],
+  [
+    { dimensions: ["country"], levels: [{ grain: "1d", table: "a", dimensions: ["contry"] }] },
+    /"a" names "contry", which is not one of the job's dimensions. Did you mean "country"/,
+  ],
+  [
+    { query: ({ inSpan }) => sql`${inSpan("ts")}`, levels: [{ grain: "1d", table: "a", dimensions: [] }] },
+    /"a" cannot have its own "dimensions", because a "query"/,
+  ],
   [{ levels: { "1q": "a" } }, /levels: "1q" is not a grain/],
   [{ levels: { "1h": "E_1M" } }, /used more than once/],
   [{ target: { table: "a", timeAs: "date" } }, /does not fit the grain 1m/],

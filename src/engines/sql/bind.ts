@@ -1,11 +1,12 @@
 import { checkRetention, whyUnmerged } from "../../define/compile.js";
 import { formatTableName, type Job, type Target } from "../../define/job.js";
+import { rollsUpTo } from "../../define/levels.js";
 import { badJob } from "../../errors.js";
-import { nests } from "../../time/grain.js";
 import { resolveMoment } from "../../time/moment.js";
 import type { BindOptions, Source } from "../engine.js";
 import { type Catalog, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
-import type { Field, Fields } from "./fields.js";
+import { type Field, type Fields, SINGLETON } from "./fields.js";
+import { chooseInput } from "./input.js";
 import { type BoundShape, type BoundTables, type Layout, merges, type Slot, slotsOf } from "./layout.js";
 import { rollingNotes } from "./rolling.js";
 import { bindMeasures } from "./shapes/measures.js";
@@ -42,10 +43,11 @@ export async function bindTables<Table extends TableInfo>(
   const notes: string[] = [];
   for (const target of job.targets) {
     const layout = await layOut({ ...options, job, source, shape, dialect, catalog, fields }, target);
-    const finer = levels.filter(({ calendar }) => nests(calendar.grain, target.grain));
+    const finer = levels.filter((_, index) => rollsUpTo(job.targets[index] as Target, target));
     const unmerged = (level: Layout): Field[] =>
       fields.values.filter(({ measure }) => !merges(level, fields.values, measure));
-    const input = job.shape.type === "query" ? undefined : finer.findLast((level) => unmerged(level).length === 0);
+    const mergeable = job.shape.type === "query" ? [] : finer.filter((level) => unmerged(level).length === 0);
+    const input = chooseInput(mergeable, options.inputs?.get(layout.name));
     if (finer[0] && !input) {
       const why = whyUnmerged(unmerged(finer[0])[0]?.measure?.name);
       checkRetention(target.grain, job.source.retention, why);
@@ -54,7 +56,8 @@ export async function bindTables<Table extends TableInfo>(
     if (levels.some(({ table }) => formatTableName(table) === formatTableName(layout.table))) {
       throw badJob(`two levels write to "${layout.name}"`, "Give each its own table.");
     }
-    levels.push({ ...layout, input });
+    const signature = { ...layout.signature, ...(target.dimensions && input && { input: input.name }) };
+    levels.push({ ...layout, input, signature });
   }
   const [base, ...coarser] = levels as [Layout<Table>, ...Layout<Table>[]];
   const start = job.since && resolveMoment(job.since, source.zone, 0);
@@ -89,10 +92,11 @@ async function layOut<Table extends TableInfo>(
   if (isAtSource && formatTableName(name) === formatTableName(source.table.name)) {
     throw badJob(`the target "${formatTableName(target.table)}" is the source itself`, "Name another table.");
   }
-  const { time, keys, values } = shape.slots({ target, dialect, fields, existing });
+  const { time, keys, values } = shape.slots({ target, dialect, fields: fieldsOf(job, target, fields), existing });
   const layout: Layout<Table> = {
     ...{ name: levelName, table, target: name, existing, input: undefined, time, keys },
     calendar: calendarOf(source, target),
+    dimensions: target.dimensions && keys.filter(({ field }) => field !== SINGLETON).map((slot) => slot.name),
     signature: signatureOf(job, target, source),
     // An adopted target is not altered, so it does without the state that it lacks.
     values: values.filter(
@@ -101,6 +105,12 @@ async function layOut<Table extends TableInfo>(
   };
   checkNames(dialect, layout);
   return withColumnTypes(layout);
+}
+
+/** A breakdown has only some of the keys, which are in the order of the job's dimensions. */
+function fieldsOf({ shape }: Job, { dimensions }: Target, fields: Fields): Fields {
+  if (!dimensions || shape.type !== "measures") return fields;
+  return { ...fields, keys: dimensions.map((each) => fields.keys[shape.dimensions.indexOf(each)] as Field) };
 }
 
 /** Adds each measure's column types to the signature, and lists the existing columns that are too narrow for them. */

@@ -9,9 +9,9 @@ import { quoteTable } from "./dialect.js";
 import { type BoundTables, type Layout, merges, type Slot } from "./layout.js";
 import { merged, within } from "./select.js";
 
-/** A view has the buckets of the coarsest level that fits its window at least twice. */
+/** A view has the buckets of the coarsest level that has all the dimensions, and fits its window at least twice. */
 function levelOf({ levels }: BoundTables, { window }: RollingView): Layout {
-  return levels.findLast(({ calendar }) => fitsWindow(calendar.grain, window)) as Layout;
+  return levels.findLast(({ calendar, dimensions }) => !dimensions && fitsWindow(calendar.grain, window)) as Layout;
 }
 
 function mergeable(bound: BoundTables, layout: Layout): Slot[] {

@@ -140,20 +140,22 @@ export function merged(dialect: Dialect, input: Layout, { field }: Slot): string
 }
 
 function fromLevel({ dialect }: BoundTables, layout: Layout, input: Layout, spans: readonly Span[]): string {
-  const time = input.time as NonNullable<Layout["time"]>;
-  const column = `finer.${dialect.id(time.name)}`;
+  const { time } = input;
+  const column = time ? `finer.${dialect.id(time.name)}` : "";
   const expression = (slot: Slot): string =>
-    slot === layout.time
+    time && slot === layout.time
       ? bucketOf(dialect, column, layout.calendar, time.axis, layout.time.axis, spans)
       : merged(dialect, input, slot);
   const from = `${quoteTable(dialect, input.table)} finer`;
-  const where = within(dialect, column, time.axis, layout.time ? spans : [ALL_TIME]);
-  return grouped(dialect, layout, select(aliased(layout, expression), from, [where]));
+  const where = time ? [within(dialect, column, time.axis, layout.time ? spans : [ALL_TIME])] : [];
+  return grouped(dialect, layout, select(aliased(layout, expression), from, where));
 }
 
+/** A breakdown may lack a key. Any of its rows may then count that key's rows, so none is left out. */
 function keyFilter(dialect: Dialect, layout: Layout, { keys = {} }: Slice, column: (slot: Slot) => string): string[] {
-  return Object.entries(keys).map(([name, value]) => {
-    const slot = findNamed(layout.keys, name) as Slot;
+  return Object.entries(keys).flatMap(([name, value]) => {
+    const slot = findNamed(layout.keys, name);
+    if (!slot) return [];
     return `${column(slot)} ${value === null ? "IS NULL" : `= ${dialect.cast(dialect.literal(value, UTC), slot)}`}`;
   });
 }

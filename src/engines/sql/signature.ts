@@ -19,7 +19,10 @@ export function signatureOf(job: Job, target: Target, { zone, time, table }: Bou
   const keys =
     shape.type !== "measures"
       ? shape.keyColumns.map((name) => [canonical(name)])
-      : shape.dimensions.map(({ name, column }) => [canonical(name ?? column), canonical(column)]);
+      : (target.dimensions ?? shape.dimensions).map(({ name, column }) => [
+          canonical(name ?? column),
+          canonical(column),
+        ]);
   const measures = (shape.type === "measures" ? shape.measures : []).map((measure) => {
     const { name, column, parameter, where } = measure;
     return [name, `${signedType(job, measure)}:${hash([canonical(column), parameter, canonical(where)])}`];

@@ -7,7 +7,8 @@ import { coverageOf, type PassContext } from "./context.js";
 const MAX_SPARED_SPANS = 20;
 
 export function passCoverage(context: PassContext): Coverage {
-  return coverageOf(context, { forced: context.request.force ? (context.pass.span ?? ALL_TIME) : undefined });
+  const { force, keys } = context.request;
+  return coverageOf(context, { forced: force ? (context.pass.span ?? ALL_TIME) : undefined, forcedKeys: keys });
 }
 
 /** What a pass still has to do at a level: the rest of its own spans if it has some, or else what its kind owes. */

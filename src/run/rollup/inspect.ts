@@ -3,7 +3,7 @@ import { unsupported } from "../../engines/registry.js";
 import { badJob } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { type Change, describeChange, describeChanges, notesOnDropped } from "../../plan/changes.js";
-import { type DefinitionChange, definitionChange, unappliedMeasures } from "../../plan/definition.js";
+import { type DefinitionChange, definitionChange, storedInputs, unappliedMeasures } from "../../plan/definition.js";
 import type { Progress } from "../../plan/progress.js";
 import type { Adopted } from "../ownership/adopt.js";
 import { checkOwnership, type OwnershipCheck } from "../ownership/check.js";
@@ -38,7 +38,12 @@ export async function inspect({ engine, job }: JobWithEngine, mayChange: boolean
   }
   // Without the state that `apply` is about to add, a level or a view that merges it would be refused.
   const awaited = stored ? unappliedMeasures(job, stored) : [];
-  const current = await engine.bind(job, { ...stored?.rebuilding, ...(awaited.length > 0 && { adding: awaited }) });
+  const inputs = stored && storedInputs(stored);
+  const current = await engine.bind(job, {
+    ...stored?.rebuilding,
+    inputs,
+    ...(awaited.length > 0 && { adding: awaited }),
+  });
   const edits = stored ? definitionChange(current, stored).changes : [];
   const isCursorLost = lacksCursor(current) && stored !== undefined;
   if (!mayChange && edits.length === 0 && current.cursor && (isCursorLost || !(await current.cursor.isInstalled()))) {
@@ -58,7 +63,7 @@ export async function inspect({ engine, job }: JobWithEngine, mayChange: boolean
   const decisive = current.levels.map(({ signature: { key, rows, measures } }) => ({ key, rows, measures }));
   const suffix = `__new_${hash(decisive).slice(0, 6)}`;
   const adding = [...found.addedMeasures, ...(newRows ? ["*"] : [])];
-  const tables = await engine.bind(job, { suffix, levels: found.rekeyed, adding });
+  const tables = await engine.bind(job, { suffix, levels: found.rekeyed, adding, inputs });
   checkRetyped(tables, found.retyped);
   const change = { ...found, changes, newRows, suffix, isCursorLost };
   return { tables, stored, statements: tables.schema.changes(), change };

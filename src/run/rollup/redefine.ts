@@ -82,6 +82,9 @@ function inherit(context: JobContext, level: Level, gone: readonly LevelProgress
   if (isTimeless(level.calendar.grain)) return;
   for (const [measure, to] of Object.entries(blankBefore(context.progress, level)))
     addHoles(state, measure, widenAll(level, clip(history, { to })));
+  // A level above may now read this one, and must not take a bucket that was never built for an empty one.
+  const lost = level.input && levelProgress(context.progress, level.input).lost;
+  if (lost) state.lost = widenAll(level, lost);
   const twin = gone.find(({ signature }) => signature.key === level.signature.key);
   if (!twin || state.anchor === undefined) return;
   for (const [measure, holes] of Object.entries(twin.blank ?? {})) addHoles(state, measure, holes);
