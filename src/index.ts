@@ -32,3 +32,4 @@ export type { Kind as PassKind } from "./plan/progress.js";
 export type { Finding } from "./run/doctor.js";
 export type { AdoptionReport, JobError, LevelReport, PassReport } from "./run/report.js";
 export type { JobStatus } from "./run/status.js";
+export type { GrainName } from "./time/grain.js";

@@ -8,7 +8,7 @@ import type { Finding } from "../run/doctor.js";
 import type { ApplyReport, JobError, LevelReport, PassReport, PlanReport } from "../run/report.js";
 import type { JobStatus } from "../run/status.js";
 
-/** ISO 8601, where no offset means the job's zone, or relative to now, such as `"-2h"`. */
+/** ISO 8601, where no offset means the job's zone, or relative, such as `"now-2h"` or `"yesterday"`. */
 export type Time = string | Date;
 
 /** Values of key columns. `null` picks the group whose value is NULL. */

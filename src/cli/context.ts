@@ -80,7 +80,7 @@ export function onStopSignal(stop: () => void): void {
 }
 
 export const TIME_HELP =
-  "\nTimes are ISO 8601 (with no offset, in the job's zone) or relative, such as -2h. They widen to bucket edges.";
+  "\nTimes are ISO 8601 (with no offset, in the job's zone) or relative, such as now-2h or yesterday. They widen to bucket edges.";
 
 export function nowOption(): Option {
   return new Option("--now <time>", "plan as of an earlier moment");

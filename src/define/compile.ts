@@ -50,6 +50,7 @@ export function compileJob(definition: JobDefinition): Job {
     targets,
     shape,
     timeZone: options.timeZone,
+    weekStart: options.weekStart,
     rhythms: {
       tick: { schedule: options.schedule, lookback: options.lookback },
       ...(hourly && { hourly }),

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { badJob, describeError } from "../errors.js";
-import { parseDuration } from "../time/duration.js";
+import { longestLength, parsePeriod } from "../time/duration.js";
 import type { TableName } from "./job.js";
 import { isSql, type Sql, sqlFault } from "./sql.js";
 
@@ -43,7 +43,8 @@ export function oneOf<const Word extends string>(...words: [Word, ...Word[]]): z
   return z.string().trim().toLowerCase().pipe(z.enum(words));
 }
 
-export const duration: z.ZodType<number, string> = parsed(parseDuration);
+/** For a length that may be a little too long, such as a lookback. */
+export const duration: z.ZodType<number, string> = parsed((text) => longestLength(parsePeriod(text)));
 
 export const sqlField: z.ZodType<Sql> = z
   .custom<Sql>(isSql, { message: "must be a fragment. Write it as sql`…`.", abort: true })

@@ -1,6 +1,7 @@
 import type { MeasureType } from "../measures/measure.js";
+import type { TimeUnit } from "../time/axis.js";
 import type { Cron } from "../time/cron.js";
-import type { Grain } from "../time/grain.js";
+import type { Grain, Weekday } from "../time/grain.js";
 import type { Moment } from "../time/moment.js";
 import type { Zone } from "../time/zone.js";
 import type { Column, Sql } from "./sql.js";
@@ -20,7 +21,7 @@ export interface Source {
   readonly connection: string;
   readonly table: TableName;
   readonly timeColumn?: string | undefined;
-  readonly timeUnit?: "s" | "ms" | undefined;
+  readonly timeUnit?: TimeUnit | undefined;
   readonly timeZone?: Zone | undefined;
   readonly where?: Sql | undefined;
   readonly join?: Sql | undefined;
@@ -96,6 +97,8 @@ export interface Job {
   readonly targets: readonly [Target, ...Target[]];
   readonly shape: Shape;
   readonly timeZone: Zone | undefined;
+  /** Its targets' grains already have it. */
+  readonly weekStart: Weekday;
   readonly rhythms: { readonly tick: Rhythm; readonly hourly?: Rhythm; readonly daily?: Rhythm };
   readonly since: Moment | undefined;
   readonly timeout: number;

@@ -1,16 +1,21 @@
 import { badJob } from "../errors.js";
 import { DAY } from "../time/duration.js";
-import { isTimeless, nests } from "../time/grain.js";
+import { isTimeless, nests, withWeekStart } from "../time/grain.js";
 import { findNamed, suggest } from "./fields.js";
 import { type Dimension, formatTableName, type Job, type Target } from "./job.js";
 import type { CheckedRollup } from "./schema.js";
 
 /** The job's own target and then its levels, in an order that puts each after every level that it could read. */
 export function compileTargets(options: CheckedRollup): Job["targets"] {
-  const base = { ...options.target, grain: options.grain };
+  const base = { ...options.target, grain: withWeekStart(options.grain, options.weekStart) };
   const width = ({ dimensions = options.dimensions }: Target): number => dimensions?.length ?? 0;
   const levels = options.levels
-    .map((level) => ({ timeColumn: base.timeColumn, ...level, dimensions: dimensionsOf(options, level) }))
+    .map((level) => ({
+      timeColumn: base.timeColumn,
+      ...level,
+      grain: withWeekStart(level.grain, options.weekStart),
+      dimensions: dimensionsOf(options, level),
+    }))
     .sort((a, b) => (a.grain.name === b.grain.name ? width(b) - width(a) : a.grain.ms - b.grain.ms));
   const targets = [base, ...levels] as const;
   const home = base.connection ?? options.source.connection;
@@ -25,14 +30,17 @@ export function compileTargets(options: CheckedRollup): Job["targets"] {
     if (grain.name !== base.grain.name && !nests(base.grain, grain)) {
       throw badJob(
         `levels: ${grain.name} buckets are not made of whole ${base.grain.name} buckets`,
-        'Each level must be a multiple of "grain", and months and years cannot be built from weeks.',
+        'Each level must be a multiple of "grain", and months, quarters and years cannot be built from weeks.',
       );
     }
     if (connection !== home) {
       throw badJob(`levels: the connection "${connection}" is not the target's`, "Keep all levels on one connection.");
     }
     if (timeAs === "date" && (grain.ms < DAY || isTimeless(grain))) {
-      throw badJob(`timeAs "date" does not fit the grain ${grain.name}`, 'Use it with "1d", "1w", "1mo" or "1y".');
+      throw badJob(
+        `timeAs "date" does not fit the grain ${grain.name}`,
+        'Use it with "1d", "1w", "1mo", "3mo" or "1y".',
+      );
     }
   }
   return targets;

@@ -30,7 +30,8 @@ export function isQueueJob(job: Job): job is QueueJob {
   return "queue" in job;
 }
 
-const { name, source, schedule, timeZone, timeout, target, grain, dimensions, measures } = rollupSchema.shape;
+const { name, source, schedule, timeZone, weekStart, timeout, target, grain, dimensions, measures } =
+  rollupSchema.shape;
 const { connection, table, timeColumn, timeUnit, where } = source.shape;
 
 const queueSchema = fields({
@@ -59,6 +60,7 @@ const queueSchema = fields({
   deadLetters: tableName.optional(),
   schedule,
   timeZone,
+  weekStart,
   timeout,
 });
 

@@ -1,5 +1,6 @@
 import type { Measure } from "../measures/measure.js";
-import type { Duration, GrainName, NamedColumns, SourceOptions, TargetOptions } from "./rollup.js";
+import type { GrainName, Weekday } from "../time/grain.js";
+import type { Duration, NamedColumns, SourceOptions, TargetOptions } from "./rollup.js";
 import type { Column, Sql } from "./sql.js";
 
 interface QueueSourceOptions extends Pick<SourceOptions, "connection" | "table" | "timeUnit" | "timeZone"> {
@@ -47,6 +48,8 @@ export interface QueueRollupOptions {
   readonly schedule?: string;
   /** The zone of buckets and of `schedule`. Default: the source's. */
   readonly timeZone?: string;
+  /** The first day of a `"1w"` bucket. Default: `"monday"`. */
+  readonly weekStart?: Weekday;
   /** For one statement, which is then cancelled on the server. Default: `"10m"`. */
   readonly timeout?: Duration;
 }

@@ -1,11 +1,10 @@
 import type { Measure } from "../measures/measure.js";
+import type { TimeUnit } from "../time/axis.js";
+import type { GrainName, Weekday } from "../time/grain.js";
 import type { Column, Sql } from "./sql.js";
 
-/** A whole number and `s`, `m`, `h`, `d` or `w`, such as `"5m"`. */
+/** Whole numbers with `s`, `m`, `h`, `d`, `w`, `mo` or `y`, such as `"5m"` or `"1h30m"`. */
 export type Duration = string;
-
-/** `Ns`, `Nm` or `Nh` that divides a day, or a calendar unit. `"all"` is one bucket that mirrors the source. */
-export type GrainName = "1m" | "1h" | "1d" | "1w" | "1mo" | "1y" | "all" | (string & {});
 
 export interface SourceOptions {
   /** A name from the config. Default: `"default"`. */
@@ -14,8 +13,8 @@ export interface SourceOptions {
   readonly table: string;
   /** The event time. Rows where it is NULL or infinite are left out. Only the grain `"all"` can do without one. */
   readonly timeColumn?: string;
-  /** Set it when the time column is an epoch integer. */
-  readonly timeUnit?: "s" | "ms";
+  /** Set it when the time column is an integer: the unit that it counts since 1970, or a date such as 20250310. */
+  readonly timeUnit?: TimeUnit;
   /** The zone that a zoneless time column is written in. Default: the database's. */
   readonly timeZone?: string;
   /** Only rows for which this holds are counted. */
@@ -76,6 +75,8 @@ interface CommonOptions {
   readonly grain?: GrainName;
   /** The zone of buckets, of `schedule` and of the daily sweep. Default: the source's. */
   readonly timeZone?: string;
+  /** The first day of a `"1w"` bucket. Default: `"monday"`. */
+  readonly weekStart?: Weekday;
   /** A cron expression, seconds optional. Default: every minute. */
   readonly schedule?: string;
   /** How late a row may arrive and still be counted by the next tick. Default: `"5m"`. */

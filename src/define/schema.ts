@@ -1,9 +1,10 @@
 import { z } from "zod";
 import { badJob } from "../errors.js";
 import { MEASURE_TYPES, traitsOf } from "../measures/traits.js";
+import { TIME_UNITS } from "../time/axis.js";
 import { Cron } from "../time/cron.js";
 import { DAY, parseDuration, SECOND } from "../time/duration.js";
-import { parseGrain } from "../time/grain.js";
+import { parseGrain, parseWeekday } from "../time/grain.js";
 import { type Moment, parseMoment } from "../time/moment.js";
 import { Zone } from "../time/zone.js";
 import { byForm, columnName, duration, fields, oneOf, parsed, sourceTableName, sqlField, tableName } from "./fields.js";
@@ -127,7 +128,7 @@ export const rollupSchema = fields({
     connection: z.string().trim().default("default"),
     table: sourceTableName,
     timeColumn: columnName.optional(),
-    timeUnit: oneOf("s", "ms").optional(),
+    timeUnit: oneOf(...TIME_UNITS).optional(),
     timeZone: zone.optional(),
     where: sqlField.optional(),
     join: sqlField.optional(),
@@ -138,6 +139,7 @@ export const rollupSchema = fields({
   target,
   grain: grain.prefault("1m"),
   timeZone: zone.optional(),
+  weekStart: parsed(parseWeekday).prefault("monday"),
   dimensions: dimensions.optional(),
   measures: z.record(columnName, measure).optional(),
   query: queryFunction.optional(),

@@ -6,7 +6,18 @@ import type { SyncShape } from "./job.js";
 import type { NamedColumns, RollupOptions, TargetOptions } from "./rollup.js";
 import { type CheckedRollup, rollupSchema } from "./schema.js";
 
-const SHARED = ["name", "source", "grain", "timeZone", "schedule", "lookback", "sweeps", "since", "timeout"] as const;
+const SHARED = [
+  "name",
+  "source",
+  "grain",
+  "timeZone",
+  "weekStart",
+  "schedule",
+  "lookback",
+  "sweeps",
+  "since",
+  "timeout",
+] as const;
 
 export interface SyncOptions extends Pick<RollupOptions, (typeof SHARED)[number]> {
   readonly target: string | Omit<TargetOptions, "timeAs">;

@@ -38,6 +38,7 @@ const FORMATS = new Map([
 ]);
 const CALENDAR_GRAINS = new Map([
   ["month", "1mo"],
+  ["quarter", "3mo"],
   ["year", "1y"],
 ]);
 /** Origins that lie on an edge of every grain up to a day. */

@@ -1,5 +1,5 @@
 import { DAY, WEEK } from "./duration.js";
-import type { Grain } from "./grain.js";
+import { type Grain, MONTHS_IN, WEEKDAYS } from "./grain.js";
 import { ALL_TIME, type Span } from "./span.js";
 import type { Zone } from "./zone.js";
 
@@ -57,11 +57,14 @@ export class Calendar {
   }
 
   #wallEdge(wall: number, ahead: 0 | 1): number {
-    const { unit } = this.grain;
+    const { unit, weekStart = "monday" } = this.grain;
     if (unit === "day") return floorTo(wall, DAY) + ahead * DAY;
-    if (unit === "week") return floorTo(wall - A_MONDAY, WEEK) + A_MONDAY + ahead * WEEK;
-    const date = new Date(floorTo(wall, DAY));
-    return date.setUTCMonth(unit === "month" ? date.getUTCMonth() + ahead : 12 * ahead, 1);
+    if (unit === "week") {
+      const origin = A_MONDAY + WEEKDAYS.indexOf(weekStart) * DAY;
+      return floorTo(wall - origin, WEEK) + origin + ahead * WEEK;
+    }
+    const [date, months] = [new Date(floorTo(wall, DAY)), MONTHS_IN[unit] as number];
+    return date.setUTCMonth(floorTo(date.getUTCMonth(), months) + ahead * months, 1);
   }
 }
 

@@ -10,6 +10,17 @@ const SEARCH_DAYS = 8 * 366;
 /** Caches `interval` by expression: it takes a millisecond to compute, and hundreds of jobs share a few schedules. */
 const INTERVALS = new Map<string, number>();
 
+/** The last value of each field, from seconds to weekdays. */
+const LAST_VALUES = [59, 59, 23, 31, 12, 6];
+
+/** Writes a step from one value, such as `0/5`, as the range `0-59/5`, which is all that node-cron reads. */
+function withRanges(text: string): string {
+  const parts = text.split(" ");
+  return parts
+    .map((part, index) => part.replace(/(?<=^|,)(\w+)\//g, `$1-${LAST_VALUES.at(index - parts.length)}/`))
+    .join(" ");
+}
+
 /** A cron expression that can be asked about any clock, which node-cron's own tasks cannot. */
 export class Cron {
   readonly text: string;
@@ -21,7 +32,7 @@ export class Cron {
 
   constructor(text: string) {
     this.text = text.trim().replace(/\s+/g, " ");
-    const { fields, errors } = validateDetailed(this.text);
+    const { fields, errors } = validateDetailed(withRanges(this.text));
     if (!fields) throw badUsage(`"${text}" is not a cron expression (${errors[0]?.message})`, HINT);
     const special = [...fields.dayOfMonth.filter((day) => day !== "L"), ...fields.dayOfWeek].find(
       (day) => typeof day !== "number",

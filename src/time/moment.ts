@@ -1,13 +1,23 @@
 import { DateTime } from "luxon";
 import { badUsage } from "../errors.js";
-import { parseDuration } from "./duration.js";
+import { floorTo } from "./calendar.js";
+import { DAY, parsePeriod } from "./duration.js";
 import { ALL_TIME } from "./span.js";
 import type { Zone } from "./zone.js";
 
 /** A time as given, which may still need a zone or a clock to become an instant. */
-export type Moment = { readonly type: "instant" | "wall" | "relative"; readonly ms: number };
+export interface Moment {
+  readonly type: "instant" | "wall" | "relative";
+  readonly ms: number;
+  /** For a relative time: calendar months, which are added before `ms`. */
+  readonly months?: number;
+  /** For a relative time that counts from a midnight: the days from today's to that one. */
+  readonly day?: number | undefined;
+}
 
-const HINT = 'Write it year first, as in "2025-03-10" or "2025-03-10T10:00Z", or relative to now, as in "-2h".';
+const HINT = 'Write it year first, as in "2025-03-10" or "2025-03-10T10:00Z", or relative, as in "today" or "now-2h".';
+const DAYS: Readonly<Record<string, number>> = { yesterday: -1, today: 0, tomorrow: 1 };
+const RELATIVE = /^(now|yesterday|today|tomorrow|(?=[+-]))\s*(?:([+-])\s*(.*))?$/i;
 const MAX_OFFSET_MINUTES = 16 * 60;
 const SHAPE =
   /^(\d{4})[-/.](\d\d?)(?:[-/.](\d\d?))?(?:(?:t|\s+)(\d\d?)((?::\d\d){0,2}(?:[.,]\d+)?)\s*(z|utc|[+-][\d:]+)?)?$/i;
@@ -15,8 +25,11 @@ const SHAPE =
 export function parseMoment(value: string | Date): Moment {
   if (value instanceof Date) return checked({ type: "instant", ms: value.getTime() }, String(value));
   const text = value.trim();
-  if (text.toLowerCase() === "now") return { type: "relative", ms: 0 };
-  if (/^[+-]/.test(text)) return { type: "relative", ms: Number(`${text[0]}1`) * parseDuration(text.slice(1)) };
+  const [, origin, sign = "+", distance = "0s"] = RELATIVE.exec(text) ?? [];
+  if (origin !== undefined) {
+    const [{ months, ms }, direction] = [parsePeriod(distance), Number(`${sign}1`)];
+    return { type: "relative", ms: direction * ms, months: direction * months, day: DAYS[origin.toLowerCase()] };
+  }
   if (/^\d\d?[-/.]\d\d?[-/.]\d{2,4}\b/.test(text)) {
     throw badUsage(`"${value}" could have the day or the month first`, HINT);
   }
@@ -26,8 +39,17 @@ export function parseMoment(value: string | Date): Moment {
   // What is left is ISO 8601's compact form; luxon would also read a bare number as a time today.
   const iso = year ? tidy : /^\d{8}(T|$)/.test(text) ? text : "";
   const time = DateTime.fromISO(iso, { zone: "utc", setZone: true });
+  if (!time.isValid) throw badUsage(`"${value}" is not a time${whyUnreadable(text)}`, HINT);
   if (Math.abs(time.offset) > MAX_OFFSET_MINUTES) throw badUsage(`"${value}" has an offset that no zone has`, HINT);
   return checked({ type: /T.*[Z+-]/.test(iso) ? "instant" : "wall", ms: time.toMillis() }, value);
+}
+
+function whyUnreadable(text: string): string {
+  if (SHAPE.test(text) || /^\d{8}$/.test(text)) return ": there is no such date or time of day";
+  if (/^\d{9,}(\.\d+)?$/.test(text)) return ": a number does not say which unit it counts";
+  if (/^\d\d?:\d\d/.test(text)) return ": it has no date";
+  if (/^\d+\s*[a-z]+(\s+ago)?$/i.test(text)) return ': a duration needs a "-" before it, and no "ago"';
+  return /[a-z]{3}/i.test(text) ? ": names of months, weekdays and zones are not read" : " in a form that can be read";
 }
 
 function checked(moment: Moment, text: string): Moment {
@@ -36,8 +58,16 @@ function checked(moment: Moment, text: string): Moment {
 }
 
 export function resolveMoment(moment: Moment, zone: Zone, now: number): number {
-  if (moment.type === "relative") return now + moment.ms;
-  return moment.type === "wall" ? zone.instant(moment.ms) : moment.ms;
+  const { type, ms, months = 0, day } = moment;
+  if (type !== "relative") return type === "wall" ? zone.instant(ms) : ms;
+  // From a midnight all is counted on the local clock, so that "today-7d" is a midnight even past a clock change.
+  if (day !== undefined) return zone.instant(addMonths(floorTo(zone.highestWall(now), DAY) + day * DAY, months) + ms);
+  return (months === 0 ? now : zone.instant(addMonths(zone.wall(now), months))) + ms;
+}
+
+/** A day that the other month lacks becomes its last, as in SQL. */
+function addMonths(wall: number, months: number): number {
+  return DateTime.fromMillis(wall, { zone: "utc" }).plus({ months }).toMillis();
 }
 
 export function formatTime(time: number): string {

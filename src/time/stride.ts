@@ -1,6 +1,7 @@
 import { type Axis, toPosition } from "./axis.js";
 import { Calendar } from "./calendar.js";
 import { DAY } from "./duration.js";
+import { MONTHS_IN } from "./grain.js";
 import type { Span } from "./span.js";
 import { UTC } from "./zone.js";
 
@@ -40,7 +41,7 @@ export function strides(calendar: Calendar, input: Axis, output: Axis, spans: re
 
 function stridesIn(calendar: Calendar, input: Axis, output: Axis, span: Span): Stride[] {
   const { grain } = calendar;
-  const step = grain.unit === "month" || grain.unit === "year" ? undefined : grain.ms;
+  const step = grain.unit in MONTHS_IN ? undefined : grain.ms;
   const around = { from: span.from - DAY, to: span.to + 1 };
   const breaks = [calendar.zone, ...("zone" in input ? [input.zone] : [])]
     .flatMap((zone) => zone.changes(around))

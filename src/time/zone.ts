@@ -34,18 +34,20 @@ export class Zone {
   }
 
   static #parse(text: string): Zone {
-    const [, sign, hours, minutes = "00"] = /^([+-])(0?\d|1[0-4])(?::?([0-5]\d))?$/.exec(text) ?? [];
+    // UTC+8 is east, as people mean it. GMT+0 and GMT-0 are IANA names, and definition hashes hold them as such.
+    const bare = /^GMT[+-]0$/i.test(text) ? text : text.replace(/^(UTC|GMT)\s*([+-])\s*/i, "$2");
+    const [, sign, hours, minutes = "00"] = /^([+-])(0?\d|1[0-4])(?::?([0-5]\d))?$/.exec(bare) ?? [];
     const offset = Number(`${sign}1`) * (Number(hours) * 60 + Number(minutes));
     if (offset === 0 || /^(etc\/)?(utc|gmt|z)$/i.test(text)) return new Zone("UTC", FixedOffsetZone.utcInstance);
     if (hours) return new Zone(`${sign}${hours.padStart(2, "0")}:${minutes}`, FixedOffsetZone.instance(offset));
-    // Abbreviations are ambiguous (CST is Chicago here and Shanghai on Doris), and UTC+8 has two opposite readings.
+    // Abbreviations are ambiguous: CST is Chicago here and Shanghai on Doris.
     if (/^[A-Z]{1,3}T$/i.test(text) && !/^[CEW]ET$/i.test(text)) {
       throw badUsage(`"${text}" is short for more than one time zone`, 'Use a full name, such as "America/Chicago".');
     }
     if (!IANAZone.isValidZone(text)) {
       throw badUsage(
         `"${text}" is not a time zone`,
-        'Use a name such as "Europe/Berlin", "UTC", or an offset such as "+08:00".',
+        'Use a name such as "Europe/Berlin", "UTC", or an offset such as "+08:00" or "UTC+8".',
       );
     }
     // Take the canonical letter case, but not another alias: databases lack some, such as Asia/Calcutta.

@@ -4,6 +4,7 @@ import { adoption } from "./adoption.js";
 import { breakdowns } from "./breakdowns.js";
 import { buckets } from "./buckets.js";
 import { bystanders } from "./bystanders.js";
+import { calendars } from "./calendars.js";
 import { changes } from "./changes.js";
 import { horizon } from "./horizon.js";
 import { levels } from "./levels.js";
@@ -20,6 +21,7 @@ export function conformance(database: Database) {
   describe.skipIf(!database.available)(database.name, () => {
     for (const part of [
       buckets,
+      calendars,
       passes,
       horizon,
       adoption,

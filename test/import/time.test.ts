@@ -56,6 +56,7 @@ describe("the grain", () => {
   test.each([
     ["date_trunc('hour', t)", "1h"],
     ['date_trunc(t, "week")', "1w"],
+    ["date_trunc(t, 'quarter')", "3mo"],
     ["date_trunc(events.t, 'month')", "1mo"],
     ["year_floor(t)", "1y"],
     ["second_floor(t, 10)", "10s"],
@@ -71,7 +72,6 @@ describe("the grain", () => {
   });
 
   test.each([
-    "date_trunc(t, 'quarter')",
     "minute_floor(t, 7)",
     "day_floor(t, 2)",
     "month_floor(t, 3)",

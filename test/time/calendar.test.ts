@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { toPosition } from "../../src/time/axis.js";
 import { Calendar, ZonelessCalendar } from "../../src/time/calendar.js";
 import { DAY, HOUR, MINUTE } from "../../src/time/duration.js";
-import { nests, parseGrain } from "../../src/time/grain.js";
+import { nests, parseGrain, withWeekStart } from "../../src/time/grain.js";
 import { strides } from "../../src/time/stride.js";
 import { UTC, Zone } from "../../src/time/zone.js";
 import { check, clockIn, minutesAround, nearby, PLACES } from "./places.js";
@@ -11,7 +11,8 @@ import { check, clockIn, minutesAround, nearby, PLACES } from "./places.js";
 const place = fc.constantFrom(...PLACES);
 const SHORT = ["1m", "5m", "20m", "45m", "1h", "90m", "2h", "6h", "1d"].map(parseGrain);
 const short = fc.constantFrom(...SHORT);
-const anyGrain = fc.constantFrom(...SHORT, ...["1w", "1mo", "1y"].map(parseGrain));
+const SUNDAY_WEEK = withWeekStart(parseGrain("1w"), "sunday");
+const anyGrain = fc.constantFrom(...SHORT, ...["1w", "1mo", "3mo", "1y"].map(parseGrain), SUNDAY_WEEK);
 const INSTANT = { type: "instant" };
 
 test("a zone's clock is Intl's", () => {
@@ -45,14 +46,16 @@ test("a bucket starts whenever the clock reaches or jumps an edge, and a day sta
   });
 });
 
-test("weeks start on Monday, and months and years on their first local day", () => {
+test("weeks start on Monday, or on the chosen day, and months, quarters and years on their first local day", () => {
   const isFirst = {
     "1w": (date) => date.getUTCDay() === 1,
     "1mo": (date) => date.getUTCDate() === 1,
+    sunday: (date) => date.getUTCDay() === 0,
+    "3mo": (date) => date.getUTCDate() === 1 && date.getUTCMonth() % 3 === 0,
     "1y": (date) => date.getUTCDate() === 1 && date.getUTCMonth() === 0,
   };
-  check(place, fc.constantFrom("1w", "1mo", "1y"), nearby, ({ name, change }, text, ms) => {
-    const calendar = new Calendar(parseGrain(text), Zone.named(name));
+  check(place, fc.constantFrom(...Object.keys(isFirst)), nearby, ({ name, change }, text, ms) => {
+    const calendar = new Calendar(text === "sunday" ? SUNDAY_WEEK : parseGrain(text), Zone.named(name));
     const [from, to] = [calendar.floor(change + ms), calendar.next(change + ms)];
     expect(from <= change + ms && change + ms < to && to - from <= calendar.grain.ms + 2 * HOUR).toBe(true);
     for (const edge of [from, to]) {

@@ -1,7 +1,16 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { DAY, formatDuration, HOUR, MINUTE, parseDuration, SECOND } from "../../src/time/duration.js";
-import { parseGrain } from "../../src/time/grain.js";
+import {
+  DAY,
+  formatDuration,
+  HOUR,
+  longestLength,
+  MINUTE,
+  parseDuration,
+  parsePeriod,
+  SECOND,
+} from "../../src/time/duration.js";
+import { DIVISORS, parseGrain, parseWeekday } from "../../src/time/grain.js";
 import { parseMoment, resolveMoment } from "../../src/time/moment.js";
 import { Zone } from "../../src/time/zone.js";
 import { check } from "./places.js";
@@ -26,6 +35,30 @@ test("durations, grains and zones may be spelt as people type them", () => {
   expect(zones).toEqual(["Europe/Berlin", "+08:00", "-03:30", "UTC", "UTC"]);
 });
 
+test("durations may be sums, and as a lookback a month or a year is the longest one", () => {
+  expect(["1h30m", "1 hour 30 minutes", "1w 1s"].map(parseDuration)).toEqual([
+    90 * MINUTE,
+    90 * MINUTE,
+    7 * DAY + SECOND,
+  ]);
+  const days = ["1mo", "12 months", "1y2mo3d"].map((text) => longestLength(parsePeriod(text)) / DAY);
+  expect(days).toEqual([31, 366, 431]);
+  expect(["1h30m", "3 Months", "12mo"].map((text) => parseGrain(text).name)).toEqual(["90m", "3mo", "1y"]);
+  expect([" Sunday", "SAT"].map(parseWeekday)).toEqual(["sunday", "saturday"]);
+});
+
+test("an offset after UTC or GMT is east when it is positive", () => {
+  const zones = ["UTC+8", "gmt + 05:30", "UTC-3", "UTC+0", "GMT+0"].map((text) => Zone.named(text).name);
+  expect(zones).toEqual(["+08:00", "+05:30", "-03:00", "UTC", "GMT+0"]);
+});
+
+test("the type of a grain lists exactly the counts that divide a day", () => {
+  for (const [unit, counts] of Object.entries(DIVISORS)) {
+    const perDay = DAY / parseDuration(`1${unit}`);
+    expect(counts).toEqual(Array.from({ length: perDay }, (_, index) => index + 1).filter((n) => perDay % n === 0));
+  }
+});
+
 test.each([
   ["2025-03-10", "2025-03-09T23:00Z"],
   ["2025-03", "2025-02-28T23:00Z"],
@@ -38,6 +71,16 @@ test.each([
   ["2025-10-26 02:30", "2025-10-26T00:30Z"],
   ["-2h", "2025-03-10T08:00Z"],
   ["NOW", "2025-03-10T10:00Z"],
+  ["now-2h", "2025-03-10T08:00Z"],
+  ["Now - 1h 30m", "2025-03-10T08:30Z"],
+  [" Today ", "2025-03-09T23:00Z"],
+  ["yesterday", "2025-03-08T23:00Z"],
+  ["tomorrow", "2025-03-10T23:00Z"],
+  ["today+21d", "2025-03-30T22:00Z"],
+  ["yesterday+9h", "2025-03-09T08:00Z"],
+  ["-1mo", "2025-02-10T10:00Z"],
+  ["now-6mo", "2024-09-10T09:00Z"],
+  ["today-1y", "2024-03-09T23:00Z"],
 ])("in Berlin, %j is %s", (text, expected) => {
   expect(inBerlin(text)).toBe(Date.parse(expected));
 });
@@ -47,16 +90,28 @@ test.each([
   ["1mo", parseDuration, /no fixed length/],
   ["1.5h", parseDuration, /not a duration/],
   ["99999d", parseDuration, /over 100 years/],
+  ["101y", parsePeriod, /over 100 years/],
+  ["1y6m", parsePeriod, /minutes or months/],
+  ["1m15d", parsePeriod, /not a duration/],
+  ["1h30", parsePeriod, /not a duration/],
   ["7m", parseGrain, /does not divide a day/],
+  ["2mo", parseGrain, /not a grain/],
+  ["7d", parseGrain, /not a grain/],
+  ["s", parseWeekday, /not a day of the week/],
   ["0s", parseGrain, /not a grain/],
   ["2d", parseGrain, /not a grain/],
   ["CST", (text) => Zone.named(text), /more than one/],
-  ["UTC+8", (text) => Zone.named(text), /not a time zone/],
+  ["UTC+15", (text) => Zone.named(text), /not a time zone/],
   ["03/10/2025", parseMoment, /day or the month first/],
-  ["2025-02-30", parseMoment, /not a time/],
-  ["1741600800", parseMoment, /not a time/],
+  ["2025-02-30", parseMoment, /no such date/],
+  ["1741600800", parseMoment, /which unit/],
   ["2025-03-10T10:00+80:00", parseMoment, /offset that no zone has/],
-  ["10:00", parseMoment, /not a time/],
+  ["10:00", parseMoment, /has no date/],
+  ["2 hours ago", parseMoment, /needs a "-" before it/],
+  ["10 March 2025", parseMoment, /names of months/],
+  ["", parseMoment, /form that can be read/],
+  ["now-", parseMoment, /not a duration/],
+  ["0999-01-01", parseMoment, /between the years 1000 and 9997/],
 ])("%j is refused with its cause", (text, parse, cause) => {
   expect(() => parse(text)).toThrow(cause);
 });

@@ -1,6 +1,7 @@
 import type { ConnectionOptions } from "../../define/config.js";
 import { formatTableName, type TableName } from "../../define/job.js";
 import { badJob } from "../../errors.js";
+import { holdsIntegers } from "../../time/axis.js";
 import { DAY, HOUR } from "../../time/duration.js";
 import type { SchemaPlan } from "../engine.js";
 import type { ColumnInfo } from "../sql/dialect.js";
@@ -105,7 +106,7 @@ function valueColumn({ name, field }: Slot): string {
 
 /** A table may have 2000 automatic partitions, which months use up in 166 years. */
 export function partitioning({ time, calendar: { grain } }: Layout): string | undefined {
-  if (!time || time.axis.type === "epoch" || grain.ms > DAY) return undefined;
+  if (!time || holdsIntegers(time.axis) || grain.ms > DAY) return undefined;
   return `AUTO PARTITION BY RANGE (date_trunc(${id(time.name)}, '${grain.ms < HOUR ? "month" : "year"}')) ()`;
 }
 

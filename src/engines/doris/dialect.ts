@@ -6,6 +6,7 @@ import { type Axis, formatPosition } from "../../time/axis.js";
 import { DAY, HOUR, MINUTE, SECOND } from "../../time/duration.js";
 import { UTC, type Zone } from "../../time/zone.js";
 import { type ColumnType, type Dialect, quoteTable } from "../sql/dialect.js";
+import { withEncodedTimes } from "../sql/encoded-time.js";
 import { aggregates } from "./aggregates.js";
 import { pairs } from "./pairs.js";
 import { columnType, overflowMark, scaleOf, wholeDigits, widest } from "./types.js";
@@ -104,7 +105,7 @@ function asDateTime(axis: Axis, expression: string): string {
 /** A plain hint, such as SHUFFLE or SET_VAR(a = 1), is code. Any other comment is dropped. */
 const COMMENT_START = String.raw`\/\*(?!\+[\w\s(),=.]*\*\/)`;
 
-export const dorisDialect: Dialect = {
+const dialect: Dialect = {
   opaque: new RegExp(
     String.raw`'(?:[^'\\]|\\[^])*'|"(?:[^"\\]|\\[^])*"|\x60[^\x60]*\x60|--[^\n\r]*|${COMMENT_START}(?:\/\*[^]*?\*\/|[^])*?\*\/`,
     "y",
@@ -135,3 +136,8 @@ export const dorisDialect: Dialect = {
     axis: "zone" in axis ? axis : { type: "wall", zone: UTC },
   }),
 };
+
+export const dorisDialect: Dialect = withEncodedTimes(dialect, {
+  quotient: (dividend, divisor) => `CAST(${dividend} AS BIGINT) DIV ${divisor}`,
+  date: (number) => `CAST(CAST(${number} AS STRING) AS DATE)`,
+});

@@ -1,10 +1,11 @@
 import type { TableName } from "../../define/job.js";
 import type { Partition } from "../../plan/open.js";
-import { type Axis, fromPosition } from "../../time/axis.js";
+import { type Axis, fromInteger, fromPosition, holdsIntegers } from "../../time/axis.js";
 import { DAY } from "../../time/duration.js";
 import { ALL_TIME } from "../../time/span.js";
 import type { Probe, Reader } from "../engine.js";
 import type { ProbeReader } from "../probe.js";
+import { decodable } from "../sql/encoded-time.js";
 import { layoutOf } from "../sql/layout.js";
 import { type Query, sqlReader } from "../sql/reader.js";
 import { within } from "../sql/select.js";
@@ -58,7 +59,8 @@ export function dorisReader(bound: Bound, query: Query): ProbeReader {
     if (!time || span.from >= span.to) return shared.probe(table, end, span);
     if (table === "source" && bound.source.table.model === "DUPLICATE" && span.to - span.from > DAY) {
       // With no filter, Doris answers from each segment's metadata.
-      const edge = dorisDialect.position(time.axis, `${end === "first" ? "min" : "max"}(${id(time.name)})`);
+      const extreme = `${end === "first" ? "min" : "max"}(${id(time.name)})`;
+      const edge = dorisDialect.position(time.axis, decodable(time.axis, extreme));
       const [row] = await query(`SELECT ${edge} AS found FROM ${tableId(name)}`);
       const position = Number(row?.found ?? NaN);
       const found = position >= ALL_TIME.from && position < ALL_TIME.to ? fromPosition(time.axis, position) : NaN;
@@ -86,10 +88,9 @@ async function partitions({ source, levels }: Bound, query: Query): Promise<Part
 
 /** NaN for what cannot be read, such as MAXVALUE, so that its partition is always swept. */
 function timeOf(axis: Axis, key: string): number {
-  const position =
-    axis.type === "epoch"
-      ? Number.parseInt(key, 10) * axis.unitMs
-      : parseDateTime(key.length > 10 ? key : `${key} 00:00:00`);
+  const position = holdsIntegers(axis)
+    ? fromInteger(axis, key)
+    : parseDateTime(key.length > 10 ? key : `${key} 00:00:00`);
   if (Number.isNaN(position)) return NaN;
   return fromPosition(axis, Math.min(Math.max(position, ALL_TIME.from), ALL_TIME.to));
 }

@@ -5,6 +5,7 @@ import { type Axis, formatPosition } from "../../time/axis.js";
 import { SECOND } from "../../time/duration.js";
 import { UTC, type Zone } from "../../time/zone.js";
 import type { SourceDialect } from "../sql/dialect.js";
+import { withEncodedTimes } from "../sql/encoded-time.js";
 import { aggregates } from "./aggregates.js";
 import { columnType } from "./types.js";
 
@@ -44,7 +45,7 @@ const bucket: SourceDialect["bucket"] = (column, { from, label, step }, input, o
 /** `collation` is one of utf8mb4's that folds neither case nor trailing spaces. */
 export function mysqlDialect(collation: string): SourceDialect {
   const verbatim = (expression: string): string => `CONVERT(${expression} USING utf8mb4) COLLATE ${collation}`;
-  return {
+  const dialect: SourceDialect = {
     opaque: /'(?:[^'\\]|\\[^])*'|"(?:[^"\\]|\\[^])*"|`[^`]*`|--(?=\s|$)[^\n]*|\/\*[^]*?\*\//y,
     // A comment that starts with # is refused, since it would hide what follows it in the statement.
     opaqueStart: /['"`#]|\/\*/y,
@@ -64,4 +65,8 @@ export function mysqlDialect(collation: string): SourceDialect {
     }),
     aggregates: (measure) => aggregates(measure, verbatim),
   };
+  return withEncodedTimes(dialect, {
+    quotient: (dividend, divisor) => `${dividend} DIV ${divisor}`,
+    date: (number) => `CAST(${number} AS DATE)`,
+  });
 }

@@ -113,12 +113,9 @@ export function postgresCatalog(driver: Driver, server: Server): Catalog<Postgre
     // Embedded databases may start together, and are told apart by their folders.
     place: driver.lanes > 1 ? server.place : undefined,
     async zone() {
-      // An offset is shown in POSIX form, such as <+08>-08.
-      return server.zone
-        .replace(/^<([+-][\d:]+)>.*/, "$1")
-        .replace(/^([+-])([\d:]+)$/, (text, sign, rest) =>
-          text === server.zone ? `${sign === "+" ? "-" : "+"}${rest}` : text,
-        );
+      // An offset is shown in POSIX form, where the sign is reversed: "<+08>-08" is east, and "UTC+8" and "+8" are west.
+      const [, sign, offset] = /^(?:UTC|GMT)?([+-])(?!0$)([\d:]+)$/i.exec(server.zone) ?? [];
+      return offset ? `${sign === "+" ? "-" : "+"}${offset}` : server.zone.replace(/^<([+-][\d:]+)>.*/, "$1");
     },
     async defaultSchema() {
       if (server.schema !== null) return server.schema;

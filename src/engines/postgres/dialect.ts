@@ -4,6 +4,7 @@ import type { Literal } from "../../define/sql.js";
 import { type Axis, formatPosition } from "../../time/axis.js";
 import { DAY, SECOND } from "../../time/duration.js";
 import { type ColumnType, type Dialect, type PairedColumn, quoteTable } from "../sql/dialect.js";
+import { withEncodedTimes } from "../sql/encoded-time.js";
 import { indent } from "../sql/select.js";
 import { aggregates, type Sketches } from "./aggregates.js";
 
@@ -106,7 +107,7 @@ export const QUOTING: Pick<Dialect, "opaque" | "opaqueStart"> = {
 };
 
 export function postgresDialect(sketches: Sketches): Dialect {
-  return {
+  const dialect: Dialect = {
     ...QUOTING,
     maxNameBytes: MAX_NAME_BYTES,
     id,
@@ -129,6 +130,10 @@ export function postgresDialect(sketches: Sketches): Dialect {
     },
     aggregates: (measure) => aggregates(measure, sketches),
   };
+  return withEncodedTimes(dialect, {
+    quotient: (dividend, divisor) => `${dividend} / ${divisor}`,
+    date: (number) => `make_date(${number}::int / 10000, ${number}::int / 100 % 100, ${number}::int % 100)`,
+  });
 }
 
 /** An anonymous PL/pgSQL block. `body` is all of it but the last END. */

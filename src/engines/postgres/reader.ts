@@ -3,6 +3,7 @@ import { DAY } from "../../time/duration.js";
 import type { Span } from "../../time/span.js";
 import type { Probe, Reader } from "../engine.js";
 import { type ProbeReader, withBounds } from "../probe.js";
+import { isRealDate } from "../sql/encoded-time.js";
 import { probeAll, type Query, sqlReader } from "../sql/reader.js";
 import type { TimeColumn } from "../sql/source.js";
 import { probingBuckets } from "../sql/sync-compare.js";
@@ -68,7 +69,7 @@ async function search({ dialect, source }: Bound, query: Query, [, end, span]: P
       `SELECT ${dialect.position(axis, `${isFirst ? "min" : "max"}(t)`)} AS edge, count(*) AS size FROM (\n` +
         `  SELECT ${column} AS t FROM ${tableId(source.table.name)}\n` +
         `  WHERE ${column} >= ${dialect.constant(axis, from * unit)} AND ${column} < ${dialect.constant(axis, to * unit)}` +
-        ` LIMIT ${SAMPLE_SIZE}\n) sampled`,
+        `${["", ...isRealDate(axis, column)].join(" AND ")} LIMIT ${SAMPLE_SIZE}\n) sampled`,
     );
     return { edge: Number(row?.edge) / unit, size: Number(row?.size) };
   };

@@ -1,10 +1,11 @@
-import { toPosition } from "../../time/axis.js";
+import { holdsIntegers, toPosition } from "../../time/axis.js";
 import { DAY, HOUR, MINUTE, roughDuration, SECOND } from "../../time/duration.js";
 import { formatTime } from "../../time/moment.js";
 import { ALL_TIME, type Span } from "../../time/span.js";
 import { ok, type Verdict, warning } from "../findings.js";
 import type { ProbeReader } from "../probe.js";
 import { quoteTable, type TableInfo } from "./dialect.js";
+import { isRealDate } from "./encoded-time.js";
 import type { BoundTables } from "./layout.js";
 import { type Query, sqlReader } from "./reader.js";
 import { expectedRows, within } from "./select.js";
@@ -65,6 +66,7 @@ export async function checkTimes({ bound, query }: CheckContext, isIndexed: bool
     ...(time.nullable && { NULL: `${column} IS NULL` }),
     "before the year 1000": `${column} < ${edge(ALL_TIME.from)}`,
     "infinite or after the year 9997": `${column} >= ${edge(ALL_TIME.to)}`,
+    ...Object.fromEntries(isRealDate(time.axis, column).map((isReal) => ["not a real date", `NOT (${isReal})`])),
   };
   const found: string[] = [];
   for (const [kind, condition] of Object.entries(kinds)) {
@@ -76,7 +78,7 @@ export async function checkTimes({ bound, query }: CheckContext, isIndexed: bool
   }
   const scope = isIndexed ? "" : ` (of the first ${SAMPLE_ROWS} at most, as there is no index)`;
   if (found.length === 0) return ok(`every row${scope} has a usable "${time.name}"`);
-  const unit = time.axis.type === "epoch" ? "Check source.timeUnit. " : "";
+  const unit = holdsIntegers(time.axis) ? "Check source.timeUnit. " : "";
   return warning(
     `rows${scope} with no usable "${time.name}" are left out: ${found.join(", ")}`,
     `${unit}If they should count, give them a time, and then run "tidemark verify --repair". To see them: ` +
@@ -98,7 +100,7 @@ export async function checkZone(
   const newest = await last({ from: now - MAX_SHIFT, to: now + MAX_SHIFT });
   const declare = `Set source.timeZone to the zone that "${name}" is written in.`;
 
-  if (axis.type === "epoch" && axis.unitMs === 1 && newest === undefined) {
+  if (bound.job.source.timeUnit === "ms" && axis.type === "epoch" && newest === undefined) {
     const early = await last({ from: DAY, to: now / SECOND + DAY });
     if (early !== undefined && (await last({ from: early + 1, to: ALL_TIME.to })) === undefined) {
       return warning(`read as milliseconds, "${name}" ends at ${formatTime(early)}`, 'Set source.timeUnit to "s".');

@@ -8,6 +8,7 @@ import { type Stride, strides } from "../../time/stride.js";
 import { UTC } from "../../time/zone.js";
 import type { Slice } from "../reader.js";
 import { type Dialect, quoteTable, type SourceDialect } from "./dialect.js";
+import { isRealDate } from "./encoded-time.js";
 import { SINGLETON } from "./fields.js";
 import { type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "./layout.js";
 import { render } from "./render.js";
@@ -26,7 +27,8 @@ export function within(dialect: SourceDialect, column: string, axis: Axis, spans
   const bound = (time: number): string => dialect.constant(axis, toPosition(axis, time));
   const range = ({ from, to }: Span): string => `${column} >= ${bound(from)} AND ${column} < ${bound(to)}`;
   const whole = hull(spans) as Span;
-  return spans.length === 1 ? range(whole) : `${range(whole)} AND (${spans.map(range).join(" OR ")})`;
+  const each = spans.length === 1 ? [] : [`(${spans.map(range).join(" OR ")})`];
+  return [range(whole), ...each, ...isRealDate(axis, column)].join(" AND ");
 }
 
 /** The label of the bucket that holds `column`. The CASE is a binary search of the strides. */

@@ -40,6 +40,7 @@ export function signatureOf(job: Job, target: Target, { zone, time, table }: Bou
       isZoned ? [zone.name.toLowerCase(), columnZone?.name.toLowerCase()] : null,
       keys.map((key) => JSON.stringify(key)).sort(),
       ...(shape.type === "sync" ? [shape.type] : []),
+      ...(target.grain.weekStart ? [target.grain.weekStart] : []),
     ]),
     rows: hash([
       [source.table.schema, source.table.name, source.timeColumn, source.where, source.join].map(canonical),

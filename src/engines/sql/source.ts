@@ -2,9 +2,9 @@ import { findNamed, suggest } from "../../define/fields.js";
 import { formatTableName, type Job, type TableName, type Target } from "../../define/job.js";
 import type { Column } from "../../define/sql.js";
 import { badJob, describeError } from "../../errors.js";
-import type { Axis } from "../../time/axis.js";
+import { type Axis, holdsIntegers, integerAxis } from "../../time/axis.js";
 import { Calendar, ZonelessCalendar } from "../../time/calendar.js";
-import { DAY, SECOND } from "../../time/duration.js";
+import { DAY } from "../../time/duration.js";
 import { UTC, Zone } from "../../time/zone.js";
 import { type Catalog, type ColumnInfo, type SourceDialect, quoteTable, type TableInfo } from "./dialect.js";
 import { render } from "./render.js";
@@ -48,8 +48,9 @@ export async function bindSource<Table extends TableInfo>(
   const needsZone = !job.timeZone || [event, arrived].some((column) => column?.family === "wall");
   const columnZone = source.timeZone ?? (needsZone ? await databaseZone(catalog) : UTC);
   const zone = job.timeZone ?? columnZone;
+  // A date, also one that an integer holds, is a day in the job's zone.
   const withAxis = (column: typeof event): TimeColumn | undefined =>
-    column && { ...column, axis: axisOf(job, column, column.family === "date" ? zone : columnZone) };
+    column && { ...column, axis: axisOf(job, column, column.family === "wall" ? columnZone : zone) };
   const time = withAxis(event);
   checkTime(job, time);
   return {
@@ -113,9 +114,12 @@ function axisOf({ source }: Job, { name, type, family }: ColumnInfo, zone: Zone)
     );
   }
   if (!source.timeUnit) {
-    throw badJob(`the time column "${name}" is an integer`, 'Say what it counts with source.timeUnit: "s" or "ms".');
+    throw badJob(
+      `the time column "${name}" is an integer`,
+      'Say what it holds with source.timeUnit: "s", "ms", "us", "ns" or "yyyymmdd".',
+    );
   }
-  return { type: "epoch", unitMs: source.timeUnit === "s" ? SECOND : 1 };
+  return integerAxis(source.timeUnit, zone);
 }
 
 function checkTime(job: Job, time: TimeColumn | undefined): void {
@@ -126,7 +130,7 @@ function checkTime(job: Job, time: TimeColumn | undefined): void {
       'Use "1d" or more.',
     );
   }
-  if (time && job.source.timeUnit && time.axis.type !== "epoch" && job.track?.by !== "arrival") {
+  if (time && job.source.timeUnit && !holdsIntegers(time.axis) && job.track?.by !== "arrival") {
     throw badJob(`source.timeUnit is set, but "${time.name}" is ${time.type} and not an integer`, "Remove timeUnit.");
   }
 }

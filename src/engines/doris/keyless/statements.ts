@@ -1,5 +1,5 @@
 import type { TableName } from "../../../define/job.js";
-import { type Axis, formatPosition, toPosition } from "../../../time/axis.js";
+import { type Axis, formatPosition, holdsIntegers, toInteger, toPosition } from "../../../time/axis.js";
 import type { Span } from "../../../time/span.js";
 import type { Slice } from "../../engine.js";
 import { type BoundTables, type Layout, slotsOf } from "../../sql/layout.js";
@@ -69,7 +69,7 @@ export function insertRows(
 /** A DUPLICATE KEY table's DELETE takes only plain literals. */
 function plainLiteral(axis: Axis, time: number): string {
   const position = toPosition(axis, time);
-  if (axis.type === "epoch") return String(Math.ceil(position / axis.unitMs));
+  if (holdsIntegers(axis)) return String(toInteger(axis, position));
   return quote(formatPosition(position).slice(0, axis.type === "date" ? 10 : undefined));
 }
 

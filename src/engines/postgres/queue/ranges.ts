@@ -4,6 +4,7 @@ import { fromPosition } from "../../../time/axis.js";
 import { DAY } from "../../../time/duration.js";
 import { ALL_TIME, clip, type Span } from "../../../time/span.js";
 import type { Row } from "../../engine.js";
+import { decodable } from "../../sql/encoded-time.js";
 import type { Query } from "../../sql/reader.js";
 import { within } from "../../sql/select.js";
 import type { TimeColumn } from "../../sql/source.js";
@@ -79,7 +80,7 @@ export async function survey(queue: BoundQueue, query: Query, at: Address, limit
   const { part, after } = at;
   const { time } = queue;
   const { dialect } = queue.source;
-  const next = `(SELECT ctid AS address, ${time ? id(time.name) : "1"} AS t FROM ${part.from}
+  const next = `(SELECT ctid AS address, ${time ? decodable(time.axis, id(time.name)) : "1"} AS t FROM ${part.from}
     WHERE ${[`ctid > '${after}'`, ...part.only].join(" AND ")} LIMIT ${limit}) next`;
   const ends = time
     ? `${dialect.position(time.axis, "min(t)")} AS earliest, ${dialect.position(time.axis, "max(t)")} AS latest`

@@ -7,6 +7,7 @@ import { isTimeless } from "../../../time/grain.js";
 import { ALL_TIME, clip, type Span } from "../../../time/span.js";
 import type { Advanced, Reader } from "../../engine.js";
 import { probe } from "../../probe.js";
+import { decodable } from "../../sql/encoded-time.js";
 import { type BoundTables, merges } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { expectedRows, within } from "../../sql/select.js";
@@ -120,7 +121,9 @@ export class Advancer {
     const xid = id(this.#tracked.column);
     const select = `SELECT ${[xid, ...(time ? [time.sql] : [])].join(", ")} FROM ${table}`;
     const ends = (["min", "max"] as const).map((end) =>
-      time ? `${dialect.position(time.axis, `${end}(${time.sql})`)} AS ${end}` : `min(0) AS ${end}`,
+      time
+        ? `${dialect.position(time.axis, `${end}(${decodable(time.axis, time.sql)})`)} AS ${end}`
+        : `min(0) AS ${end}`,
     );
     const [row] = await query(
       `SET LOCAL enable_seqscan = off; SELECT pg_current_snapshot() AS snapshot, count(*) AS n, max(${xid}) AS newest, ${ends.join(", ")},

@@ -122,7 +122,10 @@ BEGIN
     BEGIN
       IF NOT EXISTS (SELECT FROM old_rows) THEN RETURN NULL; END IF;
       SELECT CASE
-        WHEN base IN ('int2', 'int4', 'int8') THEN format('%s::numeric * %s', term, TG_ARGV[2]::int)
+        WHEN base IN ('int2', 'int4', 'int8') THEN CASE TG_ARGV[2]
+          WHEN 'yyyymmdd' THEN format('extract(epoch FROM to_date(%s::text, ''YYYYMMDD'')) * 1000', term)
+          ELSE format('%s::numeric * %L::numeric', term, TG_ARGV[2])
+        END
         WHEN base IN ('timestamptz', 'timestamp', 'date') THEN format('extract(epoch FROM %s) * 1000', term)
       END INTO time_ms
       FROM (

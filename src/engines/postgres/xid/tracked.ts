@@ -3,6 +3,7 @@ import { findNamed, suggest } from "../../../define/fields.js";
 import { formatTableName, type TableName } from "../../../define/job.js";
 import { badJob } from "../../../errors.js";
 import { hash } from "../../../hash.js";
+import { type Axis, UNITS_PER_MS } from "../../../time/axis.js";
 import { isTimeless } from "../../../time/grain.js";
 import type { Query } from "../../sql/reader.js";
 import type { Bound } from "../catalog.js";
@@ -63,6 +64,12 @@ export function nextId({ isBigint }: Tracked): string {
   return isBigint ? "txid_snapshot_xmax(txid_current_snapshot())" : "pg_snapshot_xmax(pg_current_snapshot())";
 }
 
+/** Tells the triggers how to read an integer time: as a date, or by the milliseconds in one unit. */
+function unitArgument(axis: Axis | undefined): string {
+  if (axis?.type !== "epoch") return axis?.encoding ?? "1";
+  return String(axis.encoding ? 1 / Number(UNITS_PER_MS[axis.encoding]) : axis.unitMs);
+}
+
 export function trackedOf({ job, source, levels, since }: Bound): Tracked {
   const { table } = source;
   if (table.kind === "f") throw cannotTrack("its source is a foreign table, written by another server's transactions");
@@ -81,7 +88,7 @@ export function trackedOf({ job, source, levels, since }: Bound): Tracked {
   }
   // The one bucket of the grain "all" is changed by any row, with a time or without.
   const time = isTimeless(levels[0].calendar.grain) && since === undefined ? undefined : source.time;
-  const position = [time?.name ?? "", time?.axis.type === "epoch" ? String(time.axis.unitMs) : "1"];
+  const position = [time?.name ?? "", unitArgument(time?.axis)];
   const stream = JSON.stringify([formatTableName(table.name), ...position]);
   return {
     job: job.name,

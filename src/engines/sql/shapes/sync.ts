@@ -1,6 +1,7 @@
 import { findNamed, suggest } from "../../../define/fields.js";
 import type { Dimension, Job, SyncShape } from "../../../define/job.js";
 import { badJob } from "../../../errors.js";
+import { holdsIntegers } from "../../../time/axis.js";
 import { isTimeless } from "../../../time/grain.js";
 import type { Row, Slice } from "../../reader.js";
 import { type ColumnInfo, verbatim } from "../dialect.js";
@@ -87,7 +88,7 @@ async function copiedFields(
 function slots(source: BoundSource, timeName: string | undefined, { dialect, fields, existing }: TargetContext): Slots {
   const field = [...fields.keys, ...fields.values].find(({ name }) => name === timeName);
   const given = source.time?.axis;
-  const axis = given && (given.type === "epoch" ? given : dialect.timeColumn(given).axis);
+  const axis = given && (holdsIntegers(given) ? given : dialect.timeColumn(given).axis);
   const time = field && axis && { ...toSlot(existing, field, "t"), nullable: false, axis };
   return {
     time,
