@@ -106,6 +106,12 @@ function compileShape({ dimensions, measures, query, stages, keyColumns, source 
   if (dimensions || measures || source.where || source.join) {
     throw badJob('"query" stands in for dimensions, measures, source.where and source.join', "Move them into it.");
   }
+  if (source.dedupe) {
+    throw badJob(
+      'source.dedupe cannot apply to a "query", which reads the table itself',
+      "Remove the copies in the query, with SELECT DISTINCT or row_number().",
+    );
+  }
   const built = compileQueries(query, stages);
   const parts = [...built.stages, built].flatMap((each) => partsOf(each.query));
   if (source.timeColumn !== undefined && !parts.some(({ type }) => type === "inSpan")) {

@@ -25,6 +25,8 @@ export interface Source {
   readonly timeZone?: Zone | undefined;
   readonly where?: Sql | undefined;
   readonly join?: Sql | undefined;
+  /** Rows with the same values here and the same event time are one row. */
+  readonly dedupe?: { readonly key: readonly Column[] } | undefined;
   readonly retention?: number | "forever" | undefined;
 }
 

@@ -45,7 +45,7 @@ export function lookupsOf({ source, shape }: Job): TableName[] {
       : (shape.type === "sync" ? (shape.columns ?? []) : [...shape.dimensions, ...shape.measures]).map(
           ({ column }) => column,
         );
-  return [source.join, source.where, ...pieces].flatMap((piece) =>
+  return [source.join, source.where, ...(source.dedupe?.key ?? []), ...pieces].flatMap((piece) =>
     typeof piece === "object" ? tablesNamedIn(textOf(piece)) : [],
   );
 }

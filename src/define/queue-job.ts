@@ -34,9 +34,15 @@ const { name, source, schedule, timeZone, weekStart, timeout, target, grain, dim
   rollupSchema.shape;
 const { connection, table, timeColumn, timeUnit, where } = source.shape;
 
+const dedupe = z
+  .never(
+    "cannot apply to a queue, whose first copy of an event is deleted before the next arrives. Keep the rows, and use defineRollup.",
+  )
+  .optional();
+
 const queueSchema = fields({
   name,
-  source: fields({ connection, table, timeColumn, timeUnit, timeZone, where }),
+  source: fields({ connection, table, timeColumn, timeUnit, timeZone, where, dedupe }),
   rollups: z.array(fields({ target, grain, dimensions, measures })).min(1, "is empty. Add a rollup."),
   notify: z
     .array(

@@ -21,6 +21,8 @@ export interface SourceOptions {
   readonly where?: Sql;
   /** Joins to lookup tables, such as ``sql`LEFT JOIN apps ON apps.id = calls.app_id` ``. */
   readonly join?: Sql;
+  /** Counts a redelivered event once: rows with the same key and the same event time are one row. */
+  readonly dedupe?: { readonly key: Column | readonly Column[] };
   /** How long the source keeps its rows. Older buckets are never recomputed. Default: inferred. */
   readonly retention?: "forever" | (Duration & {});
 }

@@ -34,6 +34,12 @@ const dimensions = byForm<Dimension[]>((value) =>
     : namedDimensions,
 );
 
+const dedupeKey = byForm<Column[]>((value) =>
+  Array.isArray(value)
+    ? z.array(column).min(1, "is empty. Name the column that identifies an event.")
+    : column.transform((one) => [one]),
+);
+
 const builtInMeasure = fields({
   type: z.enum(MEASURE_TYPES),
   column: column.optional(),
@@ -132,6 +138,7 @@ export const rollupSchema = fields({
     timeZone: zone.optional(),
     where: sqlField.optional(),
     join: sqlField.optional(),
+    dedupe: fields({ key: dedupeKey }).optional(),
     retention: parsed((text) =>
       /^\s*forever\s*$/i.test(text) ? ("forever" as const) : parseDuration(text),
     ).optional(),

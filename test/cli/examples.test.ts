@@ -84,6 +84,7 @@ const ORACLES = {
     "SELECT browser, sum(views) FROM by_browser_1d GROUP BY 1",
     "SELECT browser, count(*) FROM page_views GROUP BY 1",
   ],
+  unique_views: ["SELECT sum(views) FROM unique_views_1m", "SELECT count(DISTINCT view_id) FROM page_views"],
   busy_apps: [
     "SELECT app_id, calls FROM busy_apps_1h",
     "SELECT app_id, count(*) FROM source_interface_report GROUP BY ge_time, app_id HAVING count(*) > 1",

@@ -6,6 +6,7 @@ import { buckets } from "./buckets.js";
 import { bystanders } from "./bystanders.js";
 import { calendars } from "./calendars.js";
 import { changes } from "./changes.js";
+import { dedupe } from "./dedupe.js";
 import { horizon } from "./horizon.js";
 import { levels } from "./levels.js";
 import { measures } from "./measures.js";
@@ -31,6 +32,7 @@ export function conformance(database: Database) {
       measures,
       levels,
       breakdowns,
+      dedupe,
       changes,
       revisions,
       stages,

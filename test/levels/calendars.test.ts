@@ -1,8 +1,8 @@
-import { count, createTidemark, defineQueueRollup } from "tidemark";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { count, defineQueueRollup } from "tidemark";
+import { describe, expect, test } from "vitest";
 import { postgres } from "../support/databases.js";
 import { inUnit } from "../support/integer-times.js";
-import { at, expectClean, refusal, rollup, run, succeeds } from "../support/world.js";
+import { at, refusal, rollup, run, succeeds } from "../support/world.js";
 
 const UNITS = ["us", "ns", "yyyymmdd"];
 

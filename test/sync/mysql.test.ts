@@ -2,6 +2,7 @@ import { count, quantile, sql } from "tidemark";
 import { describe, expect, test as anyTest } from "vitest";
 import { postgres } from "../support/databases.js";
 import { mysqlSources, sequence } from "../support/extra-servers.js";
+import { inUnit } from "../support/integer-times.js";
 import { at, expectClean, rollup, run } from "../support/world.js";
 import { between, failure, sync, syncTo } from "./scene.js";
 
@@ -42,6 +43,24 @@ describe.each(mysqlSources())("a source on $name", ({ name, available, open }) =
     expect(await copy.rows("c", "v")).toEqual(["1", "2", "4"]);
     expect(await copy.rows("e_1m")).toEqual(["01-05 00:00 1 1", "01-31 23:59 1 2", "10:00 1 4"]);
     await expectClean(tidemark, { now: at("10:30") });
+  });
+
+  test("its integer times are decoded, and ids that differ only by letter case are two events", async () => {
+    const [source, totals] = [await open(), await postgres.open()];
+    await source.sql("CREATE TABLE e (ts BIGINT UNSIGNED, day INT, id VARCHAR(4), raw BLOB, v INT)");
+    const [first, last] = [inUnit("ns", "10:00"), inUnit("ns", "10:01", -1)];
+    await source.sql(
+      `INSERT INTO e VALUES (${first}, 20250309, 'a', x'ff', 1), (${first}, 20250309, 'a', x'ff', 1),
+        (${first}, 20250310, 'A', x'ff', 2), (${last}, 20250230, 'a', x'ff', 4)`,
+    );
+    const days = { name: "days", source: { timeColumn: "day", timeUnit: "yyyymmdd" }, grain: "1d" };
+    const jobs = [
+      rollup({ target, source: { timeUnit: "ns", dedupe: { key: "id" }, where: sql`length(raw) > 0` } }),
+      rollup({ ...days, target: { ...target, table: "e_1d" } }),
+    ];
+    await run(await between(source, totals, ...jobs), "10:02");
+    expect(await totals.rows("e_1m")).toEqual(["10:00 3 7"]);
+    expect(await totals.rows("e_1d", "day, n, s")).toEqual(["00:00 1 2", "03-09 00:00 2 2"]);
   });
 
   test("a value that it blanks or cuts with only a warning fails the pass", async () => {

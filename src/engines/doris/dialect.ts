@@ -131,6 +131,8 @@ const dialect: Dialect = {
   },
   windowJoin,
   groupable: (expression, { type }) => (/^IPV[46]$/.test(type) ? `CAST(${expression} AS STRING)` : expression),
+  sortable: (expression, { type }) =>
+    /^(BITMAP|HLL|QUANTILE_STATE|AGG_STATE)/.test(type) ? undefined : `CAST(${expression} AS STRING)`,
   timeColumn: (axis) => ({
     ...columnType(axis.type === "date" ? "DATE" : "DATETIME"),
     axis: "zone" in axis ? axis : { type: "wall", zone: UTC },

@@ -55,6 +55,7 @@ export function mysqlDialect(collation: string): SourceDialect {
     constant,
     bucket,
     verbatim,
+    sortable: (expression) => `CAST(${expression} AS BINARY)`,
     position: (axis, expression) =>
       axis.type === "epoch"
         ? `(CAST(${expression} AS DECIMAL(30)) * ${axis.unitMs})`

@@ -4,6 +4,7 @@ import { rollsUpTo } from "../../define/levels.js";
 import { badJob } from "../../errors.js";
 import { resolveMoment } from "../../time/moment.js";
 import type { BindOptions, Source } from "../engine.js";
+import { bindDedupe } from "./dedupe.js";
 import { type Catalog, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
 import { type Field, type Fields, SINGLETON } from "./fields.js";
 import { chooseInput } from "./input.js";
@@ -66,6 +67,7 @@ export async function bindTables<Table extends TableInfo>(
     ...{ job, dialect, source, remote, zone: source.zone, since, shape, stages: shape.stages, adding, notes },
     levels: [base, ...coarser],
     fields: fields.values,
+    dedupe: await bindDedupe(job, source),
   };
   return { ...bound, notes: [...notes, ...rollingNotes(bound)] };
 }

@@ -102,6 +102,8 @@ export interface SourceDialect {
   literal(value: Literal, zone: Zone): string;
   /** A value in a form that equals no other, whatever its type or collation folds together. */
   readonly verbatim?: (expression: string) => string;
+  /** A value of no `Family` as text that can be sorted, or undefined if it has no such form. Default: `verbatim`. */
+  readonly sortable?: (expression: string, type: ColumnType) => string | undefined;
   /** The constant that a column on this axis holds at a position. */
   constant(axis: Axis, position: number): string;
   /** A value on this axis as its position, in whole milliseconds, rounded down. */

@@ -5,6 +5,7 @@ import type { Axis } from "../../time/axis.js";
 import type { Span } from "../../time/span.js";
 import type { Difference, Row, Slice } from "../reader.js";
 import type { SourceOf } from "../source.js";
+import type { Dedupe } from "./dedupe.js";
 import type { ColumnInfo, Dialect, PairedColumn, TableInfo } from "./dialect.js";
 import type { Field, Fields } from "./fields.js";
 import type { ScratchTables } from "./scratch.js";
@@ -73,6 +74,7 @@ export interface BoundTables<Table extends TableInfo = TableInfo> extends BoundJ
   /** Every value column, including state that an adopted target may lack. */
   readonly fields: readonly Field[];
   readonly shape: BoundShape;
+  readonly dedupe?: Dedupe | undefined;
   readonly stages?: readonly BoundStage[] | undefined;
   /** The measures whose columns may be added to existing targets; `*` stands for those of a `query`. */
   readonly adding: readonly string[];

@@ -7,6 +7,7 @@ import { ALL_TIME, clip, hull, type Span } from "../../time/span.js";
 import { type Stride, strides } from "../../time/stride.js";
 import { UTC } from "../../time/zone.js";
 import type { Slice } from "../reader.js";
+import { withoutCopies } from "./dedupe.js";
 import { type Dialect, quoteTable, type SourceDialect } from "./dialect.js";
 import { isRealDate } from "./encoded-time.js";
 import { SINGLETON } from "./fields.js";
@@ -118,7 +119,7 @@ export function grouped(dialect: SourceDialect, layout: Layout, rows: string): s
 
 /** A SELECT of `columns` from the source's rows in `spans`, with the job's joins and filter. */
 export function selectSource(
-  { job, source, since }: BoundTables,
+  { job, source, since, dedupe, shape }: BoundTables,
   { calendar }: Layout,
   columns: readonly string[],
   spans: readonly Span[],
@@ -126,12 +127,18 @@ export function selectSource(
   const { dialect, time, table } = source;
   const bounds = sourceBounds(source, time?.sql ?? "", calendar, spans, since);
   const filter = source.where ? [source.where] : [];
-  if (!table.fence) return select(columns, source.from, [...bounds, ...filter]);
-  // The filter may name a lookup table, so it must come after a join.
-  const [inner, outer] = job.source.join ? [bounds, filter] : [[...bounds, ...filter], []];
+  if (!table.fence && !dedupe) return select(columns, source.from, [...bounds, ...filter]);
   const name = quoteTable(dialect, table.name);
-  const rows = indent(`${select(["*"], name, inner)}\n${table.fence}`);
-  return select(columns, `(\n${rows}\n) ${dialect.id(table.name.name)}${source.from.slice(name.length)}`, outer);
+  const joins = source.from.slice(name.length);
+  const asSource = (rows: string): string => `(\n${indent(rows)}\n) ${dialect.id(table.name.name)}`;
+  // The filter may name a lookup table, so it must come after a join. It also comes after `dedupe`.
+  const [inner, outer] = job.source.join || dedupe ? [bounds, filter] : [[...bounds, ...filter], []];
+  const read = table.fence ? asSource(`${select(["*"], name, inner)}\n${table.fence}`) : name;
+  if (!dedupe) return select(columns, read + joins, outer);
+  const among = [...(table.fence ? [] : inner), ...(dedupe.among ? [dedupe.among] : [])];
+  const jobSql = [...[...shape.fields.keys, ...shape.fields.values].map(({ fromRows }) => fromRows), ...filter, joins];
+  const rows = withoutCopies(source, dedupe, (list) => indent(select(list, read, among)), jobSql.join("\n"));
+  return select(columns, asSource(rows) + joins, outer);
 }
 
 /** A slot's value from the rows of a finer level, known as `finer`. */

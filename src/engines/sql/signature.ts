@@ -51,6 +51,7 @@ export function signatureOf(job: Job, target: Target, { zone, time, table }: Bou
       ...(shape.type === "query" ? shape.stages.map(({ name, query }) => [name, canonical(query)]) : []),
       ...(job.track?.by === "xid" ? [["xid", canonical(job.track.column)]] : []),
       ...(table.name.catalog === undefined ? [] : [["catalog", canonical(table.name.catalog)]]),
+      ...(source.dedupe ? [["dedupe", source.dedupe.key.map((column) => String(canonical(column))).sort()]] : []),
     ]),
     measures: Object.fromEntries(measures),
     ...(readsZone(job) && { zone: zone.name.toLowerCase() }),
@@ -66,7 +67,7 @@ function readsZone({ shape, source, since }: Job): boolean {
           ...shape.dimensions.map(({ column }) => column),
           ...shape.measures.flatMap(({ column, where }) => [column, where]),
         ];
-  return [source.where, source.join, ...parts].some((part) => typeof part === "object");
+  return [source.where, source.join, ...(source.dedupe?.key ?? []), ...parts].some((part) => typeof part === "object");
 }
 
 /** Letter case and spacing count only inside quotes. */

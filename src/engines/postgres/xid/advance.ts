@@ -71,6 +71,7 @@ export class Advancer {
     this.#tracked = tracked;
     if (source.time && !isTimeless(base.calendar.grain)) this.#time = { ...source.time, sql: id(source.time.name) };
     this.canMerge =
+      !bound.dedupe &&
       fields.every(({ measure }) => (!measure || stateHas(measure, "isExact")) && merges(base, fields, measure)) &&
       !base.values.some((slot) => roundsSum(bound, slot));
   }
