@@ -55,7 +55,10 @@ function notesOn({ column }: Tracked, root: Part, { isTempLimited }: Logging, ca
       'An UPDATE or DELETE of the source keeps a copy of its old and new rows until it ends, in temporary files past work_mem. Run "tidemark apply" again if you set a temp_file_limit.',
     );
   }
-  if (!canMerge) notes.push("Not every measure can be merged, or the job has source.dedupe, so ticks replace the buckets that new rows fall in.");
+  if (!canMerge)
+    notes.push(
+      "Not every measure can be merged, or the job has source.dedupe, so ticks replace the buckets that new rows fall in.",
+    );
   return notes;
 }
 
