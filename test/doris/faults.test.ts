@@ -242,6 +242,8 @@ describe.skipIf(!mariadbUrl)("front ends", () => {
 });
 
 describe.skipIf(!mariadbUrl)("session settings", () => {
+  const settingsSent = ({ log }) => log.find(({ kind, sql }) => kind === "set" && sql.includes("time_zone")).sql;
+
   test("the job's timeout cancels a load on the server", async () => {
     const { doris, rows, engine, writerOn } = await running({ definition: job({ timeout: "40s" }) });
     const writer = await writerOn(engine());
@@ -291,7 +293,7 @@ describe.skipIf(!mariadbUrl)("session settings", () => {
 
   test("rows are read from the source itself, without deleted ones", async () => {
     const { doris } = await running({ globals: { skip_delete_sign: "true" } });
-    expect(doris.log.find(({ kind }) => kind === "set").sql).toContain(
+    expect(settingsSent(doris)).toContain(
       "enable_materialized_view_rewrite = false, enable_dml_materialized_view_rewrite = false, skip_delete_sign = false",
     );
   });
@@ -302,6 +304,6 @@ describe.skipIf(!mariadbUrl)("session settings", () => {
     const { doris, insert, tick } = await running({ globals, tables });
     await insert(["10:01:20", "c", 1000]);
     expect((await tick()).outcome).toBe("failure");
-    expect(doris.log.find(({ kind }) => kind === "set").sql).toMatch(/group_commit = 'off_mode'.*sql_mode = ''/);
+    expect(settingsSent(doris)).toMatch(/group_commit = 'off_mode'.*sql_mode = ''/);
   });
 });
