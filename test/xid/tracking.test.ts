@@ -211,7 +211,9 @@ describe.skipIf(!postgres.available)("with other clients", () => {
     await db.insert("e", "10:00=1", "10:01=2");
     const slow = await client(db, "BEGIN", "UPDATE e SET v = 10 WHERE v = 1", row("10:02", 4));
     const tidemark = await db.tidemark(tracked(), tracked({ name: "late", target: "late" }));
-    expect((await tidemark.plan({ jobs: ["late"] })).jobs[0].ddl.join()).not.toMatch(/ALTER TABLE "public"\."e"|TRIGGER|INDEX/);
+    expect((await tidemark.plan({ jobs: ["late"] })).jobs[0].ddl.join()).not.toMatch(
+      /ALTER TABLE "public"\."e"|TRIGGER|INDEX/,
+    );
     await succeeds(tidemark.run());
     await slow.query("COMMIT");
     for (const job of ["e", "e", "late"]) await succeeds(tidemark.run({ jobs: [job], kind: "tick" }));
