@@ -22,7 +22,7 @@ export { createTidemark } from "./app/create.js";
 export { type Config, type ConnectionOptions, defineConfig } from "./define/config.js";
 export type { JobDefinition } from "./define/definition.js";
 export { defineQueueRollup, type QueueRollupDefinition, type QueueRollupOptions } from "./define/queue.js";
-export { defineRollup, type RollupDefinition, type RollupOptions } from "./define/rollup.js";
+export { defineRollup, type MeasureResults, type RollupDefinition, type RollupOptions } from "./define/rollup.js";
 export { type Sql, sql } from "./define/sql.js";
 export { defineSync, type SyncDefinition, type SyncOptions } from "./define/sync.js";
 export type { QueryResult as SqlResult } from "./engines/engine.js";

@@ -1,5 +1,5 @@
 import { badJob } from "../errors.js";
-import { hasState, traitsOf } from "../measures/traits.js";
+import { builtInsOf, hasState, traitsOf } from "../measures/traits.js";
 import { formatDuration, parseDuration } from "../time/duration.js";
 import { type Grain, isTimeless } from "../time/grain.js";
 import type { JobDefinition } from "./definition.js";
@@ -97,7 +97,7 @@ function compileShape({ dimensions, measures, query, stages, keyColumns, source 
     if (stages) throw badJob('"stages" goes with "query"', "Write the last step as the job's query.");
     const named = Object.entries(measures ?? {}).map(([name, measure]) => ({ name, ...measure }));
     if (named.length === 0) throw badJob("it has no measures", "Add one, such as measures: { n: count() }.");
-    const timed = named.find((measure) => traitsOf(measure).needsTime);
+    const timed = named.flatMap(builtInsOf).find((measure) => traitsOf(measure).isOrdered && !measure.by);
     if (timed && source.timeColumn === undefined) {
       throw badJob(`${timed.type}() needs source.timeColumn`, "Name the column that holds the event time.");
     }

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { badJob, describeError } from "../errors.js";
 import { longestLength, parsePeriod } from "../time/duration.js";
 import type { TableName } from "./job.js";
-import { isSql, type Sql, sqlFault } from "./sql.js";
+import { type Column, isSql, type Sql, sqlFault } from "./sql.js";
 
 /** A text field that a parser turns into a value; the parser's error becomes the field's. */
 export function parsed<T>(parse: (text: string) => T): z.ZodType<T, string> {
@@ -60,6 +60,8 @@ function unquote(text: string): string {
 }
 
 export const columnName: z.ZodType<string, string> = parsed(unquote);
+
+export const column: z.ZodType<Column> = byForm<Column>((value) => (isSql(value) ? sqlField : columnName));
 
 /** The parts of a dotted name, last first. */
 function partsOfName(text: string): string[] {

@@ -1,4 +1,4 @@
-import type { MeasureType } from "../measures/measure.js";
+import type { BuiltIn, MeasureType } from "../measures/measure.js";
 import type { TimeUnit } from "../time/axis.js";
 import type { Cron } from "../time/cron.js";
 import type { Grain, Weekday } from "../time/grain.js";
@@ -45,13 +45,10 @@ export interface Dimension {
   readonly column: Column;
 }
 
-export interface NamedMeasure {
+export interface NamedMeasure extends Omit<BuiltIn, "type"> {
   readonly name: string;
-  /** A `sql` measure's whole aggregate is its `column`. */
-  readonly type: MeasureType | "sql";
-  readonly column?: Column | undefined;
-  readonly parameter?: number | undefined;
-  readonly where?: Sql | undefined;
+  /** For `sql` and `ratio`, `column` is the whole aggregate, and other measures may be nested in it. */
+  readonly type: MeasureType | "sql" | "ratio";
 }
 
 export interface SyncShape {

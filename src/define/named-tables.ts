@@ -1,5 +1,6 @@
+import { builtInsOf } from "../measures/traits.js";
 import type { Job, TableName } from "./job.js";
-import { partsOf, type Sql } from "./sql.js";
+import { leavesOf, type Sql } from "./sql.js";
 
 const PART = String.raw`"(?:[^"]|"")+"|\x60[^\x60]+\x60|[\p{L}_][\p{L}\p{N}_$]*`;
 const PATH = String.raw`(?:${PART})(?:\s*\.\s*(?:${PART}))*`;
@@ -29,12 +30,16 @@ export function tablesNamedIn(text: string): TableName[] {
 }
 
 function textOf(piece: Sql): string {
-  return partsOf(piece)
+  return leavesOf(piece)
     .map((part) => {
       if (part.type === "name") return part.path.map((name) => `"${name.replaceAll('"', '""')}"`).join(".");
       return part.type === "text" ? part.text : " 0 ";
     })
     .join("");
+}
+
+export function tablesNamedBy(piece: Sql): TableName[] {
+  return tablesNamedIn(textOf(piece));
 }
 
 /** The tables that a job's own SQL names, beside its source. */
@@ -45,7 +50,9 @@ export function lookupsOf({ source, shape }: Job): TableName[] {
       : (shape.type === "sync" ? (shape.columns ?? []) : [...shape.dimensions, ...shape.measures]).map(
           ({ column }) => column,
         );
-  return [source.join, source.where, ...(source.dedupe?.key ?? []), ...pieces].flatMap((piece) =>
-    typeof piece === "object" ? tablesNamedIn(textOf(piece)) : [],
+  const builtIns = shape.type === "measures" ? shape.measures.flatMap(builtInsOf) : [];
+  const inputs = builtIns.flatMap(({ column, where, by }) => [column, where, by]);
+  return [...new Set([source.join, source.where, ...(source.dedupe?.key ?? []), ...pieces, ...inputs])].flatMap((piece) =>
+    typeof piece === "object" ? tablesNamedBy(piece) : [],
   );
 }

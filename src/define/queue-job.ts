@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { badJob, describeError } from "../errors.js";
-import { traitsOf } from "../measures/traits.js";
-import { check, columnName, fields, sqlField, tableName } from "./fields.js";
+import { builtInsOf, hasState, traitsOf } from "../measures/traits.js";
+import { check, column, columnName, fields, sqlField, tableName } from "./fields.js";
 import type { Job, TableName } from "./job.js";
 import { LIMITS } from "./limits.js";
 import type { QueueRollupOptions } from "./queue.js";
 import { defineRollup, type RollupDefinition, type RollupOptions } from "./rollup.js";
-import { column, rollupSchema } from "./schema.js";
+import { rollupSchema } from "./schema.js";
 import type { Column, Sql } from "./sql.js";
 
 interface Notification {
@@ -93,7 +93,11 @@ export function compileQueue(options: QueueRollupOptions, compile: (definition: 
 
 function checkMergeable(rollup: Job): Job {
   for (const measure of rollup.shape.type === "measures" ? rollup.shape.measures : []) {
-    const hint = traitsOf(measure).queueAlternative;
+    const hint = hasState(measure)
+      ? builtInsOf(measure)
+          .map((builtIn) => traitsOf(builtIn).queueAlternative)
+          .find(Boolean)
+      : 'Build it from other measures, as in sql`${sum("a")} * 2`.';
     if (!hint) continue;
     throw badJob(`the measure ${measure.name} (${measure.type}) cannot be merged, and a queue's rows are gone`, hint);
   }

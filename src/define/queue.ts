@@ -16,8 +16,8 @@ interface QueueTargetOptions {
   readonly grain?: GrainName;
   /** Column names, or `{ name: column or sql }`. NULL is a group like any other. */
   readonly dimensions?: readonly (string | NamedColumns)[] | NamedColumns;
-  /** Any measure but `countDistinct` and `topK`, which cannot be merged. */
-  readonly measures: Readonly<Record<string, Measure>>;
+  /** Any measure that merges: not `countDistinct`, and `sql` only around other measures. */
+  readonly measures: Readonly<Record<string, Measure | Sql>>;
 }
 
 interface NotifyOptions {

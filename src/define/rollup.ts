@@ -1,7 +1,7 @@
 import type { Measure } from "../measures/measure.js";
 import type { TimeUnit } from "../time/axis.js";
 import type { GrainName, Weekday } from "../time/grain.js";
-import type { Column, Sql } from "./sql.js";
+import type { Column, Sql, Typed } from "./sql.js";
 
 /** Whole numbers with `s`, `m`, `h`, `d`, `w`, `mo` or `y`, such as `"5m"` or `"1h30m"`. */
 export type Duration = string;
@@ -99,11 +99,13 @@ interface CommonOptions {
 
 export type NamedColumns = Readonly<Record<string, Column>>;
 
-interface MeasuredOptions {
+type NamedMeasures = Readonly<Record<string, Measure | Sql>>;
+
+interface MeasuredOptions<Measures extends NamedMeasures> {
   /** Column names, or `{ name: column or sql }`. NULL is a group like any other. */
   readonly dimensions?: readonly (string | NamedColumns)[] | NamedColumns;
   /** The target's value columns: a measure each, or any `sql` aggregate. */
-  readonly measures: Readonly<Record<string, Measure | Sql>>;
+  readonly measures: Measures;
   /** Views of each bucket merged with those before it, by window: `{ "7d": "users_7d" }`. */
   readonly rollingViews?: Readonly<Record<Duration, string>>;
   readonly query?: never;
@@ -122,15 +124,28 @@ interface QueriedOptions<StageName extends string> {
   readonly measures?: never;
 }
 
-export type RollupOptions<StageName extends string = string> = CommonOptions &
-  (MeasuredOptions | QueriedOptions<StageName>);
+export type RollupOptions<
+  StageName extends string = string,
+  Measures extends NamedMeasures = NamedMeasures,
+> = CommonOptions & (MeasuredOptions<Measures> | QueriedOptions<StageName>);
 
-export interface RollupDefinition {
+/** `Results` has the JavaScript type of each measure's value, by name. */
+export interface RollupDefinition<Results = Record<string, unknown>> extends Typed<Results> {
   readonly type: "rollup";
   readonly options: RollupOptions;
 }
 
+type ResultsOf<Measures> = {
+  -readonly [Name in keyof Measures]: Measures[Name] extends Typed<infer Result> ? Result : unknown;
+};
+
+/** The type of each measure of a job, by name: `MeasureResults<typeof job>`. */
+export type MeasureResults<Definition extends RollupDefinition> =
+  Definition extends Typed<infer Results> ? Results : never;
+
 /** Describes a table that is kept equal to a `GROUP BY` over its source. It is checked when it is loaded. */
-export function defineRollup<StageName extends string = never>(options: RollupOptions<StageName>): RollupDefinition {
+export function defineRollup<StageName extends string = never, Measures extends NamedMeasures = NamedMeasures>(
+  options: RollupOptions<StageName, Measures>,
+): RollupDefinition<ResultsOf<Measures>> {
   return { type: "rollup", options: options as RollupOptions };
 }

@@ -1,21 +1,30 @@
 import { z } from "zod";
 import { badJob } from "../errors.js";
-import { MEASURE_TYPES, traitsOf } from "../measures/traits.js";
 import { TIME_UNITS } from "../time/axis.js";
 import { Cron } from "../time/cron.js";
 import { DAY, parseDuration, SECOND } from "../time/duration.js";
 import { parseGrain, parseWeekday } from "../time/grain.js";
 import { type Moment, parseMoment } from "../time/moment.js";
 import { Zone } from "../time/zone.js";
-import { byForm, columnName, duration, fields, oneOf, parsed, sourceTableName, sqlField, tableName } from "./fields.js";
-import type { Dimension, NamedMeasure, Rhythm } from "./job.js";
+import {
+  byForm,
+  column,
+  columnName,
+  duration,
+  fields,
+  oneOf,
+  parsed,
+  sourceTableName,
+  sqlField,
+  tableName,
+} from "./fields.js";
+import type { Dimension, Rhythm } from "./job.js";
 import { LIMITS } from "./limits.js";
+import { measureSchema } from "./measure-schema.js";
 import { type Column, isSql } from "./sql.js";
 import { queryFunction, stagesSchema } from "./stages.js";
 
 const zone = parsed((text) => Zone.named(text));
-
-export const column = byForm<Column>((value) => (isSql(value) ? sqlField : columnName));
 
 const namedDimensions = z
   .record(columnName, column)
@@ -39,26 +48,6 @@ const dedupeKey = byForm<Column[]>((value) =>
     ? z.array(column).min(1, "is empty. Name the column that identifies an event.")
     : column.transform((one) => [one]),
 );
-
-const builtInMeasure = fields({
-  type: z.enum(MEASURE_TYPES),
-  column: column.optional(),
-  parameter: z.number().optional(),
-  options: fields({ where: sqlField.optional() }).optional(),
-})
-  .superRefine((given, context) => {
-    const { columnIsOptional, parameterFault } = traitsOf(given);
-    if (!columnIsOptional && given.column === undefined) context.addIssue("needs a column. Pass its name.");
-    const fault = parameterFault?.(given.parameter);
-    if (fault) context.addIssue(fault);
-  })
-  .transform(({ options, ...measure }) => ({ ...measure, where: options?.where }));
-
-const measure = byForm<Omit<NamedMeasure, "name">>((value) => {
-  if (isSql(value)) return sqlField.transform((aggregate) => ({ type: "sql" as const, column: aggregate }));
-  const isMeasure = typeof value === "object" && value !== null && "type" in value;
-  return isMeasure ? builtInMeasure : z.never('is not a measure. Write count(), sum("column") or sql`…`.');
-});
 
 const targetOptions = fields({
   table: tableName,
@@ -148,7 +137,7 @@ export const rollupSchema = fields({
   timeZone: zone.optional(),
   weekStart: parsed(parseWeekday).prefault("monday"),
   dimensions: dimensions.optional(),
-  measures: z.record(columnName, measure).optional(),
+  measures: z.record(columnName, measureSchema).optional(),
   query: queryFunction.optional(),
   stages: stagesSchema.optional(),
   keyColumns: z.array(columnName).optional(),

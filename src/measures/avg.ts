@@ -2,7 +2,7 @@ import type { Column } from "../define/sql.js";
 import type { Measure, MeasureOptions, MeasureTraits } from "./measure.js";
 
 /** The mean. Its sum and count are stored beside it, so coarser levels are weighted rightly. */
-export function avg(column: Column, options?: MeasureOptions): Measure {
+export function avg(column: Column, options?: MeasureOptions): Measure<number | null> {
   return { type: "avg", column, options };
 }
 

@@ -2,7 +2,7 @@ import type { Column } from "../define/sql.js";
 import type { Measure, MeasureOptions, MeasureTraits } from "./measure.js";
 
 /** The exact number of distinct values. */
-export function countDistinct(column: Column, options?: MeasureOptions): Measure {
+export function countDistinct(column: Column, options?: MeasureOptions): Measure<number> {
   return { type: "countDistinct", column, options };
 }
 

@@ -1,12 +1,20 @@
 // The measure functions. `src/index.ts` makes all of this public.
 export { approxCountDistinct } from "./approx-count-distinct.js";
+export { approxQuantile } from "./approx-quantile.js";
 export { avg } from "./avg.js";
+export { bloom } from "./bloom.js";
 export { count } from "./count.js";
+export { countBy } from "./count-by.js";
 export { countDistinct } from "./count-distinct.js";
+export { countMin } from "./count-min.js";
+export { first } from "./first.js";
+export { histogram } from "./histogram.js";
 export { last } from "./last.js";
 export { max } from "./max.js";
 export type { Measure } from "./measure.js";
 export { min } from "./min.js";
 export { quantile } from "./quantile.js";
+export { ratio } from "./ratio.js";
 export { sum } from "./sum.js";
 export { topK } from "./top-k.js";
+export { stddev, variance } from "./variance.js";

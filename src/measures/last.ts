@@ -1,16 +1,16 @@
 import type { Column } from "../define/sql.js";
-import type { Measure, MeasureOptions, MeasureTraits } from "./measure.js";
+import type { Measure, MeasureTraits, OrderOptions, Scalar } from "./measure.js";
 
-/** The newest value that is not NULL, by event time. Of several at one time, the greatest. */
-export function last(column: Column, options?: MeasureOptions): Measure {
+/** The newest value that is not NULL, or the one with the greatest `by`. Of several that tie, the greatest. */
+export function last<Value = Scalar>(column: Column, options?: OrderOptions): Measure<NoInfer<Value> | null> {
   return { type: "last", column, options };
 }
 
-/** `__at` is the event time of the value. */
+/** `__at` is the event time of the value. With the option `by`, `__by` takes its place. */
 export const LAST = {
-  state: { "": "latest", __at: "max" },
+  state: { "": "pick", __at: "max", __by: "max" },
   final: "input",
-  needsTime: true,
+  isOrdered: true,
 } as const satisfies MeasureTraits;
 
 declare module "./measure.js" {

@@ -1,8 +1,8 @@
 import type { Column } from "../define/sql.js";
-import type { Measure, MeasureOptions, MeasureTraits } from "./measure.js";
+import type { Measure, MeasureOptions, MeasureTraits, Scalar } from "./measure.js";
 
 /** The greatest value. */
-export function max(column: Column, options?: MeasureOptions): Measure {
+export function max<Value = Scalar>(column: Column, options?: MeasureOptions): Measure<NoInfer<Value> | null> {
   return { type: "max", column, options };
 }
 

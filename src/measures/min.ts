@@ -1,8 +1,8 @@
 import type { Column } from "../define/sql.js";
-import type { Measure, MeasureOptions, MeasureTraits } from "./measure.js";
+import type { Measure, MeasureOptions, MeasureTraits, Scalar } from "./measure.js";
 
 /** The least value. */
-export function min(column: Column, options?: MeasureOptions): Measure {
+export function min<Value = Scalar>(column: Column, options?: MeasureOptions): Measure<NoInfer<Value> | null> {
   return { type: "min", column, options };
 }
 

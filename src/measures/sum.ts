@@ -2,7 +2,7 @@ import type { Column } from "../define/sql.js";
 import type { Measure, MeasureOptions, MeasureTraits } from "./measure.js";
 
 /** The total, in a type that is wide enough never to wrap. */
-export function sum(column: Column, options?: MeasureOptions): Measure {
+export function sum(column: Column, options?: MeasureOptions): Measure<number | null> {
   return { type: "sum", column, options };
 }
 

@@ -1,7 +1,10 @@
 import type { Job, NamedMeasure } from "../define/job.js";
+import { hash } from "../hash.js";
+import { stateKey } from "../measures/shared-state.js";
+import { builtInsOf, isBuiltIn, traitsOf } from "../measures/traits.js";
 import type { Change } from "./changes.js";
 import type { BoundJob } from "./level.js";
-import type { Progress } from "./progress.js";
+import type { Progress, Signature } from "./progress.js";
 
 /** How a job's file differs from what its progress was built with. */
 export interface DefinitionChange {
@@ -23,9 +26,18 @@ export interface DefinitionChange {
 
 const FOR_VIEW = "+view";
 
-/** A measure's type as it is written in a `Signature`. A rolling view may need more state for a distinct count. */
-export function signedType(job: Job, { type }: NamedMeasure): string {
-  return job.rollingViews.length > 0 && /countDistinct/i.test(type) ? type + FOR_VIEW : type;
+/**
+ * A measure's type as it is written in a `Signature`. State that was stored under another type is never merged, so the
+ * type has a hash of any arguments that decide which state is kept. A rolling view may need more state for a distinct count.
+ */
+export function signedType(job: Job, measure: NamedMeasure): string {
+  const builtIns = builtInsOf(measure);
+  const isKeyed = isBuiltIn(measure)
+    ? (traitsOf(measure).sharedAs ?? measure.by ?? measure.bounds ?? measure.capacity) !== undefined
+    : builtIns.length > 0;
+  const key = isKeyed ? `#${hash([...new Set(builtIns.map(stateKey))].sort())}` : "";
+  const isForView = job.rollingViews.length > 0 && builtIns.some((each) => traitsOf(each).viewAddsState);
+  return measure.type + key + (isForView ? FOR_VIEW : "");
 }
 
 function typeOf(hash: unknown): string | undefined {
@@ -61,8 +73,12 @@ export function definitionChange({ levels }: Pick<BoundJob, "levels">, progress:
   const retyped = differing
     .filter((name) => Object.hasOwn({ ...stored, ...progress.formerMeasures }, name))
     .filter((name) => kept.some((pair) => pair.now.columns?.[name] !== pair.stored.columns?.[name]));
+  const width = ({ columns }: Signature, name: string): number => columns?.[name]?.split(";").length ?? 0;
+  // While a `sql` measure did not merge, the state of the measures in it was not kept up.
+  const startsMerging = (name: string): boolean =>
+    /^(sql|ratio)#/.test(now[name] ?? "") && kept.some((pair) => width(pair.now, name) > width(pair.stored, name));
   const gainsState = (name: string): boolean =>
-    retyped.includes(name) && typeOf(now[name]) === `${typeOf(stored[name])}${FOR_VIEW}`;
+    retyped.includes(name) && (typeOf(now[name]) === `${typeOf(stored[name])}${FOR_VIEW}` || startsMerging(name));
   const addedMeasures = differing.filter(
     (name) => typeOf(withoutView(stored[name])) !== typeOf(withoutView(now[name])) || gainsState(name),
   );

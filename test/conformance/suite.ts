@@ -10,6 +10,7 @@ import { dedupe } from "./dedupe.js";
 import { horizon } from "./horizon.js";
 import { levels } from "./levels.js";
 import { measures } from "./measures.js";
+import { mergedMeasures } from "./merged-measures.js";
 import { ownership } from "./ownership.js";
 import { passes } from "./passes.js";
 import { refusals } from "./refusals.js";
@@ -30,6 +31,7 @@ export function conformance(database: Database) {
       bystanders,
       repairs,
       measures,
+      mergedMeasures,
       levels,
       breakdowns,
       dedupe,

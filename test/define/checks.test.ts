@@ -1,4 +1,4 @@
-import { count, createTidemark, max, quantile, sql, sum, topK } from "tidemark";
+import { bloom, count, createTidemark, first, histogram, max, quantile, ratio, sql, sum, topK } from "tidemark";
 import { expect, test } from "vitest";
 import { rollup } from "../support/world.js";
 
@@ -33,6 +33,15 @@ test.for([
   [{ measures: { s: max("v", { were: sql`true` }) } }, /Did you mean "where"/],
   [{ measures: { p: quantile("v", 95) } }, /0\.95/],
   [{ measures: { p: topK("v", 5000) } }, /from 1 to 1000/],
+  [{ measures: { h: histogram("v", [5, 5]) } }, /measures\.h: needs bounds that rise/],
+  [{ measures: { h: histogram("v") } }, /from 1 to 200 bounds/],
+  [{ measures: { b: bloom("v", { capacity: 1e9 }) } }, /capacity from 1 to 10,000,000/],
+  [{ measures: { s: sum("v", { by: "k" }) } }, /unknown field "by"/],
+  [{ measures: { m: sql`1 + ${quantile("v", 95)}` } }, /measures\.m\.quantile: needs a q/],
+  [{ measures: { m: ratio("a", count()) } }, /divides measures, and not columns/],
+  [{ measures: { m: ratio(count()) } }, /undefined cannot be a SQL value/],
+  [{ measures: { m: sum(sql`${count()}`) } }, /measures\.m\.column: holds a measure/],
+  [{ grain: "all", source: { timeColumn: undefined }, measures: { m: sql`${first("v")}` } }, /first\(\) needs source/],
   [{ dimensions: [sql`lower(k)`] }, /an expression needs a name/],
   [{ source: { where: "v > 1" } }, /source\.where: must be a fragment/],
   [{ source: { where: sql`k = ${undefined}` } }, /undefined cannot be a SQL value/],

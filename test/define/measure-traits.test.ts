@@ -10,9 +10,13 @@ test("the suffixes of state columns, which are a stored format, stay as they are
   const suffixes = MEASURE_TYPES.map((type) => [type, Object.keys(traitsOf({ type }).state).filter(Boolean)]);
   expect(Object.fromEntries(suffixes)).toMatchObject({
     avg: ["__sum", "__count"],
-    last: ["__at"],
+    first: ["__at", "__by"],
+    last: ["__at", "__by"],
+    stddev: ["__count", "__sum", "__squares", "__carry"],
+    approxQuantile: ["__bins"],
+    topK: ["__counts"],
     countDistinct: ["__sha", "__bitmap"],
-    approxCountDistinct: ["__hll", "__sha", "__bitmap"],
+    approxCountDistinct: ["__hll", "__sha", "__bitmap", "__registers"],
     quantile: ["__digest"],
   });
 });

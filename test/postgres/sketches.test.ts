@@ -1,7 +1,8 @@
 import { approxCountDistinct, quantile } from "tidemark";
 import { describe, expect, test } from "vitest";
+import { withoutExtensions } from "../measures/all.js";
 import { postgres } from "../support/databases.js";
-import { at, expectClean, rollup, run, World } from "../support/world.js";
+import { at, expectClean, rollup, run } from "../support/world.js";
 
 const JOB = rollup({
   measures: { users: approxCountDistinct("v"), p95: quantile("v", 0.95) },
@@ -16,18 +17,14 @@ async function fill(db) {
   );
 }
 
-async function withoutExtensions() {
-  const admin = await postgres.open();
-  const url = new URL(admin.url);
-  const name = url.pathname.slice(1);
-  await admin.sql(`CREATE ROLE ${name} LOGIN PASSWORD 'plain'`);
-  await admin.sql(`ALTER DATABASE ${name} OWNER TO ${name}`);
-  const db = await World.open("postgres", { url: Object.assign(url, { username: name, password: "plain" }).href });
-  await fill(db);
-  return { admin, db };
+async function filledWithoutExtensions() {
+  const found = await withoutExtensions();
+  await fill(found.db);
+  return found;
 }
 
-const EXACT = "count(DISTINCT v) AS users, percentile_cont(0.95) WITHIN GROUP (ORDER BY v) AS p95";
+const P95 = "percentile_cont(0.95) WITHIN GROUP (ORDER BY v) AS p95";
+const EXACT = `count(DISTINCT v) AS users, ${P95}`;
 
 describe.skipIf(!postgres.available)("sketches", () => {
   test("merge into a coarser level, and outlive the source", async () => {
@@ -46,20 +43,31 @@ describe.skipIf(!postgres.available)("sketches", () => {
     expect(await run(tidemark, "10:12", "daily")).toMatchObject([{ rowsWritten: 0 }]);
   });
 
-  test("a user who may not create extensions gets exact levels that read the source, and plan says so", async () => {
-    const { db } = await withoutExtensions();
+  test("give one quantile for the same rows at every level", async () => {
+    const db = await postgres.open();
+    await db.table("e");
+    // The outlier shares the others' minute in one hour, and has its own in the next.
+    const tens = (time) => Array.from({ length: 19 }, () => `${time}=10`);
+    await db.insert("e", ...tens("10:00"), "10:00=1000", ...tens("11:00"), "11:01=1000");
+    await db.sql(
+      "INSERT INTO e SELECT '2025-03-10 12:00Z', CASE WHEN i > 1900 THEN 1000 ELSE 10 END FROM generate_series(1, 2000) i",
+    );
+    await run(await db.tidemark(JOB), "12:10");
+    expect(await db.rows("e_1h", "ts, round(p95::numeric, 6)")).toEqual(["10:00 59.5", "11:00 59.5", "12:00 59.5"]);
+  });
+
+  test("a user who may not create extensions gets exact quantiles in levels that read the source, and plan says so", async () => {
+    const { db } = await filledWithoutExtensions();
     const tidemark = await db.tidemark(JOB);
     const [{ notes, ddl }] = (await tidemark.plan()).jobs;
-    expect(notes).toEqual([
-      expect.stringMatching(/^e_1h reads the source, because the measure users cannot be merged/),
-    ]);
+    expect(notes).toEqual([expect.stringMatching(/^e_1h reads the source, because the measure p95 cannot be merged/)]);
     expect(ddl.join()).not.toMatch(/EXTENSION/);
     await run(tidemark, "10:10");
-    expect(await db.rows("e_1h", "users, p95")).toEqual(await db.rows("e", EXACT));
+    expect(await db.rows("e_1h", "p95")).toEqual(await db.rows("e", P95));
   });
 
   test("installing the extensions later changes no job", async () => {
-    const { admin, db } = await withoutExtensions();
+    const { admin, db } = await filledWithoutExtensions();
     await db.sql("INSERT INTO e SELECT '2025-03-10 10:00Z', i FROM generate_series(10001, 40000) i");
     await run(await db.tidemark(JOB), "10:10");
     for (const name of ["hll", "tdigest"]) await admin.sql(`CREATE EXTENSION ${name}`);
@@ -67,6 +75,6 @@ describe.skipIf(!postgres.available)("sketches", () => {
     expect((await tidemark.plan()).jobs).toMatchObject([{ changes: [], ddl: [] }]);
     await expectClean(tidemark, { to: at("10:10") });
     expect(await run(tidemark, "10:11", "daily")).toMatchObject([{ rowsWritten: 0 }]);
-    expect(await db.rows("e_1h", "users, p95")).toEqual(await db.rows("e", EXACT));
+    expect(await db.rows("e_1h", "p95")).toEqual(await db.rows("e", P95));
   });
 });

@@ -79,7 +79,7 @@ describe.skipIf(!postgres.available)("awkward column types", () => {
     expect.soft(await db.tables()).toEqual(["e"]);
 
     const working = Object.entries(MEASURES).filter(([name]) => !refusing.includes(name));
-    const unmerged = working.filter(([name]) => ["countDistinct", "topK"].includes(name));
+    const unmerged = working.filter(([name]) => name === "countDistinct");
     const groups = Object.entries({ merged: working.filter((each) => !unmerged.includes(each)), unmerged }).filter(
       ([, some]) => some.length > 0,
     );

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { avg, count, countDistinct, last, max, sql, sum, topK } from "tidemark";
+import { avg, count, countDistinct, last, max, sql, sum } from "tidemark";
 import { describe, expect, test } from "vitest";
 import sensors from "../../jobs/sensor-statistics.js";
 import { embedded, postgres } from "../support/databases.js";
@@ -201,7 +201,7 @@ describe.each([postgres, embedded()])("a queue on $name", (database) => {
 
   it("refuses what cannot be merged by name, before anything is written", async () => {
     const { world } = await open("ts timestamptz, v numeric");
-    for (const odd of [countDistinct("v"), topK("v", 3), sql`stddev(v)`]) {
+    for (const odd of [countDistinct("v"), sql`${countDistinct("v")} + 1`, sql`stddev(v)`]) {
       await expect(world.tidemark(queue({ rollup: { measures: { odd } } }))).rejects.toThrow(/odd .* cannot be merged/);
     }
     await world.sql("CREATE TABLE q_1m (ts timestamptz PRIMARY KEY, mean numeric, s numeric(9, 2))");

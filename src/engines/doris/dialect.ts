@@ -120,6 +120,7 @@ const dialect: Dialect = {
   constant,
   bucket,
   aggregates,
+  float: (expression) => `CAST(${expression} AS DOUBLE)`,
   pairs,
   position: (axis, expression) =>
     axis.type === "epoch"

@@ -2,11 +2,11 @@ import type { PairedColumn } from "../sql/dialect.js";
 import { indent } from "../sql/select.js";
 import { BITMAP } from "./types.js";
 
-function differs({ alias, type, family, inexact }: PairedColumn): string {
+function differs({ alias, type, family, inexact, isNoisy }: PairedColumn): string {
   const [expected, stored] = [`e_${alias}`, `s_${alias}`];
   if (type === BITMAP.type) return `bitmap_count(bitmap_xor(${expected}, ${stored})) > 0`;
   if (!inexact || family !== "float") return `NOT (${expected} <=> ${stored})`;
-  const allowed = `least(abs(${expected}), abs(${stored})) * ${type === "FLOAT" ? "1e-6" : "1e-12"}`;
+  const allowed = `least(abs(${expected}), abs(${stored})) * ${type === "FLOAT" || isNoisy ? "1e-6" : "1e-12"}`;
   return `NOT (${expected} <=> ${stored} OR coalesce(abs(${expected} - ${stored}) <= ${allowed}, FALSE))`;
 }
 

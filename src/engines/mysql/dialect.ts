@@ -64,6 +64,7 @@ export function mysqlDialect(collation: string): SourceDialect {
       ...columnType(axis.type === "date" ? "date" : "datetime"),
       axis: "zone" in axis ? axis : { type: "wall", zone: UTC },
     }),
+    float: (expression) => `(${expression} * 1e0)`,
     aggregates: (measure) => aggregates(measure, verbatim),
   };
   return withEncodedTimes(dialect, {

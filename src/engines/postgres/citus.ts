@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
 import { TidemarkError } from "../../errors.js";
+import { traitsOf } from "../../measures/traits.js";
 import { SECOND } from "../../time/duration.js";
 import type { TableInfo } from "../sql/dialect.js";
+import type { Use } from "../sql/fields.js";
 import type { BoundTables } from "../sql/layout.js";
 import type { ScratchSet, Step } from "../sql/scratch.js";
 import type { Bound } from "./catalog.js";
@@ -77,7 +79,7 @@ export async function bindCitus(driver: Driver, bound: Bound): Promise<Citus> {
     };
   };
   const chunkGoalMs = bound.stages?.some(({ distributeBy }) => distributeBy) ? STAGED_CHUNK_GOAL_MS : undefined;
-  return { bound: bound.remote ? bound : gatherForTopK(bound), chunkGoalMs, scratch };
+  return { bound: bound.remote ? bound : gatherForSubqueries(bound), chunkGoalMs, scratch };
 }
 
 /**
@@ -112,10 +114,12 @@ export function withWorkerSettings(driver: Driver, configure: string): Driver {
   };
 }
 
-/** Citus cannot plan the subquery in `topK` over shards, so those rows are brought to the coordinator first. */
-export function gatherForTopK<Table extends TableInfo>(bound: BoundTables<Table>): BoundTables<Table> {
+/** Citus cannot plan the subqueries of sparse state, such as that of `topK`, over shards, so those rows are brought to the coordinator first. */
+export function gatherForSubqueries<Table extends TableInfo>(bound: BoundTables<Table>): BoundTables<Table> {
   const { fields, source } = bound;
-  if (!fields.some(({ measure }) => measure?.type === "topK")) return bound;
+  const isSparse = ({ builtIn, aggregates }: Use): boolean =>
+    aggregates.some(({ suffix }) => traitsOf(builtIn).state[suffix] === "sparse");
+  if (!fields.some(({ uses }) => uses?.some(isSparse))) return bound;
   return { ...bound, source: { ...source, table: { ...source.table, fence: "OFFSET 0" } } };
 }
 

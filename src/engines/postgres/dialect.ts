@@ -55,14 +55,14 @@ export function verbatim(expression: string): string {
   return `CAST(${expression} AS text) COLLATE "C"`;
 }
 
-function differs({ alias, type, family, inexact, verbatim: isCopy }: PairedColumn): string {
+function differs({ alias, type, family, inexact, isNoisy, verbatim: isCopy }: PairedColumn): string {
   if (isCopy) return `${verbatim(`e.${alias}`)} IS DISTINCT FROM ${verbatim(`s.${alias}`)}`;
   // These have no equality.
   const suffix = /^(json|xml|tdigest|point|polygon)(\[\])?$/.test(type) ? "::text" : "";
   const [expected, stored] = [`e.${alias}${suffix}`, `s.${alias}${suffix}`];
   const distinct = `${expected} IS DISTINCT FROM ${stored}`;
   if (!inexact || !["float", "decimal"].includes(family)) return distinct;
-  const allowed = `least(abs(${expected}), abs(${stored})) * ${type === "real" ? "1e-6" : "1e-12"}`;
+  const allowed = `least(abs(${expected}), abs(${stored})) * ${type === "real" || isNoisy ? "1e-6" : "1e-12"}`;
   return `(${distinct} AND (abs(${expected} - ${stored}) <= ${allowed} AND ${allowed} < 'Infinity') IS NOT TRUE)`;
 }
 
@@ -129,6 +129,9 @@ export function postgresDialect(sketches: Sketches): Dialect {
       return { type: "timestamptz", family: "instant", axis: { type: "instant" } };
     },
     aggregates: (measure) => aggregates(measure, sketches),
+    hasStateForms: true,
+    float: (expression) => `${expression}::float8`,
+    narrowed: cast,
   };
   return withEncodedTimes(dialect, {
     quotient: (dividend, divisor) => `${dividend} / ${divisor}`,

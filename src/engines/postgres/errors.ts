@@ -1,5 +1,6 @@
 import { type ErrorCode, TidemarkError } from "../../errors.js";
 import { leadingWords, withheld } from "../row-values.js";
+import { tooManyValuesError } from "./measures/frequencies.js";
 
 /** The fields of a server's error that both drivers give. */
 export interface ServerError {
@@ -42,6 +43,8 @@ const SPECIAL_MEANINGS: typeof MEANINGS = [
 ];
 
 export function translate(error: ServerError): TidemarkError {
+  const overLimit = error.code === "22P02" && tooManyValuesError(error.message);
+  if (overLimit) return overLimit;
   const [, code = "FAILED", hint] =
     SPECIAL_MEANINGS.find(([text]) => text.test(`${error.code} ${error.message} ${error.hint}`)) ??
     MEANINGS.find(([states]) => states.test(error.code ?? "")) ??

@@ -5,7 +5,7 @@ import { BATCH_CHARACTERS, type Reading, type RowSink, sizeOf } from "../source.
 import type { BoundTables } from "../sql/layout.js";
 import type { Query } from "../sql/reader.js";
 import { type Bound, postgresCatalog, readServer } from "./catalog.js";
-import { gatherForTopK, withWorkerSettings } from "./citus.js";
+import { gatherForSubqueries, withWorkerSettings } from "./citus.js";
 import { id, postgresDialect, verbatim } from "./dialect.js";
 import { foreignReader } from "./reader.js";
 import { ask, type Driver, keptAlive, QUICK_MS, settings, transaction, type Work } from "./session/driver.js";
@@ -64,7 +64,7 @@ export async function postgresSource(own: Driver): Promise<Source> {
     dialect,
     catalog: postgresCatalog(driver, server),
     typeSystem: "postgres",
-    adapt: has("citus") ? gatherForTopK : undefined,
+    adapt: has("citus") ? gatherForSubqueries : undefined,
     portable,
     spell(expression, type) {
       const { kind } = portable(type);

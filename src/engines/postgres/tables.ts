@@ -33,15 +33,6 @@ export async function openServer(driver: Driver): Promise<{ server: Server; sket
   return { server, sketches: { hll: available.includes("hll"), tdigest: available.includes("tdigest") } };
 }
 
-/** A target made before hll was installed holds exact counts, and goes on doing so. */
-function predatesHll({ fields, levels: [{ values }] }: Bound): boolean {
-  const sketches = fields.filter(({ type }) => type === "hll");
-  return (
-    sketches.some((field) => !values.some((slot) => slot.field === field)) &&
-    !values.some(({ field, exists }) => exists && sketches.includes(field))
-  );
-}
-
 /** Warns of columns that may round a sum. A job across databases refuses each rounded value instead. */
 function roundingNotes(bound: Bound): string[] {
   return (bound.remote ? [] : bound.levels).flatMap(({ name, values }) =>
@@ -59,10 +50,7 @@ export async function postgresTables(plain: Driver, job: Job, options?: BindOpti
   const catalog = withHashedSets(stored, rawSets);
   const importer = options?.remote && (await postgresImporter(plain, options.remote.typeSystem === "postgres"));
   const binding = { ...options, importFields: importer && fieldImporter(importer) };
-  const sketched = await bindTables(job, postgresDialect(sketches), catalog, binding);
-  const tables = predatesHll(sketched)
-    ? await bindTables(job, postgresDialect({ ...sketches, hll: false }), catalog, binding)
-    : sketched;
+  const tables = await bindTables(job, postgresDialect(sketches), catalog, binding);
   checkComparisonLimits(tables);
   const xid = await xidTracking(plain, server, tables, options?.adding !== undefined);
   const citus = server.installed.includes("citus") ? await bindCitus(plain, xid.bound) : undefined;

@@ -14,8 +14,11 @@ export interface MeasureSql<Type extends MeasureType> {
 }
 
 /** An engine has one entry for each measure. An entry throws if the engine cannot compute that measure. */
-export type Builders<Context = void> = {
-  readonly [Type in MeasureType]: (measure: MeasureInput, context: Context) => MeasureSql<Type>;
+export type Builders<Context = never> = {
+  readonly [Type in MeasureType]: (
+    measure: MeasureInput,
+    ...context: [Context] extends [never] ? [] : [Context]
+  ) => MeasureSql<Type>;
 };
 
 /** A measure's columns in their stored order: the final value, then the state. */
@@ -34,6 +37,30 @@ export function finalValue(compute: (...state: string[]) => string, ...state: Me
 /** For a database with no FILTER clause. Its aggregates skip the NULL that other rows give. */
 export function filtered({ value, where }: Pick<MeasureInput, "value" | "where">): string {
   return where ? `CASE WHEN ${where} THEN ${value === "*" ? "1" : value} END` : value;
+}
+
+/** The condition of each bin of a `histogram`. */
+export function binsOf({ value, bounds = [] }: MeasureInput): string[] {
+  return [undefined, ...bounds].map((low, index) =>
+    [low !== undefined && `${value} >= ${low}`, index < bounds.length && `${value} < ${bounds[index]}`]
+      .filter(Boolean)
+      .join(" AND "),
+  );
+}
+
+/** A JSON array as text, spelt as PostgreSQL spells one, for a database whose `concat` takes numbers. */
+export function jsonList(items: readonly string[]): string {
+  return `concat('[', ${items.join(", ', ', ")}, ']')`;
+}
+
+/** The JSON text of a `histogram`, for a database with no FILTER clause. */
+export function histogramText(measure: MeasureInput, text: (count: string) => string): string {
+  const input = { ...measure, value: filtered(measure) };
+  return jsonList(binsOf(input).map((bin) => text(`count(CASE WHEN ${bin} THEN 1 END)`)));
+}
+
+export function needNumber(measure: MeasureInput): void {
+  if (!NUMBERS.includes(measure.valueType?.family ?? "other")) throw wrongInput(measure, "Give it a number.");
 }
 
 export const NUMBERS: readonly Family[] = ["integer", "decimal", "float"];

@@ -6,7 +6,7 @@ import { resolveMoment } from "../../time/moment.js";
 import type { BindOptions, Source } from "../engine.js";
 import { bindDedupe } from "./dedupe.js";
 import { type Catalog, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
-import { type Field, type Fields, SINGLETON } from "./fields.js";
+import { type Field, type Fields, isAdded, measuresOf, SINGLETON } from "./fields.js";
 import { chooseInput } from "./input.js";
 import { type BoundShape, type BoundTables, type Layout, merges, type Slot, slotsOf } from "./layout.js";
 import { rollingNotes } from "./rolling.js";
@@ -38,7 +38,7 @@ export async function bindTables<Table extends TableInfo>(
 ): Promise<BoundTables<Table>> {
   const { remote, importFields, adding = [] } = options;
   const source = (await bindSource(job, remote?.dialect ?? dialect, remote?.catalog ?? catalog)) as BoundSource<Table>;
-  const shape = await bindShape(job, source, options);
+  const shape = await bindShape(job, source, catalog, options);
   const fields = remote && importFields ? importFields({ job, source, remote, dialect }, shape.fields) : shape.fields;
   const levels: Layout<Table>[] = [];
   const notes: string[] = [];
@@ -46,7 +46,7 @@ export async function bindTables<Table extends TableInfo>(
     const layout = await layOut({ ...options, job, source, shape, dialect, catalog, fields }, target);
     const finer = levels.filter((_, index) => rollsUpTo(job.targets[index] as Target, target));
     const unmerged = (level: Layout): Field[] =>
-      fields.values.filter(({ measure }) => !merges(level, fields.values, measure));
+      fields.values.filter(({ measure, isState }) => !isState && !merges(level, fields.values, measure));
     const mergeable = job.shape.type === "query" ? [] : finer.filter((level) => unmerged(level).length === 0);
     const input = chooseInput(mergeable, options.inputs?.get(layout.name));
     if (finer[0] && !input) {
@@ -72,9 +72,26 @@ export async function bindTables<Table extends TableInfo>(
   return { ...bound, notes: [...notes, ...rollingNotes(bound)] };
 }
 
-function bindShape(job: Job, source: BoundSource, { remote }: BindOptions): Promise<BoundShape> {
+/** The columns of the first table that the job has, in lower case. A table that is being rebuilt comes before its target. */
+async function heldColumns({ targets }: Job, catalog: Catalog<TableInfo>, { suffix }: BindOptions): Promise<string[]> {
+  for (const { table } of targets) {
+    const found =
+      (suffix && (await catalog.table({ ...table, name: table.name + suffix }))) || (await catalog.table(table));
+    if (found) return found.columns.map(({ name }) => name.toLowerCase());
+  }
+  return [];
+}
+
+function bindShape(
+  job: Job,
+  source: BoundSource,
+  catalog: Catalog<TableInfo>,
+  options: BindOptions,
+): Promise<BoundShape> {
   const { shape } = job;
-  if (shape.type === "measures") return bindMeasures(job, shape, source);
+  const { remote, adding = [] } = options;
+  if (shape.type === "measures")
+    return bindMeasures(job, shape, source, { columns: () => heldColumns(job, catalog, options), adding });
   return shape.type === "query" ? bindQuery(job, shape, source, remote) : bindSync(job, shape, source);
 }
 
@@ -101,9 +118,7 @@ async function layOut<Table extends TableInfo>(
     dimensions: target.dimensions && keys.filter(({ field }) => field !== SINGLETON).map((slot) => slot.name),
     signature: signatureOf(job, target, source),
     // An adopted target is not altered, so it does without the state that it lacks.
-    values: values.filter(
-      ({ field, exists }) => !existing || exists || !field.isState || adding.includes(field.measure?.name ?? ""),
-    ),
+    values: values.filter(({ field, exists }) => !existing || exists || !field.isState || isAdded(field, adding)),
   };
   checkNames(dialect, layout);
   return withColumnTypes(layout);
@@ -120,10 +135,11 @@ function withColumnTypes<Table extends TableInfo>(layout: Layout<Table>): Layout
   const columns = new Map<string, string>();
   const narrow: NonNullable<Layout["narrow"]>[number][] = [];
   for (const slot of layout.values) {
-    const { measure, type } = slot.field;
-    if (!measure) continue;
-    columns.set(measure.name, `${columns.get(measure.name) ?? ""}${type};`);
-    if (isNarrow(slot)) narrow.push({ measure: measure.name, column: slot.name, type: slot.type, needed: type });
+    const { type } = slot.field;
+    for (const { name } of measuresOf(slot.field)) {
+      columns.set(name, `${columns.get(name) ?? ""}${type};`);
+      if (isNarrow(slot)) narrow.push({ measure: name, column: slot.name, type: slot.type, needed: type });
+    }
   }
   return { ...layout, narrow, signature: { ...layout.signature, columns: Object.fromEntries(columns) } };
 }

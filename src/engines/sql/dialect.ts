@@ -1,5 +1,6 @@
-import type { NamedMeasure, TableName } from "../../define/job.js";
+import type { TableName } from "../../define/job.js";
 import type { Literal } from "../../define/sql.js";
+import type { BuiltIn } from "../../measures/measure.js";
 import type { Axis } from "../../time/axis.js";
 import type { Stride } from "../../time/stride.js";
 import type { Zone } from "../../time/zone.js";
@@ -59,20 +60,28 @@ export interface Aggregate {
   readonly fromBuckets?: (column: (suffix: string) => string) => string;
   /** The same from this column of just two rows, if that needs no aggregate. An upsert then needs no subquery. */
   readonly fromPair?: ((a: string, b: string) => string) | undefined;
+  /** A value from the state in its own row. It is set where that state is too costly to compute a second time. */
+  readonly fromState?: ((column: (suffix: string) => string) => string) | undefined;
+  /** A better `fromRows` for a value whose state is not stored. */
+  readonly withoutState?: string | undefined;
   /** Set when the database cannot be asked, or would answer with too narrow a type. */
   readonly stored?: ColumnType;
 }
 
 /** A measure with its parts as SQL. */
-export interface MeasureInput extends Pick<NamedMeasure, "name" | "parameter"> {
-  readonly type: Exclude<NamedMeasure["type"], "sql">;
+export interface MeasureInput extends Pick<BuiltIn, "type" | "parameter" | "bounds" | "capacity"> {
+  /** For messages. A nested measure has the name of the one that it is in. */
+  readonly name: string;
+  readonly isNested: boolean;
   /** `*` for a count of rows. */
   readonly value: string;
   /** Unset for a count of rows. */
   readonly valueType: ColumnType | undefined;
   readonly where: string | undefined;
-  /** The source's time column. */
-  readonly time: (ColumnType & { readonly sql: string }) | undefined;
+  /** What orders the rows for `first` and `last`: the option `by`, or else the source's time column. */
+  readonly order: (ColumnType & { readonly sql: string; readonly suffix: "__at" | "__by" }) | undefined;
+  /** For a measure that `hasForms`, the suffixes of the columns that its target has. "" is left out if it may gain more. */
+  readonly held: readonly string[];
   /** A rolling view will merge it, which is worth more state than a level would keep. */
   readonly mustMerge: boolean;
 }
@@ -83,6 +92,8 @@ export interface PairedColumn extends ColumnType {
   readonly nullable: boolean;
   /** Its last digits may depend on the order of rows, so a difference there is none. */
   readonly inexact?: boolean;
+  /** More than its last digits may, as when it comes from subtracting large floats. */
+  readonly isNoisy?: boolean;
   /** It is a copy, so even equal values differ if they are spelt differently. */
   readonly verbatim?: boolean;
 }
@@ -116,6 +127,12 @@ export interface SourceDialect {
   timeColumn(axis: Axis): ColumnType & { readonly axis: Axis };
   /** The value first. Throws for a column of a type that the measure cannot take. */
   aggregates(measure: MeasureInput): Aggregate[];
+  /** It has several forms of state for one measure, and picks one by `MeasureInput.held`. */
+  readonly hasStateForms?: boolean;
+  /** A number as a float of 64 bits. */
+  float(expression: string): string;
+  /** For a database where merging widens a type: gives a merged value the type that it has when it comes from rows. */
+  readonly narrowed?: (expression: string, to: ColumnType) => string;
 }
 
 /** What a database that holds targets must spell too. */

@@ -1,16 +1,36 @@
-import type { Job, NamedMeasure, Shape } from "../../define/job.js";
-import type { Column } from "../../define/sql.js";
-import { badJob, hasCode } from "../../errors.js";
-import type { Merge } from "../../measures/measure.js";
-import { traitsOf } from "../../measures/traits.js";
-import type { Aggregate, ColumnInfo, ColumnType } from "./dialect.js";
-import { render } from "./render.js";
+import type { NamedMeasure } from "../../define/job.js";
+import type { BuiltIn, Merge } from "../../measures/measure.js";
+import type { Aggregate, ColumnInfo, ColumnType, MeasureInput } from "./dialect.js";
 import type { BoundSource } from "./source.js";
 
+/** Gives a column of the rows that a formula reads, by the name of its field. */
+export type Columns = (name: string) => string;
+
+/** A built-in measure as one of a job's measures uses it: it is that measure, or is nested in it. */
+export interface Use {
+  readonly builtIn: BuiltIn;
+  readonly input: MeasureInput;
+  /** The value first. */
+  readonly aggregates: readonly Aggregate[];
+  /** The type of its value, once the database has been asked. */
+  readonly type?: ColumnType | undefined;
+  /** The name of the field that has a suffix. */
+  readonly nameOf: (suffix: string) => string;
+}
+
 /** A target column other than time, and how to compute it. */
-export interface Field extends ColumnInfo, Pick<Aggregate, "fromRows" | "fromBuckets" | "fromPair"> {
-  /** Unset for a key, and for a column of a `query`. */
-  readonly measure?: NamedMeasure;
+export interface Field extends ColumnInfo, Pick<Aggregate, "fromRows" | "fromPair"> {
+  /** As in `Aggregate`, but these name columns in full, and not by suffix. */
+  readonly fromBuckets?: ((column: Columns) => string) | undefined;
+  readonly fromState?: ((column: Columns) => string) | undefined;
+  /** Unset for a key, for a column of a `query`, and for shared state. */
+  readonly measure?: NamedMeasure | undefined;
+  /** For shared state: every measure that is merged from it. */
+  readonly sharedBy?: readonly NamedMeasure[] | undefined;
+  /** What it is the value or the state of. Unset for the value of a `sql` measure or a `ratio`. */
+  readonly builtIn?: BuiltIn | undefined;
+  /** Set for a measure's final value. */
+  readonly uses?: readonly Use[] | undefined;
   /** How it merges, if it is state or a final value that is its own state. */
   readonly merge?: Merge | undefined;
   /** It is kept only for merging, and is not the measure's final value. */
@@ -19,6 +39,29 @@ export interface Field extends ColumnInfo, Pick<Aggregate, "fromRows" | "fromBuc
   readonly origin?: ColumnType;
   /** The source sets no limit on its values, so an existing column's type is as good as this one. */
   readonly isGuess?: boolean;
+}
+
+/** The measures that a field is the value or the state of. */
+export function measuresOf({ measure, sharedBy }: Field): readonly NamedMeasure[] {
+  return sharedBy ?? (measure ? [measure] : []);
+}
+
+/** Whether the field is the value or the state of this measure. With no measure: whether it belongs to none. */
+export function belongsTo(field: Field, measure: NamedMeasure | undefined): boolean {
+  return field.sharedBy ? field.sharedBy.some((each) => each === measure) : field.measure === measure;
+}
+
+/** Whether its column may be added. A measure that already has values would be merged from state that lacks them. */
+export function isAdded(field: Field, adding: readonly string[]): boolean {
+  const names = measuresOf(field).map(({ name }) => name);
+  return (names.length > 0 ? names : ["*"]).every((name) => adding.includes(name));
+}
+
+/** The time before which a field must be NULL, given that time for each late measure. State is whole where any of its measures is. */
+export function cutoffOf(field: Field, cutoffs: Readonly<Record<string, number>> = {}): number | undefined {
+  const names = measuresOf(field).map(({ name }) => name);
+  if (names.length === 0 || !names.every((name) => Object.hasOwn(cutoffs, name))) return undefined;
+  return Math.min(...names.map((name) => cutoffs[name] as number));
 }
 
 export interface Fields {
@@ -35,91 +78,4 @@ export async function typesOf(source: BoundSource, expressions: readonly string[
   const list = expressions.map((expression, index) => `${expression} AS c${index}`).join(", ");
   const where = source.where ? ` WHERE ${source.where}` : "";
   return source.catalog.describe(`SELECT ${list} FROM ${source.from}${where}${tail}`, source.zone);
-}
-
-/** Works out the columns of a job that has dimensions and measures. */
-export async function measuredFields(
-  job: Job,
-  { dimensions, measures }: Extract<Shape, { type: "measures" }>,
-  source: BoundSource,
-): Promise<Fields> {
-  const keys = dimensions.map(({ name, column }) => {
-    const { sql, info } = resolveGroupable(source, column);
-    const named = name ?? info?.name ?? (column as string).replace(/^.*\./, "");
-    // An outer join can make any column NULL.
-    return { name: named, fromRows: sql, nullable: job.source.join !== undefined || (info?.nullable ?? true) };
-  });
-  const aggregates = await aggregatesOf(job, measures, source);
-  const asked = aggregates.filter(({ stored }) => !stored);
-  const groupBy = keys.length > 0 ? ` GROUP BY ${keys.map((_, index) => index + 1).join(", ")}` : "";
-  // The count makes the database refuse a `sql` measure that is no aggregate, even with no dimensions.
-  const describeGrouped = (parts: readonly { fromRows: string }[]): Promise<ColumnInfo[]> =>
-    typesOf(source, [...[...keys, ...parts].map(({ fromRows }) => fromRows), "count(*)"], groupBy);
-  const types = await describeGrouped(asked).catch(async (error: unknown) => {
-    if (!hasCode(error, "BAD_JOB")) throw error;
-    // The database does not say which part it refused, so each is tried alone.
-    await typesOf(source, ["count(*)"]);
-    for (const key of keys) await blame(`the dimension ${key.name}`, typesOf(source, [key.fromRows], " GROUP BY 1"));
-    for (const part of asked) await blame(`the measure ${part.measure.name}`, describeGrouped([part]));
-    throw error;
-  });
-  return {
-    keys: keys.map((key, index) => ({ ...(types[index] as ColumnInfo), ...key })),
-    values: aggregates.map((aggregate) => {
-      const { suffix, stored, ...field } = aggregate;
-      const { type, family, collation } = stored ?? (types[keys.length + asked.indexOf(aggregate)] as ColumnInfo);
-      return {
-        ...field,
-        name: field.measure.name + suffix,
-        type,
-        family,
-        collation,
-        nullable: true,
-        merge: traitsOf(field.measure).state[suffix],
-        isState: suffix !== "",
-      };
-    }),
-  };
-}
-
-function resolveGroupable(source: BoundSource, column: Column): ReturnType<BoundSource["resolve"]> {
-  const { sql, info } = source.resolve(column);
-  return { sql: (info && source.dialect.groupable?.(sql, info)) ?? sql, info };
-}
-
-function inputOf(source: BoundSource, measure: NamedMeasure): string {
-  const { column } = measure;
-  if (!column) return "*";
-  return (traitsOf(measure).needsRawInput ? source.resolve(column) : resolveGroupable(source, column)).sql;
-}
-
-/** Puts the name of the dimension or measure in front of the database's refusal. */
-async function blame(part: string, attempt: Promise<unknown>): Promise<void> {
-  await attempt.catch((error: unknown) => {
-    throw hasCode(error, "BAD_JOB") ? badJob(`${part}: ${error.privateMessage}`, error.hint ?? "") : error;
-  });
-}
-
-async function aggregatesOf(
-  job: Job,
-  measures: readonly NamedMeasure[],
-  source: BoundSource,
-): Promise<(Aggregate & { measure: NamedMeasure })[]> {
-  const { dialect, zone, time } = source;
-  const inputs = measures.map((measure) => ({ measure, sql: inputOf(source, measure) }));
-  const typed = inputs.filter(({ measure }) => measure.column && measure.type !== "sql");
-  const types = await typesOf(
-    source,
-    typed.map(({ sql }) => sql),
-  );
-  return inputs.flatMap((input) => {
-    const { measure, sql: value } = input;
-    if (measure.type === "sql") return [{ suffix: "", fromRows: value, measure }];
-    const where = measure.where && `(${render(dialect, zone, measure.where)})`;
-    const valueType = types[typed.indexOf(input)];
-    const mustMerge = job.rollingViews.length > 0;
-    return dialect
-      .aggregates({ ...measure, type: measure.type, value, valueType, where, time, mustMerge })
-      .map((aggregate) => ({ ...aggregate, measure }));
-  });
 }

@@ -2,7 +2,7 @@ import { formatTableName } from "../../define/job.js";
 import { badJob, type TidemarkError } from "../../errors.js";
 import { traitsOf } from "../../measures/traits.js";
 import { quoteTable } from "./dialect.js";
-import type { Field } from "./fields.js";
+import { type Field, isAdded } from "./fields.js";
 import { type BoundTables, keyOf, type Layout, type Slot } from "./layout.js";
 
 export function misfit(layout: Layout, fault: string, hint: string): TidemarkError {
@@ -30,7 +30,7 @@ export function checkColumns({ job, dialect, adding }: BoundTables, layout: Layo
   }
   const absent = layout.values.filter(({ exists }) => !exists);
   for (const { name, type, field } of absent) {
-    if (adding.includes(field.measure?.name ?? "*")) continue;
+    if (isAdded(field, adding)) continue;
     const ddl = `ALTER TABLE ${quoteTable(dialect, layout.table)} ADD COLUMN ${dialect.id(name)} ${type}`;
     throw misfit(
       layout,

@@ -7,7 +7,7 @@ import type { Difference, Row, Slice } from "../reader.js";
 import type { SourceOf } from "../source.js";
 import type { Dedupe } from "./dedupe.js";
 import type { ColumnInfo, Dialect, PairedColumn, TableInfo } from "./dialect.js";
-import type { Field, Fields } from "./fields.js";
+import { belongsTo, type Field, type Fields } from "./fields.js";
 import type { ScratchTables } from "./scratch.js";
 import type { BoundSource } from "./source.js";
 
@@ -118,6 +118,6 @@ export function slotsOf(layout: Layout): Slot[] {
 /** Whether a coarser bucket's value of this measure can be made from the rows of a level. */
 export function merges({ values }: Layout, fields: readonly Field[], measure: Field["measure"]): boolean {
   return fields
-    .filter((field) => field.measure === measure)
+    .filter((field) => belongsTo(field, measure))
     .every((field) => field.fromBuckets && values.some((slot) => slot.field.name === field.name));
 }

@@ -3,8 +3,10 @@ import { badJob } from "../../errors.js";
 import type { Zone } from "../../time/zone.js";
 import type { SourceDialect } from "./dialect.js";
 
-export interface Placeholders extends Record<"bucket" | "inSpan", (column: Column) => string> {
-  readonly stage: ((name: string) => string) | undefined;
+export interface Placeholders extends Partial<Record<"bucket" | "inSpan", (column: Column) => string>> {
+  readonly stage?: ((name: string) => string) | undefined;
+  /** The value of a nested measure. */
+  readonly measure?: (measure: object) => string;
 }
 
 /** Stands for a value or name while the user's own text is read. No fragment can hold it. */
@@ -21,9 +23,18 @@ export function render(dialect: SourceDialect, zone: Zone, piece: Sql, placehold
     else if (part.type === "stage") {
       if (!placeholders?.stage) throw badJob(`the stage "${part.name}" cannot be read here`, "Read it in a FROM.");
       filling.push(placeholders.stage(part.name));
+    } else if (part.type === "ratio") {
+      const [top, bottom] = part.operands.map((each) =>
+        dialect.float(`(${render(dialect, zone, each, placeholders)})`),
+      );
+      filling.push(`(${top} / nullif(${bottom}, 0))`);
+    } else if (part.type === "measure") {
+      if (!placeholders?.measure) throw badJob(`${part.measure.type}() is used outside "measures"`, "Write plain SQL.");
+      filling.push(`(${placeholders.measure(part.measure)})`);
     } else if (part.type !== "text") {
-      if (!placeholders) throw badJob(`${part.type}() is used outside "query"`, "Move it there.");
-      filling.push(placeholders[part.type](part.column));
+      const fill = placeholders?.[part.type];
+      if (!fill) throw badJob(`${part.type}() is used outside "query"`, "Move it there.");
+      filling.push(fill(part.column));
     }
   }
   let next = 0;

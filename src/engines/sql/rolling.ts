@@ -6,6 +6,7 @@ import { DAY, formatDuration, MINUTE, SECOND } from "../../time/duration.js";
 import { ALL_TIME } from "../../time/span.js";
 import { UTC } from "../../time/zone.js";
 import { quoteTable } from "./dialect.js";
+import { cutoffOf } from "./fields.js";
 import { type BoundTables, type Layout, merges, type Slot } from "./layout.js";
 import { merged, within } from "./select.js";
 
@@ -62,7 +63,7 @@ export function rollingSelect(
   const keys = layout.keys.map((slot) => merged(dialect, layout, slot));
   const values = mergeable(bound, layout).map((slot) => {
     const value = merged(dialect, layout, slot);
-    const cutoff = new Map(Object.entries(blankBefore(layout))).get(slot.field.measure?.name ?? "");
+    const cutoff = cutoffOf(slot.field, blankBefore(layout));
     if (cutoff === undefined) return `${value} AS ${dialect.id(slot.name)}`;
     const whole = { from: layout.calendar.ceil(cutoff), to: ALL_TIME.to };
     return `CASE WHEN ${within(dialect, `min(finer.${column})`, time.axis, [whole])} THEN ${value} END AS ${dialect.id(slot.name)}`;

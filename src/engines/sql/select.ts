@@ -10,7 +10,7 @@ import type { Slice } from "../reader.js";
 import { withoutCopies } from "./dedupe.js";
 import { type Dialect, quoteTable, type SourceDialect } from "./dialect.js";
 import { isRealDate } from "./encoded-time.js";
-import { SINGLETON } from "./fields.js";
+import { cutoffOf, SINGLETON } from "./fields.js";
 import { type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "./layout.js";
 import { render } from "./render.js";
 import type { ScratchTables, StagedSlice } from "./scratch.js";
@@ -117,6 +117,21 @@ export function grouped(dialect: SourceDialect, layout: Layout, rows: string): s
   return `${rows}\nGROUP BY ${key.map((_, index) => index + 1).join(", ")}${having}`;
 }
 
+/** The SELECT that `rows` gives for a layout, arranged so that values that have a `fromState` read their state, which is then computed once. */
+export function stateFirst(layout: Layout, rows: (layout: Layout) => string): string {
+  const aliases = new Map(layout.values.map(({ field, alias }) => [field.name, alias]));
+  const later = layout.values.filter(
+    ({ field: { fromState, uses = [] } }) =>
+      fromState &&
+      uses.every(({ aggregates, nameOf }) => aggregates.every(({ suffix }) => aliases.has(nameOf(suffix)))),
+  );
+  if (later.length === 0) return rows(layout);
+  const inner = rows({ ...layout, values: layout.values.filter((slot) => !later.includes(slot)) });
+  const value = (slot: Slot): string =>
+    (later.includes(slot) && slot.field.fromState?.((name) => `states.${aliases.get(name)}`)) || slot.alias;
+  return select(aliased(layout, value), `(\n${indent(inner)}\n) states`, []);
+}
+
 /** A SELECT of `columns` from the source's rows in `spans`, with the job's joins and filter. */
 export function selectSource(
   { job, source, since, dedupe, shape }: BoundTables,
@@ -145,10 +160,10 @@ export function selectSource(
 export function merged(dialect: Dialect, input: Layout, { field }: Slot): string {
   const column = (name: string): string =>
     `finer.${dialect.id(slotsOf(input).find((slot) => slot.field.name === name)?.name ?? name)}`;
-  return field.fromBuckets?.((suffix) => column(`${field.measure?.name}${suffix}`)) ?? column(field.name);
+  return field.fromBuckets?.(column) ?? column(field.name);
 }
 
-function fromLevel({ dialect }: BoundTables, layout: Layout, input: Layout, spans: readonly Span[]): string {
+function fromLevel({ dialect, remote }: BoundTables, layout: Layout, input: Layout, spans: readonly Span[]): string {
   const { time } = input;
   const column = time ? `finer.${dialect.id(time.name)}` : "";
   const expression = (slot: Slot): string =>
@@ -157,7 +172,9 @@ function fromLevel({ dialect }: BoundTables, layout: Layout, input: Layout, span
       : merged(dialect, input, slot);
   const from = `${quoteTable(dialect, input.table)} finer`;
   const where = time ? [within(dialect, column, time.axis, layout.time ? spans : [ALL_TIME])] : [];
-  return grouped(dialect, layout, select(aliased(layout, expression), from, where));
+  const rows = (inner: Layout): string => grouped(dialect, inner, select(aliased(inner, expression), from, where));
+  // `fromState` is in the source's dialect.
+  return remote ? rows(layout) : stateFirst(layout, rows);
 }
 
 /** A breakdown may lack a key. Any of its rows may then count that key's rows, so none is left out. */
@@ -182,7 +199,7 @@ export function expectedRows(bound: BoundTables, slice: StagedSlice): string {
   const layout = layoutOf(bound, slice.level);
   const inner = computedRows(bound, slice);
   const value = (slot: Slot): string => {
-    const cutoff = new Map(Object.entries(slice.blankBefore ?? {})).get(slot.field.measure?.name ?? "");
+    const cutoff = cutoffOf(slot.field, slice.blankBefore);
     const typed = dialect.cast(slot.alias, slot);
     if (cutoff === undefined) return typed;
     const isWhole =

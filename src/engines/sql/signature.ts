@@ -1,5 +1,5 @@
+import { canonical } from "../../define/canonical.js";
 import type { Job, Target } from "../../define/job.js";
-import { type Column, partsOf } from "../../define/sql.js";
 import { hash } from "../../hash.js";
 import { signedType } from "../../plan/definition.js";
 import type { Signature } from "../../plan/progress.js";
@@ -65,25 +65,7 @@ function readsZone({ shape, source, since }: Job): boolean {
       ? (shape.columns ?? []).map(({ column }) => column)
       : [
           ...shape.dimensions.map(({ column }) => column),
-          ...shape.measures.flatMap(({ column, where }) => [column, where]),
+          ...shape.measures.flatMap(({ column, where, by }) => [column, where, by]),
         ];
   return [source.where, source.join, ...(source.dedupe?.key ?? []), ...parts].some((part) => typeof part === "object");
-}
-
-/** Letter case and spacing count only inside quotes. */
-function canonical(column: Column | undefined): string | undefined {
-  if (typeof column !== "object") return column?.toLowerCase();
-  return partsOf(column)
-    .map((part) => {
-      if (part.type === "text") return part.text;
-      if (part.type === "name") return JSON.stringify(part.path);
-      if (part.type === "stage") return `stage(${JSON.stringify(part.name)})`;
-      if (part.type !== "value") return `${part.type}(${canonical(part.column)})`;
-      return JSON.stringify(`${typeof part.value}:${String(part.value instanceof Date ? +part.value : part.value)}`);
-    })
-    .join("")
-    .replace(/('(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|\$\$[^]*?\$\$)|[^'"$]+/g, (text, quoted) =>
-      quoted ? text : text.toLowerCase().replace(/\s+/g, " "),
-    )
-    .trim();
 }

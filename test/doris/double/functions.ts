@@ -136,12 +136,21 @@ export const SCALARS: Record<string, Entry> = {
   mod: [2, 2, (args, { zone }) => OPERATORS["%"](args, zone)],
   pow: floating("POW", 2),
   log2: floating("LOG2", 1),
+  sqrt: floating("SQRT", 1),
   sign: same("SIGN", 1, 1, TINYINT),
   round: rounding("ROUND", 2),
   floor: rounding("FLOOR", 1),
   ceil: rounding("CEIL", 1),
 
   concat: [1, Infinity, (args) => typed(`CONCAT(${args.map(text).join(", ")})`, VARCHAR)],
+  hex: [1, 1, ([arg]) => typed(`HEX(${text(arg)})`, VARCHAR)],
+  get_json_bigint: [2, 2, ([json, path]) => typed(`JSON_VALUE(${text(json)}, ${path.sql})`, BIGINT)],
+  // Any hash will do, as long as it can be negative.
+  murmur_hash3_32: [
+    1,
+    1,
+    ([arg]) => typed(`CAST(CONV(LEFT(MD5(${text(arg)}), 8), 16, 10) AS SIGNED) - ${2 ** 31}`, INT),
+  ],
   lower: same("LOWER", 1, 1, VARCHAR),
   upper: same("UPPER", 1, 1, VARCHAR),
   trim: same("TRIM", 1, 1, VARCHAR),
@@ -216,6 +225,7 @@ export const SCALARS: Record<string, Entry> = {
   bitmap_hash64: [1, 1, ([arg]) => typed(`COALESCE(CONV(LEFT(MD5(${text(arg)}), 16), 16, 10), '')`, BITMAP)],
   bitmap_hash: [1, 1, ([arg]) => typed(`COALESCE(CONV(LEFT(MD5(${text(arg)}), 8), 16, 10), '')`, BITMAP)],
   bitmap_xor: [2, 2, ([a, b]) => typed(`bitmap_unshared(${bitmap(a)}, ${bitmap(b)})`, BITMAP)],
+  bitmap_has_all: [2, 2, ([set, one]) => typed(`FIND_IN_SET(${bitmap(one)}, ${bitmap(set)}) > 0`, BOOLEAN)],
   bitmap_count: [1, 1, ([arg]) => typed(`bitmap_size(${bitmap(arg)})`, BIGINT)],
 };
 for (const [unit, seconds] of Object.entries(SECONDS)) {
@@ -238,6 +248,17 @@ const extreme = (name: string): Entry => [
   1,
   1,
   ([arg], { over }) => ({ sql: over(name, notBitmap(arg).sql), type: arg.type }),
+];
+
+/** Of rows that tie, Doris takes any. `ofTies` gives the one that a careless caller does not expect. */
+const ranked = (order: string, ofTies: string): Entry => [
+  2,
+  2,
+  ([value, rank], { over }) => {
+    const picked = `IF(${rank.sql} IS NULL, NULL, ${notBitmap(value).sql})`;
+    const sorted = `${picked} ORDER BY ${rank.sql} ${order}, ${value.sql} ${ofTies} LIMIT 1`;
+    return typed(over("GROUP_CONCAT", sorted), value.type);
+  },
 ];
 
 /** The aggregates. Each also works with OVER, except those on bitmaps. */
@@ -263,15 +284,9 @@ export const AGGREGATES: Record<string, Entry> = {
       return typed(`TRUNCATE(${over("AVG", arg.sql)}, ${scale})`, decimal(38, scale));
     },
   ],
-  // Of rows that tie, Doris takes any. The least value is the one that a careless caller does not expect.
-  max_by: [
-    2,
-    2,
-    ([value, rank], { over }) => {
-      const picked = `IF(${rank.sql} IS NULL, NULL, ${notBitmap(value).sql})`;
-      return typed(over("GROUP_CONCAT", `${picked} ORDER BY ${rank.sql} DESC, ${value.sql} LIMIT 1`), value.type);
-    },
-  ],
+  var_samp: [1, 1, ([arg], { over }) => typed(over("VAR_SAMP", cast(asNumber(arg), DOUBLE).sql), DOUBLE)],
+  max_by: ranked("DESC", "ASC"),
+  min_by: ranked("ASC", "DESC"),
   collect_list: [1, 1, ([arg], { over }) => ({ sql: over("GROUP_CONCAT", listed(arg, "double")), type: DOUBLES })],
   // Exact, as Doris is when given room for every value.
   topn: [

@@ -1,9 +1,11 @@
 import { TidemarkError } from "../../../errors.js";
+import { tooManyValues } from "../../../measures/count-by.js";
 import type { Slice } from "../../engine.js";
 import { type BoundTables, type Layout, layoutOf, type Slot } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { expectedRows, indent } from "../../sql/select.js";
 import { keyType } from "../ddl.js";
+import { TOO_MANY } from "../measures/from-rows.js";
 import { modifyColumn } from "../schema/changes.js";
 import { BITMAP, MAX_VARCHAR, rangeOf, widest, widthOf } from "../types.js";
 
@@ -34,6 +36,8 @@ function columnChecks(bound: BoundTables, layout: Layout, slot: Slot): RowCheck[
   if ((slot.family === "integer" || slot.family === "decimal") && !holdsAll) {
     checks.push(widen(`${value} NOT BETWEEN ${rangeOf(slot).join(" AND ")}`, widest(slot).type));
   }
+  if (slot.field.builtIn?.type === "countBy")
+    checks.push({ when: `${value} = ${TOO_MANY}`, ...tooManyValues(slot.name) });
   if (!slot.nullable && slot.type !== BITMAP.type) {
     const hint = `Run: ${modifyColumn(layout, slot, slot.type, true)}`;
     checks.push({ when: `(n_expected > 0 AND ${value} IS NULL)`, message: `${column} cannot hold NULL`, hint });

@@ -75,11 +75,18 @@ async function bindRollup(rollup: Job, dialect: Dialect, catalog: Catalog<Postgr
   const adding = rollup.shape.type === "measures" ? rollup.shape.measures.map(({ name }) => name) : [];
   const bound = await bindTables(rollup, dialect, catalog, { adding });
   checkTableLimits(bound);
-  const measure = bound.fields.find(({ fromBuckets }) => !fromBuckets)?.measure;
+  const { measure, uses = [] } = bound.fields.find(({ fromBuckets }) => !fromBuckets) ?? {};
   if (!measure) return bound;
+  const unmerged = uses.find(({ aggregates }) => !aggregates[0]?.fromBuckets)?.builtIn.type;
+  const hint =
+    unmerged === "quantile"
+      ? "It needs the PostgreSQL extension tdigest: install that, or use approxQuantile()."
+      : unmerged
+        ? "Its column has equal values that are spelt differently. Count lower(…), or a cast to plain text."
+        : "Outside its nested measures, its SQL must name no column and no aggregate.";
   throw badJob(
     `the measure ${measure.name} (${measure.type}) cannot be merged here, and a queue's rows are gone`,
-    `It needs the PostgreSQL extension ${measure.type === "quantile" ? "tdigest" : "hll"}: install that, or drop the measure.`,
+    hint,
   );
 }
 

@@ -1,5 +1,5 @@
 import type { NamedMeasure } from "../../../define/job.js";
-import type { Field } from "../../sql/fields.js";
+import { type Columns, type Field, measuresOf } from "../../sql/fields.js";
 import { keyOf, type Layout, type Slot } from "../../sql/layout.js";
 import { indent } from "../../sql/select.js";
 import { id, tableId } from "../dialect.js";
@@ -41,12 +41,13 @@ export function withBlanks(layout: Layout, rows: string): { layout: Layout; rows
       ? `t IN (SELECT t FROM (SELECT DISTINCT t FROM fresh) bucket WHERE (SELECT true FROM ${tableId(layout.table)} old` +
         ` WHERE old.${id(time.name)} = bucket.t AND old.${id(blankColumn(name))} LIMIT 1))`
       : "false";
-  const isLate = ({ field }: Slot): boolean => late.some((measure) => measure === field.measure);
+  // Shared state is whole wherever any of its measures is.
+  const isLate = ({ field }: Slot): boolean => measuresOf(field).every((measure) => late.includes(measure));
   const columns = [
     ...keyOf(layout).map(({ alias }) => alias),
     ...layout.values.map((slot) =>
       isLate(slot)
-        ? `CASE WHEN NOT (${isBlank(slot.field.measure as NamedMeasure)}) THEN ${slot.alias} END`
+        ? `CASE WHEN NOT (${measuresOf(slot.field).map(isBlank).join(" AND ")}) THEN ${slot.alias} END`
         : slot.alias,
     ),
     ...late.map(isBlank),
@@ -58,16 +59,24 @@ export function withBlanks(layout: Layout, rows: string): { layout: Layout; rows
   };
 }
 
+function wasBlank({ name }: NamedMeasure, column: Columns): string {
+  return `bool_or(${column(blankColumn(name))})`;
+}
+
 function unlessBlank(field: Field): Field {
+  const isBlank = (column: Columns): string =>
+    measuresOf(field)
+      .map((measure) => wasBlank(measure, column))
+      .join(" AND ");
   return {
     ...field,
     fromPair: undefined,
-    fromBuckets: (of) => `CASE WHEN NOT bool_or(${of(BLANK)}) THEN ${field.fromBuckets?.(of)} END`,
+    fromBuckets: (column) => `CASE WHEN NOT (${isBlank(column)}) THEN ${field.fromBuckets?.(column)} END`,
   };
 }
 
 function blankSlot(measure: NamedMeasure): Slot {
   const column = { name: blankColumn(measure.name), type: "boolean", family: "other", nullable: false } as const;
-  const field: Field = { ...column, measure, fromRows: "false", fromBuckets: (of) => `bool_or(${of(BLANK)})` };
+  const field: Field = { ...column, measure, fromRows: "false", fromBuckets: (of) => wasBlank(measure, of) };
   return { ...column, field, alias: column.name, exists: true };
 }

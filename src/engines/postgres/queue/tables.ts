@@ -9,7 +9,8 @@ import { ALL_TIME } from "../../../time/span.js";
 import type { Claim } from "../../ownership.js";
 import type { QueueLevel, QueueTables, QueueTurn } from "../../queue.js";
 import { misfit } from "../../sql/fit.js";
-import type { Layout } from "../../sql/layout.js";
+import { belongsTo, type Field } from "../../sql/fields.js";
+import type { Layout, Slot } from "../../sql/layout.js";
 import { type Query, sqlReader } from "../../sql/reader.js";
 import { type Bound, postgresCatalog, type Server } from "../catalog.js";
 import { changes, missingIdentities } from "../ddl.js";
@@ -121,13 +122,18 @@ function createTurn(queue: BoundQueue, lock: JobLock): QueueTurn {
     },
     async checkAdopted(level) {
       const [layout] = rollupOf(level).levels;
-      for (const { name, field } of layout.values.filter((slot) => slot.exists && slot.field.isState)) {
-        const value = layout.values.find((slot) => slot.field.measure === field.measure)?.name as string;
-        // A count of no values is 0, and has no sketch.
-        const hasValue = `${id(value)} ${field.measure && traitsOf(field.measure).final === "count" ? "> 0" : "IS NOT NULL"}`;
-        const table = tableId(layout.table);
-        const rows = await query(`SELECT 1 AS found FROM ${table} WHERE ${hasValue} AND ${id(name)} IS NULL LIMIT 1`);
-        if (rows.length > 0) throw cannotMerge(layout, value, `has rows with no "${name}"`);
+      for (const { name, field } of layout.values.filter((slot) => slot.exists && !slot.field.isState)) {
+        const state = stateOf(layout, field).filter(({ exists }) => exists);
+        if (!field.measure || state.length === 0) continue;
+        // A count of no values is 0, and has no sketch. A nested measure may be NULL where the whole is not.
+        const hasValue = `${id(name)} ${traitsOf(field.measure).final === "count" ? "> 0" : "IS NOT NULL"}`;
+        const columns = state.map((slot) => id(slot.name)).join(", ");
+        const lacks = field.builtIn ? `num_nulls(${columns}) > 0` : `num_nonnulls(${columns}) = 0`;
+        const rows = await query(
+          `SELECT 1 AS found FROM ${tableId(layout.table)} WHERE ${hasValue} AND ${lacks} LIMIT 1`,
+        );
+        if (rows.length > 0)
+          throw cannotMerge(layout, name, `has rows with no ${state.map((slot) => `"${slot.name}"`).join(" or ")}`);
       }
     },
     drain: (from) => drain(queue, query, from as Scan | undefined),
@@ -165,18 +171,24 @@ function fit(rollup: Bound): string[] {
   }
   return layout.values
     .filter(({ field }) => !field.isState)
-    .flatMap(({ exists, field: { name, measure } }) => {
-      const state = layout.values.filter(({ field }) => field.isState && field.measure === measure);
+    .flatMap(({ exists, field }) => {
+      const [{ name }, state] = [field, stateOf(layout, field)];
       const lacking = exists && state.find((slot) => !slot.exists);
       if (lacking) throw cannotMerge(layout, name, `has no column "${lacking.name}"`);
       if (exists) return [];
-      const left = [...state.map((slot) => slot.name), blankColumn(name)].find((column) => hasColumn(layout, column));
+      // Shared state may stay, since the new measure reads it only in buckets that start from now on.
+      const own = state.filter((slot) => !slot.field.sharedBy);
+      const left = [...own.map((slot) => slot.name), blankColumn(name)].find((column) => hasColumn(layout, column));
       if (left) throw misfit(layout, `has "${left}" from an earlier measure`, `Run: ${alter} DROP ${id(left)};`);
       if (Buffer.byteLength(blankColumn(name)) > rollup.dialect.maxNameBytes) {
         throw badJob(`the name "${blankColumn(name)}" is longer than this database allows`, "Shorten the measure's.");
       }
       return addBlankColumn(layout, name);
     });
+}
+
+function stateOf({ values }: Layout, { measure }: Field): Slot[] {
+  return values.filter(({ field }) => field.isState && belongsTo(field, measure));
 }
 
 function cannotMerge(layout: Layout, measure: string, why: string): Error {

@@ -36,8 +36,8 @@ function aggregateMerge(dialect: Dialect, layout: Layout, slots: readonly Slot[]
 
 /** Whether the column rounds a sum. It would do so at every merge, and the errors would add up. */
 export function roundsSum({ source }: BoundTables, slot: Slot): boolean {
-  const { measure, merge, type } = slot.field;
-  if (merge !== "sum" || !measure?.column || slot.type === type) return false;
-  const input = source.resolve(measure.column).info ?? slot.field;
+  const { builtIn, merge, type } = slot.field;
+  if (merge !== "sum" || !builtIn?.column || slot.type === type) return false;
+  const input = source.resolve(builtIn.column).info ?? slot.field;
   return slot.family === "float" ? slot.type === "real" || input.family !== "float" : scaleOf(slot) < scaleOf(input);
 }

@@ -8,6 +8,7 @@ import { ALL_TIME, clip, type Span } from "../../../time/span.js";
 import type { Advanced, Reader } from "../../engine.js";
 import { probe } from "../../probe.js";
 import { decodable } from "../../sql/encoded-time.js";
+import { cutoffOf } from "../../sql/fields.js";
 import { type BoundTables, merges } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { expectedRows, within } from "../../sql/select.js";
@@ -179,9 +180,9 @@ export class Advancer {
       SELECT ${columns.join(", ")} FROM merged`,
     );
     // A measure added later stays NULL, and not partial, where it lacks the bucket's earlier rows.
-    for (const [measure, cutoff] of Object.entries(blank)) {
+    for (const cutoff of new Set(Object.values(blank))) {
       const before = clip(spans, { to: calendar.ceil(cutoff) });
-      const names = values.filter(({ field }) => field.measure?.name === measure).map(({ name }) => id(name));
+      const names = values.filter(({ field }) => cutoffOf(field, blank) === cutoff).map(({ name }) => id(name));
       if (before.length === 0 || names.length === 0) continue;
       await query(
         `UPDATE ${tableId(table)} SET ${names.map((name) => `${name} = NULL`).join(", ")}

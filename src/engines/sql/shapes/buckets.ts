@@ -1,6 +1,7 @@
 import { findNamed } from "../../../define/fields.js";
 import type { Target } from "../../../define/job.js";
 import { traitsOf } from "../../../measures/traits.js";
+import { VARIANCE } from "../../../measures/variance.js";
 import { type Axis, fromPosition } from "../../../time/axis.js";
 import { DAY } from "../../../time/duration.js";
 import { isTimeless } from "../../../time/grain.js";
@@ -24,6 +25,7 @@ export function bucketed(source: BoundSource): Omit<BoundShape, "fields" | "rows
         values: fields.values.map((field, index) => ({
           ...toSlot(existing, field, `v${index}`),
           inexact: isInexact(field),
+          isNoisy: isNoisy(field),
         })),
       };
     },
@@ -74,8 +76,13 @@ export function bucketAxis({ zone }: BoundSource, timeAs: Target["timeAs"], sour
   return timeAs === "date" ? { type: "date", zone } : sourceAxis;
 }
 
-function isInexact({ family, measure }: Field): boolean {
-  return family === "float" && !(measure && traitsOf(measure).final === "input");
+function isInexact({ family, builtIn }: Field): boolean {
+  return family === "float" && !(builtIn && traitsOf(builtIn).final === "input");
+}
+
+/** A variance with no state is the database's own, which it computes in floats. */
+function isNoisy({ uses = [] }: Field): boolean {
+  return uses.some(({ builtIn, aggregates }) => traitsOf(builtIn) === VARIANCE && aggregates.length === 1);
 }
 
 function timeSlot(source: BoundSource, { target, dialect, existing }: TargetContext): Layout["time"] {

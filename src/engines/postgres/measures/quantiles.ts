@@ -1,0 +1,65 @@
+import { badJob } from "../../../errors.js";
+import { type Builders, type Formula, NUMBERS } from "../../sql/aggregates.js";
+import type { MeasureInput } from "../../sql/dialect.js";
+import { filter, type Sketches } from "./input.js";
+import { countOf, elementsOf, keyOf, readFrom, sparseCounts } from "./sparse.js";
+
+const TDIGEST_COMPRESSION = 200;
+
+/** The input as a float, and the FILTER clause of the rows that count. */
+function finiteInput({ name, value, valueType, where }: MeasureInput): { number: string; finite: string } {
+  if (!NUMBERS.includes(valueType?.family ?? "other")) {
+    throw badJob(`the measure ${name} takes a quantile of ${valueType?.type}`, "Give it a number.");
+  }
+  const number = `${value}::float8`;
+  // tdigest never returns from a NaN, and nothing can be interpolated from an infinity.
+  return { number, finite: filter(`abs(${number}) < 'Infinity'`, where) };
+}
+
+export const quantile: Builders<Sketches>["quantile"] = (measure, sketches) => {
+  const { number, finite } = finiteInput(measure);
+  const exact = `percentile_cont(${measure.parameter}) WITHIN GROUP (ORDER BY ${number})${finite}`;
+  if (!sketches.tdigest) return { value: { fromRows: exact } };
+  const present = (digest: string): string => filter(`${digest} IS NOT NULL`);
+  // A digest depends on the order of its input, so that order is fixed, or every sweep would see drift.
+  const joined = (digest: string): string =>
+    `tdigest(${digest} ORDER BY ${digest}::text COLLATE "C")${present(digest)}`;
+  const digest: Formula = {
+    fromRows: `tdigest(${number}, ${TDIGEST_COMPRESSION} ORDER BY ${number})${finite}`,
+    fromBuckets: (of) => joined(of("__digest")),
+    stored: { type: "tdigest", family: "other" },
+  };
+  // tdigest puts the value of rank i at (i - 0.5) / n, and percentile_cont at (i - 1) / (n - 1).
+  const place = `(${measure.parameter}::float8 * (tdigest_count(digest) - 1) + 0.5) / tdigest_count(digest)`;
+  const fromBuckets: Formula["fromBuckets"] = (of) => {
+    const estimate = `(SELECT tdigest_percentile(digest, ${place}) FROM (VALUES (${joined(of("__digest"))})) whole (digest) WHERE digest IS NOT NULL)`;
+    // A nested quantile stores no value of its own.
+    return measure.isNested
+      ? estimate
+      : `CASE count(${of("__digest")}) WHEN 1 THEN max(${of("")}) ELSE ${estimate} END`;
+  };
+  return { value: { fromRows: exact, fromBuckets }, state: { __digest: digest } };
+};
+
+/** Each bin ends 2% above its start, so its middle is within 0.99% of every value in it. This is a stored format. */
+const GROWTH = 1.02;
+/** Added to a bin's number, it makes the key of every positive float positive. Zero's key is 0. */
+const OFFSET = 40_000;
+/** The logarithms of the least and the greatest float. `exp` fails beyond them. */
+const [MIN_LOG, MAX_LOG] = [-744.4, 709.78];
+
+export const approxQuantile: Builders["approxQuantile"] = (measure) => {
+  const { number, finite } = finiteInput(measure);
+  const width = `ln(${GROWTH}::float8)`;
+  const key = `CASE WHEN entry = 0 THEN 0 ELSE (sign(entry) * (ceil(ln(abs(entry)) / ${width}) + ${OFFSET}))::int END`;
+  const bins = sparseCounts(
+    `(SELECT ${key} AS entry FROM ${elementsOf(`array_agg(${number})${finite}`)}) keys`,
+    "__bins",
+  );
+  const middle = `(abs(min(key)) - ${OFFSET}) * ${width} - ln(${(GROWTH + 1) / 2}::float8)`;
+  const read = (state: string): string =>
+    `(SELECT sign(min(key)::float8) * exp(least(greatest(${middle}, ${MIN_LOG}), ${MAX_LOG})) FROM (` +
+    `SELECT ${keyOf("entry")} AS key, sum(${countOf("entry")}) OVER (ORDER BY place) AS rank, sum(${countOf("entry")}) OVER () AS total` +
+    ` FROM unnest(${state}) WITH ORDINALITY bins (entry, place)) ranked WHERE rank >= ${measure.parameter}::float8 * total)`;
+  return { value: readFrom("__bins", bins, read), state: { __bins: bins } };
+};
