@@ -139,7 +139,7 @@ describe.skipIf(!postgres.available)("a target that was made without state", () 
     await db.sql("INSERT INTO e VALUES ('2025-03-10 10:01Z', 7), ('2025-03-10 10:01Z', 0)");
     await run(tidemark, "10:02");
     expect(await db.rows("e_1h", "users, top")).toEqual(['5001 [{"count": 2, "value": 7}]']);
-    await expectClean(tidemark);
+    await expectClean(tidemark, { to: at("10:02") });
   });
 });
 
