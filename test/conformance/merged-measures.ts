@@ -52,7 +52,7 @@ export function mergedMeasures(database) {
       squared: variance("d"),
       share: ratio(count({ where: sql`d > 0` }), count()),
       nothing: ratio(sum("d"), count({ where: sql`d > 100` })),
-      mean: sql`round(${avg("d")} + ${first("d")}, 1)`,
+      mean: sql`round(${avg("d")} * 3 + ${first("d")})`,
       sizes: histogram("d", [0, 2.5, 100]),
       seen: bloom("k"),
     };
@@ -65,7 +65,7 @@ export function mergedMeasures(database) {
       expect(await db.query(`SELECT oldest, by_text, by_number FROM ${table} ${newest}`)).toEqual([`${huge + 1n} 0 b`]);
       const columns = `spread, squared, share, nothing, mean, sizes, ${seen("'ab'")} AS yes, ${seen("'c'")} AS no`;
       expect(await valuesOf(db, table, columns, newest)).toEqual([
-        [near(Math.sqrt(7)), near(78.25 / 3), 0.4, null, 1.3, [1, 1, 2, 0], 1, 0],
+        [near(Math.sqrt(7)), near(78.25 / 3), 0.4, null, 7, [1, 1, 2, 0], 1, 0],
       ]);
     }
     expect(await valuesOf(db, "e_1m", "spread, sizes", "ORDER BY ts")).toEqual([
