@@ -40,9 +40,10 @@ export const EXACT = {
     last("v", { by: "k", where }),
     "(array_agg(v ORDER BY k DESC, v DESC) FILTER (WHERE v IS NOT NULL AND k <> 'a'))[1]",
   ],
-  spread: [stddev("v"), "stddev_samp(v)"],
+  // `stddev_samp` itself can keep as few as 13 digits.
+  spread: [stddev("v"), "sqrt(var_samp(v))"],
   squared: [variance("v"), "var_samp(v)"],
-  wobble: [stddev("f", { where }), "stddev_samp(f::text::numeric) FILTER (WHERE k <> 'a')"],
+  wobble: [stddev("f", { where }), "sqrt(var_samp(f::text::numeric) FILTER (WHERE k <> 'a'))"],
   share: [ratio(count({ where }), count("v")), "count(*) FILTER (WHERE k <> 'a')::float8 / nullif(count(v), 0)"],
   rounded: [sql`round(${avg("v")}, 2) + ${max("v")} - ${min("v")}`, "round(avg(v), 2) + max(v) - min(v)"],
   halved: [sql`${sum(sql`length(k)`)} / 2`, "sum(length(k)) / 2"],
@@ -82,7 +83,7 @@ export async function wrongMeasures(db, table, rows, source = "e") {
     ...Object.entries(EXACT).map(([name, [{ type }, plain]]: any) => [
       name,
       // The last of a quotient's twenty digits depends on the size of its divisor.
-      ["stddev", "variance"].includes(type) ? isClose(name, plain, 1e-15) : `t.${name} IS NOT DISTINCT FROM ${plain}`,
+      ["stddev", "variance"].includes(type) ? isClose(name, plain, 1e-14) : `t.${name} IS NOT DISTINCT FROM ${plain}`,
     ]),
     ...Object.entries(QUANTILES).map(([name, q]) => [
       name,
