@@ -52,7 +52,7 @@ export function lookupsOf({ source, shape }: Job): TableName[] {
         );
   const builtIns = shape.type === "measures" ? shape.measures.flatMap(builtInsOf) : [];
   const inputs = builtIns.flatMap(({ column, where, by }) => [column, where, by]);
-  return [...new Set([source.join, source.where, ...(source.dedupe?.key ?? []), ...pieces, ...inputs])].flatMap((piece) =>
-    typeof piece === "object" ? tablesNamedBy(piece) : [],
+  return [...new Set([source.join, source.where, ...(source.dedupe?.key ?? []), ...pieces, ...inputs])].flatMap(
+    (piece) => (typeof piece === "object" ? tablesNamedBy(piece) : []),
   );
 }
