@@ -1,6 +1,6 @@
 import type { Job, NamedMeasure } from "../define/job.js";
 import { hash } from "../hash.js";
-import { stateKey } from "../measures/shared-state.js";
+import { stateKey } from "../define/shared-state.js";
 import { builtInsOf, isBuiltIn, traitsOf } from "../measures/traits.js";
 import type { Change } from "./changes.js";
 import type { BoundJob } from "./level.js";

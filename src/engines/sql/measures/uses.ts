@@ -1,7 +1,7 @@
 import type { Job, NamedMeasure } from "../../../define/job.js";
 import type { Column } from "../../../define/sql.js";
 import type { BuiltIn } from "../../../measures/measure.js";
-import { sharedColumn } from "../../../measures/shared-state.js";
+import { sharedColumn } from "../../../define/shared-state.js";
 import { builtInsOf, traitsOf } from "../../../measures/traits.js";
 import type { ColumnType, MeasureInput } from "../dialect.js";
 import { typesOf, type Use } from "../fields.js";

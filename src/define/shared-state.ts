@@ -1,7 +1,7 @@
-import { canonical, canonicalState } from "../define/canonical.js";
+import { canonical, canonicalState } from "./canonical.js";
 import { hash } from "../hash.js";
-import type { BuiltIn } from "./measure.js";
-import { traitsOf } from "./traits.js";
+import type { BuiltIn } from "../measures/measure.js";
+import { traitsOf } from "../measures/traits.js";
 
 /** Equal for measures that can share their state. It is a stored format, as part of column names and of signatures. */
 export function stateKey(measure: BuiltIn): string {
