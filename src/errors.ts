@@ -4,10 +4,11 @@
  * - `TOO_BIG`: a statement ran out of time or memory, so a smaller chunk may succeed.
  * - `BUSY`: another runner holds the job.
  * - `LOCKED`: another session holds a lock that the job needs, or waited for one that the job held.
+ * - `HELD`: all else was written, but some buckets were left as they are, since the source seems to have lost their rows.
  * - `FAILED`: any other refusal by the database.
  */
 export type ErrorCode =
-  "BAD_USAGE" | "BAD_JOB" | "UNREACHABLE" | "TRANSIENT" | "TOO_BIG" | "BUSY" | "LOCKED" | "FAILED";
+  "BAD_USAGE" | "BAD_JOB" | "UNREACHABLE" | "TRANSIENT" | "TOO_BIG" | "BUSY" | "LOCKED" | "HELD" | "FAILED";
 
 interface Details {
   readonly hint?: string | undefined;

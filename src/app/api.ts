@@ -52,8 +52,10 @@ export interface RerunOptions extends NowOptions {
   readonly to: Time;
   /** Only rows with these values. */
   readonly keys?: Keys | undefined;
-  /** Also replace buckets behind the horizon, whose source rows may be gone. */
+  /** Also replace buckets that have expired or are held, whose source rows may be gone. */
   readonly force?: boolean | undefined;
+  /** Report each level's rows before and after, and write nothing. */
+  readonly dryRun?: boolean | undefined;
 }
 
 export interface VerifyOptions extends JobsOptions, NowOptions {

@@ -65,8 +65,12 @@ export class App implements api.Tidemark {
   }
 
   async rerun(job: string, options: api.RerunOptions): Promise<api.RunResult> {
-    const { force, ...selection } = checkOptions("rerun", options);
-    return this.#passes([job], "rerun", async (runner) => [await runner.rerun(selection, force)]);
+    const { force, dryRun, ...selection } = checkOptions("rerun", options);
+    const work = (runner: JobRunner): Promise<PassReport> => runner.rerun(selection, { force, dryRun });
+    if (!dryRun) return this.#passes([job], "rerun", async (runner) => [await work(runner)]);
+    // A dry run is no pass, so logs and metrics never hear of it.
+    const { results, errors } = await this.#each([job], work);
+    return { passes: [...results, ...errors.map((error) => failedToStart("rerun", error))] };
   }
 
   async verify(options?: api.VerifyOptions): Promise<api.VerifyResult> {
@@ -191,14 +195,14 @@ export class App implements api.Tidemark {
   ): Promise<api.RunResult> {
     this.observer.follow(selectJobs(this.#entries, names));
     const { results, errors, loggableErrors } = await this.#each(names, work);
-    const unstarted = (error: JobError): PassReport => ({
-      ...reportPass(error.job, kind, newPass()),
-      outcome: "failure",
-      ...error,
-    });
+    const unstarted = (error: JobError): PassReport => failedToStart(kind, error);
     for (const error of loggableErrors) this.events.emit("pass", unstarted(error), false);
     return { passes: [...results.flat(), ...errors.map(unstarted)] };
   }
+}
+
+function failedToStart(kind: Kind, error: JobError): PassReport {
+  return { ...reportPass(error.job, kind, newPass()), outcome: "failure", ...error };
 }
 
 function withErrors(errors: readonly JobError[]): api.WithErrors {

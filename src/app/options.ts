@@ -22,7 +22,7 @@ const SCHEMAS = {
   plan: fields({ jobs, now }),
   apply: fields({ jobs, now, adopt: flag, trustHistory: flag }),
   run: fields({ jobs, now, kind: oneOf(...KINDS).optional(), maxDuration: duration.optional() }),
-  rerun: fields({ from: time, to: time, now, keys, force: flag }),
+  rerun: fields({ from: time, to: time, now, keys, force: flag, dryRun: flag }),
   verify: fields({
     jobs,
     now,

@@ -1,7 +1,9 @@
 import { fstatSync, writeFileSync } from "node:fs";
 import Table from "cli-table3";
-import { formatCount, printable } from "../observe/text.js";
-import type { JobError, PassReport, SpanReport } from "../run/report.js";
+import { describeError } from "../errors.js";
+import { counted, formatCount, printable } from "../observe/text.js";
+import { forceCommand, holdError, type TargetSpan } from "../run/holds.js";
+import type { JobError, LevelChange, PassReport, SpanReport } from "../run/report.js";
 import { roughDuration } from "../time/duration.js";
 
 export type Cell = string | number | null;
@@ -97,10 +99,40 @@ export function passCells({ kind, outcome, from, to, rowsWritten, durationMs }: 
   return [kind, outcome, shortTime(from), shortTime(to), rowsWritten, roughDuration(durationMs)];
 }
 
+function printChanges(changes: readonly LevelChange[]): void {
+  const hasCounts = changes.some(({ countBefore }) => countBefore !== undefined);
+  const rows = changes.map(({ target, from, to, rowsBefore, rowsAfter, countBefore = null, countAfter = null }) => [
+    ...[target, shortTime(from), shortTime(to), rowsBefore, rowsAfter],
+    ...(hasCounts ? [countBefore, countAfter] : []),
+  ]);
+  print();
+  printTable(
+    ["target", "from", "to", "rows before", "rows after", ...(hasCounts ? ["count before", "count after"] : [])],
+    rows,
+  );
+}
+
+/** `held` and `gaps` list the finest level first. */
+export function printHoldsAndGaps(job: string, held: readonly TargetSpan[], gaps: readonly TargetSpan[]): void {
+  if (held.length > 0) print(`${job}: ${describeError(holdError(job, held))}`);
+  if (gaps.length === 0) return;
+  const own = gaps.filter(({ target }) => target === gaps[0]?.target);
+  print(
+    `${job}: ${own[0]?.target} has a gap from ${shortSpans(own)}, whose rows expired before they were counted. ` +
+      `To count what the source has there, and accept that, run "${forceCommand(job, gaps)}". Try it with --dry-run first.`,
+  );
+}
+
+export function printUncounted(job: string, rows: number): void {
+  if (rows > 0) print(`${job}: not counted: ${counted(rows, "row")} with no usable time, or with one in the future.`);
+}
+
 export function printPasses(passes: readonly PassReport[]): void {
   const rows = passes.map((pass) => [pass.job, ...passCells(pass)]);
   printTable(["job", ...PASS_COLUMNS], rows);
-  for (const { job, kind, spared = [], notes = [], unfinished } of passes) {
+  for (const { job, kind, spared = [], notes = [], changes = [], dryRun, unfinished } of passes) {
+    if (changes.length > 0) printChanges(changes);
+    if (dryRun) print(`${job}: this was a dry run, so nothing was written.`);
     for (const name of new Set(spared.map(({ target }) => target))) {
       const spans = spared.filter(({ target }) => target === name);
       printSpared(job, name, spans);

@@ -1,6 +1,6 @@
 import { badJob } from "../errors.js";
 import { builtInsOf, hasState, traitsOf } from "../measures/traits.js";
-import { formatDuration, parseDuration } from "../time/duration.js";
+import { formatDuration, MINUTE, parseDuration } from "../time/duration.js";
 import { type Grain, isTimeless } from "../time/grain.js";
 import type { JobDefinition } from "./definition.js";
 import { check, checkField, parsed } from "./fields.js";
@@ -12,6 +12,8 @@ import { type CheckedRollup, rollupSchema } from "./schema.js";
 import { partsOf } from "./sql.js";
 import { compileQueries } from "./stages.js";
 import { checkSync } from "./sync.js";
+
+const DEFAULT_AUDIT_MS = 2 * MINUTE;
 
 /** Checks all that can be checked without a database. */
 export function compileJob(definition: JobDefinition): Job {
@@ -42,7 +44,7 @@ export function compileJob(definition: JobDefinition): Job {
   for (const { grain } of unmerged ? targets.slice(1) : [])
     checkRetention(grain, source.retention, whyUnmerged(unmerged?.name));
   // At the grain "all" each tick reads the whole source, so sweeps add nothing, unless ticks merge by xid.
-  const { hourly, daily } = isTimeless(base.grain) && !isByXid ? {} : (options.sweeps ?? {});
+  const { hourly, daily, audit = DEFAULT_AUDIT_MS } = isTimeless(base.grain) && !isByXid ? {} : (options.sweeps ?? {});
   return {
     name: options.name,
     connection,
@@ -56,6 +58,7 @@ export function compileJob(definition: JobDefinition): Job {
       ...(hourly && { hourly }),
       ...(daily && { daily }),
     },
+    audit: daily && audit !== false && !isTimeless(base.grain) ? audit : undefined,
     since: options.since,
     timeout: options.timeout,
     track: options.track,
@@ -81,6 +84,12 @@ export function whyUnmerged(measure: string | undefined): string {
 
 /** A level that reads the source needs a whole bucket of it at once. */
 export function checkRetention(grain: Grain, retention: Job["source"]["retention"], why: string = ""): void {
+  if (typeof retention === "object" && isTimeless(grain) && why !== "") {
+    throw badJob(
+      `the level "all" needs the source's expired rows too, since ${why}`,
+      "Drop that level, or move that measure to a job of its own.",
+    );
+  }
   if (typeof retention !== "number" || grain.ms <= retention) return;
   if (isTimeless(grain) && why === "") return;
   throw badJob(

@@ -27,7 +27,8 @@ export interface Source {
   readonly join?: Sql | undefined;
   /** Rows with the same values here and the same event time are one row. */
   readonly dedupe?: { readonly key: readonly Column[] } | undefined;
-  readonly retention?: number | "forever" | undefined;
+  /** A length of time, or the date before which its rows are gone. */
+  readonly retention?: number | Moment | "forever" | undefined;
 }
 
 export interface Target {
@@ -99,6 +100,8 @@ export interface Job {
   /** Its targets' grains already have it. */
   readonly weekStart: Weekday;
   readonly rhythms: { readonly tick: Rhythm; readonly hourly?: Rhythm; readonly daily?: Rhythm };
+  /** How long the audit works after each daily sweep. Unset when it is off. */
+  readonly audit?: number | undefined;
   readonly since: Moment | undefined;
   readonly timeout: number;
   readonly track: { readonly by: "arrival" | "xid"; readonly column?: string | undefined } | undefined;

@@ -23,8 +23,11 @@ export interface SourceOptions {
   readonly join?: Sql;
   /** Counts a redelivered event once: rows with the same key and the same event time are one row. */
   readonly dedupe?: { readonly key: Column | readonly Column[] };
-  /** How long the source keeps its rows. Older buckets are never recomputed. Default: inferred. */
-  readonly retention?: "forever" | (Duration & {});
+  /**
+   * How long the source keeps its rows, or the date before which they are gone. Older buckets are kept as they are.
+   * Default: nothing expires, and a pass that finds old rows gone keeps their buckets and fails.
+   */
+  readonly retention?: "forever" | (Duration & {}) | Date;
 }
 
 export interface TargetOptions {
@@ -66,6 +69,8 @@ interface SweepOptions {
   readonly hourly?: Duration | false;
   /** How far back the daily sweep looks, and when. Default: `"7d"` at `"03:30"`. */
   readonly daily?: Duration | false | { readonly lookback?: Duration; readonly at?: string };
+  /** How long the daily sweep then goes on through older history. It covers a thirtieth at least. Default: `"2m"`. */
+  readonly audit?: Duration | false;
 }
 
 interface CommonOptions {
@@ -83,7 +88,7 @@ interface CommonOptions {
   readonly schedule?: string;
   /** How late a row may arrive and still be counted by the next tick. Default: `"5m"`. */
   readonly lookback?: Duration;
-  /** Wider passes that catch later rows. `false` turns both off. */
+  /** Wider passes that catch later rows. `false` turns them all off. */
   readonly sweeps?: SweepOptions | false;
   /** Where history starts, in ISO 8601. Default: no limit. */
   readonly since?: string | Date;

@@ -18,7 +18,7 @@ import {
   sqlField,
   tableName,
 } from "./fields.js";
-import type { Dimension, Rhythm } from "./job.js";
+import type { Dimension, Rhythm, Source } from "./job.js";
 import { LIMITS } from "./limits.js";
 import { measureSchema } from "./measure-schema.js";
 import { type Column, isSql } from "./sql.js";
@@ -103,7 +103,29 @@ const sweepOptions = fields({
     if (value === false) return off;
     return typeof value === "object" ? dailyOptions : z.preprocess((lookback) => ({ lookback }), dailyOptions);
   }).prefault({}),
-});
+  audit: byForm<number | false>((value) => (value === false ? z.literal(false) : duration)).optional(),
+}).refine(
+  ({ daily, audit }) => daily !== undefined || typeof audit !== "number",
+  'the audit is part of the daily sweep, which is off. Turn that on, or remove "audit".',
+);
+
+function parseRetention(text: string): Source["retention"] {
+  if (/^\s*forever\s*$/i.test(text)) return "forever";
+  if (!/^\s*(\d+[-/.]\d+([-/.\s]|$)|\d{8}(T|\s*$))/.test(text)) return parseDuration(text);
+  const date = parseMoment(text);
+  // A date with no offset may be up to a day ahead of UTC.
+  if (date.ms <= Date.now() + DAY) return date;
+  throw badJob("it is a date in the future", "Give the date before which the source's rows are gone.");
+}
+
+const retention = byForm<Source["retention"]>((value) =>
+  value instanceof Date
+    ? z
+        .date()
+        .transform((date) => date.toISOString())
+        .pipe(parsed(parseRetention))
+    : parsed(parseRetention),
+);
 
 const since = byForm<Moment>((value) =>
   (value instanceof Date ? z.date().transform(parseMoment) : parsed(parseMoment)).refine(
@@ -128,9 +150,7 @@ export const rollupSchema = fields({
     where: sqlField.optional(),
     join: sqlField.optional(),
     dedupe: fields({ key: dedupeKey }).optional(),
-    retention: parsed((text) =>
-      /^\s*forever\s*$/i.test(text) ? ("forever" as const) : parseDuration(text),
-    ).optional(),
+    retention: retention.optional(),
   }),
   target,
   grain: grain.prefault("1m"),

@@ -164,8 +164,11 @@ export interface Turn extends Reader, Claiming {
   save(progress: Progress): Promise<void>;
   /** Makes the slice equal to its query, atomically, writing only rows that differ. */
   replace(slice: Slice): Promise<Replaced>;
-  /** For a job tracked by xid: merges a batch of new rows and moves the cursor, durably with the turn's last save. */
-  readonly advance?: (blankBefore: Readonly<Record<string, number>>) => Promise<Advanced>;
+  /**
+   * For a job tracked by xid: merges a batch of new rows and moves the cursor, durably with the turn's last save. New
+   * rows in `skipped`, or where the source has changed in other ways, are not merged, and come back as `touched`.
+   */
+  readonly advance?: (blankBefore: Readonly<Record<string, number>>, skipped: readonly Span[]) => Promise<Advanced>;
   /** Runs statements from the `SchemaPlan`. */
   alter(statements: readonly string[]): Promise<void>;
   /** After a changed definition's `alter`: tries the swap and the views that will follow, undoes them, and throws if they fail. */

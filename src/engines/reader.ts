@@ -1,6 +1,9 @@
+import type { BucketComparison } from "../plan/guard.js";
 import type { Level } from "../plan/level.js";
 import type { Partition } from "../plan/open.js";
 import type { Span } from "../time/span.js";
+
+export type { BucketComparison };
 
 /** Values travel as text, so that no digit or microsecond is lost. */
 export type Row = Record<string, string | null>;
@@ -21,16 +24,16 @@ export interface Slice {
    * earlier turn must have saved the spans as owed. Each bucket is still written atomically.
    */
   readonly isHistory?: boolean;
+  /** A comparison gives every bucket that has rows, and not only those that differ. */
+  readonly listsAll?: boolean;
+  /** For `Reader.totals`: the level's input is read as if this slice of it had been replaced. */
+  readonly assumed?: Slice | undefined;
 }
 
-/** One bucket's target rows against its query's. */
-export interface BucketComparison {
-  readonly bucket: number;
-  /** The keys that are stored, expected or both. */
-  readonly compared: number;
-  readonly missing: number;
-  readonly extra: number;
-  readonly different: number;
+export interface Totals {
+  readonly rows: number;
+  /** The sum of the job's plain `count()`, if it has one. */
+  readonly count?: number | undefined;
 }
 
 export interface Difference {
@@ -49,6 +52,10 @@ export interface Reader {
   /** Compares as `Turn.replace` does, but writes nothing. Gives the buckets that differ, in order. */
   compare(slice: Slice): Promise<{ compared: number; buckets: BucketComparison[] }>;
   differences(slice: Slice, limit: number): Promise<Difference[]>;
+  /** What a slice holds, or what it would hold after a replace. */
+  totals(slice: Slice, side: "stored" | "expected"): Promise<Totals>;
+  /** How many of the source's rows pass the job's filter, and have no usable time or one at or after `future`. */
+  uncounted(future: number): Promise<number>;
   /** For a job tracked by arrival: spans that hold every row that arrived at or after `since`. */
   arrivals(since: number): Promise<Span[]>;
   /** Empty where the engine cannot tell what has changed. */

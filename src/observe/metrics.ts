@@ -1,21 +1,27 @@
 import type { Job } from "../define/job.js";
+import { markedAnywhere, owedBy } from "../plan/owed.js";
 import { isScheduled, KINDS, type Kind, type Progress } from "../plan/progress.js";
-import { failingKinds, owedSeconds } from "../run/status.js";
+import { auditedSince, failingKinds, secondsIn } from "../run/status.js";
 import { SECOND } from "../time/duration.js";
 import { isTimeless } from "../time/grain.js";
+import type { Span } from "../time/span.js";
 import type { ObservedJob } from "./observed-job.js";
 
 /** Each has the prefix `tidemark_`. Those that end in `_total` are counters, and the rest gauges. */
 export const METRICS = {
   runs_total: "Passes that were recorded in progress.",
   last_run_success: "0 while the last pass of this kind has failed, and otherwise 1.",
-  last_success_timestamp_seconds: "When a pass of this kind last succeeded, or 0 if none has.",
+  last_success_timestamp_seconds: "When a pass of this kind last succeeded, or failed only for a hold. 0 if none has.",
   run_duration_seconds: "How long the last recorded pass of this kind took.",
   rows_written_total: "Target rows added, changed or removed.",
   repaired_rows_total: "Target rows that a sweep or a re-run put right.",
   interval_seconds: "The longest wait between two scheduled passes of this kind.",
   anchor_timestamp_seconds: "The start of the newest bucket of the finest target.",
-  owed_seconds: "Event time that is still to be replaced.",
+  owed_seconds: "Event time that is still to be replaced, other than what is held.",
+  held_seconds: "Event time that the guard holds, because the source seems to have lost its rows.",
+  gap_seconds: "Event time whose rows expired before they were counted.",
+  uncounted_rows: "Source rows that had no usable time, or one in the future, at the last sweep.",
+  audited_timestamp_seconds: "When the audit last finished a round, or else when it began. Left out if it is off.",
   grain_seconds: "The length of a bucket of the finest target.",
   created_timestamp_seconds: "When the job's progress was created.",
   queue_rows_total: "Rows that a queue rollup has counted and deleted.",
@@ -50,13 +56,19 @@ export function isTurnedOff(job: Job, kind: Kind): boolean {
   return isScheduled(kind) && !job.rhythms[kind];
 }
 
-function jobSamples({ targets: [{ grain }] }: Job, progress: Progress | undefined): Sample[] {
+function jobSamples({ targets: [{ grain }], audit }: Job, progress: Progress | undefined): Sample[] {
   const hasTime = !isTimeless(grain);
+  // Measured at the last time in `progress` and not at the present, so that every runner gives the same figure.
+  const length = (spansOf: (of: Progress) => Span[]): number | undefined =>
+    progress && secondsIn(progress, spansOf(progress), Math.max(progress.watermarks.tick, progress.passes[0]?.at ?? 0));
   return samples({
     grain_seconds: hasTime ? seconds(grain.ms) : undefined,
     anchor_timestamp_seconds: hasTime ? seconds(Object.values(progress?.levels ?? {})[0]?.anchor) : undefined,
-    // Measured at the last time in `progress` and not at the present, so that every runner gives the same figure.
-    owed_seconds: progress && owedSeconds(progress, Math.max(progress.watermarks.tick, progress.passes[0]?.at ?? 0)),
+    owed_seconds: length(owedBy),
+    held_seconds: length((of) => markedAnywhere(of, "held")),
+    gap_seconds: length((of) => markedAnywhere(of, "gaps")),
+    uncounted_rows: progress?.uncounted,
+    audited_timestamp_seconds: audit === undefined ? undefined : seconds(progress && auditedSince(progress)),
     created_timestamp_seconds: seconds(progress?.createdAt),
     queue_rows_total: progress?.queue?.counted,
     dead_letters_total: progress?.queue?.buried,

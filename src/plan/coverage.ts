@@ -1,9 +1,10 @@
 import type { Job } from "../define/job.js";
 import { isTimeless } from "../time/grain.js";
+import { resolveMoment } from "../time/moment.js";
 import { ALL_TIME, intersect, type Span, subtract } from "../time/span.js";
+import { UTC, Zone } from "../time/zone.js";
 import { type BoundJob, hasKeys, type Level, timeUpTo } from "./level.js";
-import { longestLookback } from "./open.js";
-import { blankBefore, owedBy, widenAll } from "./owed.js";
+import { blankBefore, marked, owedAt, owedBy, widenAll } from "./owed.js";
 import type { Progress } from "./progress.js";
 
 /** The times that a command knows beyond what progress stores. */
@@ -18,16 +19,26 @@ export interface Bounds {
   readonly firsts?: ReadonlyMap<Level | "source", number | undefined>;
 }
 
-/** What may be overwritten. Each answer comes from progress as it is at the time of the call. */
+/** Which spans of which level are right, and which may be written. Each answer is from progress as it is at the call. */
 export interface Coverage {
+  /** The buckets that start before the horizon. */
+  expired(level: Level): Span[];
   /** The buckets that must stay as they are, because the level's input no longer has all their rows. */
   protected(level: Level): Span[];
-  /** Those of these protected spans that stay so. The others are owed again as backfill refills the level's input. */
+  /** Those of these spans that are not protected. The guard may still hold them. */
+  writable(level: Level, spans: readonly Span[]): Span[];
+  /** Those of these protected spans that stay so. The others are owed again as the level's input is refilled. */
   permanent(level: Level, spans: readonly Span[]): Span[];
-  /** A replace must not empty a bucket that ends by this time. */
-  keepBefore(level: Level): number;
+  /** The buckets that the guard has refused to replace. */
+  held(level: Level): Span[];
+  /** The buckets that lack rows for good, in this level or in one that it reads. */
+  gaps(level: Level): Span[];
+  /** The whole buckets that hold all that the job has counted, up to its last tick. Expired ones count too. */
+  complete(level: Level, measure?: string): Span[];
   /** The buckets that may rightly differ from their input, so that `verify` neither compares nor repairs them. */
   unverifiable(level: Level): Span[];
+  /** The time that `--force` vouches for. It is open at an end that reaches `since` or the present. */
+  readonly forced: readonly Span[];
   /** Whether the tables of a rebuild have all their history, and so may replace the targets. */
   canSwap(): boolean;
 }
@@ -36,12 +47,17 @@ export function hasHorizon({ source, targets }: Job): boolean {
   return source.retention !== "forever" && !isTimeless(targets[0].grain);
 }
 
+function declaredHorizon({ source: { retention } }: Job, zone: Zone, clock: number): number | undefined {
+  if (retention === undefined || retention === "forever") return undefined;
+  return typeof retention === "number" ? clock - retention : resolveMoment(retention, zone, clock);
+}
+
 /** The time before which the source's rows are gone. `clock` is the real time, since `--now` brings no rows back. */
-export function horizonOf(job: Job, progress: Progress, clock: number): number | undefined {
+export function horizonOf(job: Job, progress: Progress, clock: number, zone?: Zone): number | undefined {
   if (!hasHorizon(job)) return undefined;
-  const { retention } = job.source;
-  if (typeof retention !== "number") return progress.horizon;
-  return Math.max(clock - retention, progress.horizon ?? -Infinity);
+  const own = zone ?? job.timeZone ?? job.source.timeZone ?? (progress.zone ? Zone.named(progress.zone) : UTC);
+  const declared = declaredHorizon(job, own, clock);
+  return declared === undefined ? progress.horizon : Math.max(declared, progress.horizon ?? declared);
 }
 
 function before(to: number): Span {
@@ -49,24 +65,31 @@ function before(to: number): Span {
 }
 
 export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, clock: number): Coverage {
-  const { job, since = ALL_TIME.from } = bound;
+  const { job, zone, since = ALL_TIME.from } = bound;
   const { now, firsts } = bounds;
-  const forcedAt = (level: Level): Span | undefined => (hasKeys(level, bounds.forcedKeys) ? bounds.forced : undefined);
-  const horizon = (): number => horizonOf(job, progress, clock) ?? -Infinity;
+  const horizon = (): number => horizonOf(job, progress, clock, zone) ?? -Infinity;
+  const forced = (bounds.forced ? [bounds.forced] : []).map(({ from, to }) => ({
+    from: from <= since ? -Infinity : from,
+    to: to > now ? Infinity : to,
+  }));
+  const forcedAt = (level: Level): Span[] => (hasKeys(level, bounds.forcedKeys) ? forced : []);
 
   function missingInput(level: Level): Span[] {
-    if (!level.input) return horizon() === -Infinity ? [] : [before(horizon())];
+    if (!level.input) return subtract([before(horizon())], marked(progress, level, "unfilled"));
     const awaited = progress.levels[level.name]?.awaits ?? [];
     const blank = Object.entries(blankBefore(progress, level)).filter(([measure]) => awaited.includes(measure));
-    return [...(progress.levels[level.input.name]?.lost ?? []), ...blank.map(([, to]) => before(to))];
+    return [...marked(progress, level.input, "lost"), ...blank.map(([, to]) => before(to))];
   }
 
   function protectedSpans(level: Level): Span[] {
-    const forced = forcedAt(level);
-    if (!forced) return widenAll(level, missingInput(level));
     // `--force` applies only inside its span, so a coarse bucket that also lacks input outside it stays protected.
-    const from = forced.from <= since ? -Infinity : forced.from;
-    return widenAll(level, subtract(missingInput(level), [{ from, to: forced.to }]));
+    return widenAll(level, subtract(missingInput(level), forcedAt(level)));
+  }
+
+  /** Where a level cannot be rebuilt, by itself or after the levels that it reads. */
+  function unrefillable(level: Level): Span[] {
+    if (!level.input) return protectedSpans(level);
+    return widenAll(level, intersect(marked(progress, level.input, "lost"), unrefillable(level.input)));
   }
 
   /** The buckets that keep a measure's values from an earlier definition. */
@@ -85,24 +108,50 @@ export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, cl
     return widenAll(level, [{ from: all.from, to: Math.min(horizon(), inputFirst ?? Infinity) }]);
   }
 
+  /** What `own` gives for this level and for those that it reads, as this level's buckets. */
+  function withInputs(level: Level, own: (each: Level) => Span[]): Span[] {
+    return widenAll(level, [...own(level), ...(level.input ? withInputs(level.input, own) : [])]);
+  }
+
+  function complete(level: Level, measure?: string): Span[] {
+    if (!progress.levels[level.name] || progress.pending?.length || progress.rebuilding) return [];
+    const lacking = withInputs(level, (each) => [
+      ...owedAt(progress, each),
+      ...marked(progress, each, "unread"),
+      ...marked(progress, each, "gaps"),
+    ]);
+    // A level keeps what its input has lost, so only its own loss counts.
+    const lost = marked(progress, level, "lost");
+    const holes = Object.entries(progress.levels[level.name]?.blank ?? {}).find(([name]) => name === measure)?.[1];
+    const cutoff = Object.entries(blankBefore(progress, level)).find(([name]) => name === measure)?.[1];
+    const blank = [...(holes ?? []), ...(cutoff === undefined ? [] : [before(cutoff)])];
+    const { from, to } = timeUpTo(level, now);
+    const counted = {
+      from,
+      to: isTimeless(level.calendar.grain) ? to : level.calendar.floor(progress.watermarks.tick),
+    };
+    return subtract([counted], widenAll(level, [...lacking, ...lost, ...blank]));
+  }
+
   return {
+    expired: (level) => widenAll(level, [before(horizon())]),
     protected: protectedSpans,
+    writable: (level, spans) => subtract(spans, protectedSpans(level)),
     permanent(level, spans) {
       const { input } = level;
-      const state = input && progress.levels[input.name];
-      if (!input || !state?.owed.backfill) return [...spans];
-      return input.input ? [] : intersect(spans, widenAll(level, intersect(state.lost ?? [], protectedSpans(input))));
+      const lost = input ? marked(progress, input, "lost") : [];
+      if (!input || lost.length === 0) return [...spans];
+      return intersect(spans, widenAll(level, intersect(lost, unrefillable(input))));
     },
-    keepBefore(level) {
-      // With no declared retention, an old bucket whose rows have all gone was more likely purged than corrected.
-      const isGuessing = hasHorizon(job) && job.source.retention === undefined && !level.input;
-      return isGuessing && !forcedAt(level) ? now - longestLookback(job) : -Infinity;
-    },
+    held: (level) => subtract(marked(progress, level, "held"), level.input ? [] : protectedSpans(level)),
+    gaps: (level) => withInputs(level, (each) => marked(progress, each, "gaps")),
+    complete,
     unverifiable(level) {
       if (isTimeless(level.calendar.grain))
         return level.input && protectedSpans(level).length > 0 ? [timeUpTo(level, now)] : [];
       return [...protectedSpans(level), ...superseded(level), ...purgedBelow(level)];
     },
+    forced,
     canSwap: () => progress.rebuilding !== undefined && owedBy(progress, "backfill").length === 0,
   };
 }

@@ -22,6 +22,12 @@ export function isDue({ job, zone }: BoundJob, progress: Progress, kind: Kind, n
 /** What is owed is always due. */
 export function dueAt(job: Job, zone: Zone, progress: Progress, kind: Kind, now: number): number {
   if (progress.pending?.includes(kind) || owedBy(progress, kind).length > 0) return -Infinity;
+  if (kind === "daily" && job.audit !== undefined && progress.audit?.shift) return -Infinity;
+  return scheduledAt(job, zone, progress, kind, now);
+}
+
+/** When a kind is due by its schedule alone. */
+export function scheduledAt(job: Job, zone: Zone, progress: Progress, kind: Kind, now: number): number {
   if (!isScheduled(kind) || !job.rhythms[kind]) return Infinity;
   // A clock that ran ahead leaves a watermark in the future. A pass must reset it, or nothing is due until then.
   return progress.watermarks[kind] > now ? now : job.rhythms[kind].schedule.next(progress.watermarks[kind], zone);

@@ -35,7 +35,35 @@ export function dropOwed(progress: Progress, level: Level, kind: Kind, spans: re
   else delete owed[kind];
 }
 
-/** Records a replace: no kind owes these spans any more, and they are no longer `lost` or `blank`. */
+/** The lists of spans in a level's progress. */
+export type Mark = "held" | "unread" | "gaps" | "unfilled" | "refilled" | "lost";
+
+export function marked(progress: Progress, level: Level, name: Mark): Span[] {
+  return progress.levels[level.name]?.[name] ?? [];
+}
+
+export function mark(progress: Progress, level: Level, name: Mark, spans: readonly Span[]): void {
+  const all = coarsen([...marked(progress, level, name), ...spans], MAX_OWED_SPANS);
+  if (all.length > 0) levelProgress(progress, level)[name] = all;
+}
+
+export function unmark(progress: Progress, level: Level, name: Mark, spans: readonly Span[]): void {
+  const [state, left] = [levelProgress(progress, level), subtract(marked(progress, level, name), spans)];
+  if (left.length > 0) state[name] = left;
+  else delete state[name];
+}
+
+/** What any level has so marked. */
+export function markedAnywhere(progress: Progress, name: Mark): Span[] {
+  return union(Object.values(progress.levels).flatMap((state) => state[name] ?? []));
+}
+
+/** What one level owes to any kind of pass, held spans included. */
+export function owedAt(progress: Progress, level: Level): Span[] {
+  return union([...Object.values(progress.levels[level.name]?.owed ?? {}).flat(), ...marked(progress, level, "held")]);
+}
+
+/** Records a replace: no kind owes these spans any more, and they lose every mark but `gaps`. */
 export function pay(progress: Progress, level: Level, spans: readonly Span[]): void {
   for (const kind of KINDS) dropOwed(progress, level, kind, spans);
   const state = levelProgress(progress, level);
@@ -43,8 +71,7 @@ export function pay(progress: Progress, level: Level, spans: readonly Span[]): v
   const filled = intersect(Object.values(state.blank ?? {}).flat(), spans);
   const owedTo = state.owed.backfill?.at(-1)?.to ?? -Infinity;
   if (!level.input) owe(progress, level, "backfill", clip(filled, { to: owedTo }));
-  if (state.lost) state.lost = subtract(state.lost, spans);
-  if (state.lost?.length === 0) delete state.lost;
+  for (const name of ["held", "unread", "unfilled", "refilled", "lost"] as const) unmark(progress, level, name, spans);
   const cutoffs = new Map(Object.entries(blankBefore(progress, level)));
   const whole = (measure: string): readonly Span[] => {
     const cutoff = cutoffs.get(measure);
@@ -57,7 +84,7 @@ export function pay(progress: Progress, level: Level, spans: readonly Span[]): v
   else delete state.blank;
 }
 
-/** What any level owes, for one kind or for all. */
+/** What any level owes, for one kind or for all. It leaves out what is only held. */
 export function owedBy(progress: Progress, kind?: Kind): Span[] {
   const kinds = kind ? [kind] : KINDS;
   return union(Object.values(progress.levels).flatMap(({ owed }) => kinds.flatMap((each) => owed[each] ?? [])));
@@ -81,7 +108,7 @@ export function blankBefore(progress: Progress, level: Level): Record<string, nu
 export function noteWrite(progress: Progress, level: Level, written: readonly Span[]): void {
   const from = written[0]?.from ?? Infinity;
   const state = levelProgress(progress, level);
-  if (from < (progress.firstEnd ?? -Infinity)) delete progress.firstEnd;
+  if (!level.input && from < (progress.countedFrom ?? -Infinity)) delete progress.countedFrom;
   if (from <= (state.first ?? -Infinity)) delete state.first;
   for (const former of level.input || written.length === 0 ? [] : Object.values(progress.formerMeasures ?? {})) {
     if (former.hash) former.staleFrom = Math.min(former.staleFrom ?? from, from);

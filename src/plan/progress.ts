@@ -34,8 +34,16 @@ export interface LevelProgress {
   anchor?: number;
   /** For a level that others read: its first bucket at the last look, unless a write may have changed it. */
   first?: number;
-  /** Where `first` ends. It is stored because a later definition may have another grain. */
-  firstEnd?: number;
+  /** Owed, but refused by the guard. A pass that is to look at them again owes them to its own kind too. */
+  held?: Span[];
+  /** Time that ticks have passed, and that this level has not read from the source since. */
+  unread?: Span[];
+  /** Buckets whose input expired before it was counted. Only `--force` clears them. */
+  gaps?: Span[];
+  /** What a new job's first backfill has still to read. It does so even where that has expired. */
+  unfilled?: Span[];
+  /** A finer level was lost here and has been rebuilt, perhaps from a purged source. So the guard checks this one. */
+  refilled?: Span[];
   /** Rows that were lost and are not rebuilt. The levels above must not be computed from them. */
   lost?: Span[];
   /** By measure: the spans in which it has no values, because it was added later. */
@@ -79,7 +87,31 @@ export interface Counters {
   rowsWritten: number;
   repairedRows: number;
   lastSuccessAt?: number;
-  last?: Pick<PassRecord, "outcome" | "at" | "durationMs">;
+  /** `isHeld`: it failed only because of a hold. */
+  last?: Pick<PassRecord, "outcome" | "at" | "durationMs"> & { isHeld?: true };
+}
+
+/** The audit's work after one daily sweep. */
+export interface AuditShift {
+  /** What expires before the next sweep or soon after, and so goes first. */
+  expiring: Span[];
+  /** The shift ends when it has used up its time, and has also read this much event time. */
+  timeLeft: number;
+  lengthLeft: number;
+}
+
+export interface Audit {
+  /** What is left of this round. */
+  todo: Span[];
+  /** Where the daily sweep's own window started. The audit covers the time before. */
+  before: number;
+  shift?: AuditShift;
+  /** When its first round began. */
+  startedAt: number;
+  /** When it last finished a round. */
+  finishedAt?: number;
+  /** By the start of each old partition of the source: its stamp before it was last read. */
+  stamps?: Record<string, string>;
 }
 
 export interface QueueProgress {
@@ -124,12 +156,23 @@ export interface Progress {
   watermarks: Record<ScheduledKind, number>;
   /** By target name. */
   levels: Record<string, LevelProgress>;
-  /** The inferred horizon. The declared one is never stored. */
+  /** Older buckets count as expired: format 1 inferred a purge there, or they were adopted without their source rows. */
   horizon?: number;
-  /** The earliest end of any target's bucket, remembered because some engines must scan for it. */
-  firstEnd?: number;
-  /** The time of the source's first row after the last purge. While that row exists, there has been no new purge. */
+  /** The job's zone, for `status` to read a `retention` that is a date with no offset. */
+  zone?: string;
+  /** The time of the source's oldest row at the last look. Unset if it had none. */
   firstRow?: number;
+  /** While there are holds: the source has lost its rows from this time to `firstRow`. */
+  vanishedFrom?: number;
+  /** Held time in which the source has no rows. Each turn probes it, to notice rows that come back. */
+  watched?: Span[];
+  audit?: Audit;
+  /** The end of the history that `--trust-history` took as right. The audit leaves it alone. */
+  trustedBefore?: number;
+  /** The start of the oldest bucket that the finest level has held. */
+  countedFrom?: number;
+  /** The source's rows that had no usable time, or one in the future, at the last sweep. */
+  uncounted?: number;
   /** Kinds whose first pass is due whatever the schedule says. */
   pending?: Kind[];
   rebuilding?: Rebuild;

@@ -12,11 +12,12 @@ export function countersOf(progress: Progress, kind: Kind): Counters {
   return progress.counters[kind];
 }
 
-export function recordPass(progress: Progress, pass: PassRecord): void {
+/** A pass that `isHeld` has failed, but has written all else, so the job does not go stale. */
+export function recordPass(progress: Progress, pass: PassRecord, isHeld: boolean = false): void {
   const counters = countersOf(progress, pass.kind);
   counters[pass.outcome] += 1;
-  counters.last = { outcome: pass.outcome, at: pass.at, durationMs: pass.durationMs };
-  if (pass.outcome === "success") counters.lastSuccessAt = pass.at;
+  counters.last = { outcome: pass.outcome, at: pass.at, durationMs: pass.durationMs, ...(isHeld && { isHeld }) };
+  if (pass.outcome === "success" || isHeld) counters.lastSuccessAt = pass.at;
   const record = pass.error === undefined ? pass : { ...pass, error: pass.error.slice(0, MAX_ERROR_LENGTH) };
   progress.passes = [record, ...progress.passes].slice(0, MAX_PASSES);
 }

@@ -34,7 +34,7 @@ async function rollUp(engine: Target, definition: JobDefinition): Promise<void> 
   const span = { from: parseMoment("-1d"), to: parseMoment("-1s") };
   const passes = [
     ...(await runDue(runner, { kind: undefined, now: undefined, shouldStop: () => false, isCancelled: () => false })),
-    await runner.rerun(span, false),
+    await runner.rerun(span, { force: false, dryRun: false }),
   ];
   const { levels, errors } = await runner.verify({ ...span, show: 1, repair: false }, true);
   const error = [...passes, ...errors].find((each) => each.error)?.error;

@@ -6,6 +6,7 @@ import { DAY, SECOND } from "../time/duration.js";
 import { formatTime, type Moment, resolveMoment } from "../time/moment.js";
 import type { Span } from "../time/span.js";
 import type { Zone } from "../time/zone.js";
+import type { TargetSpan } from "./holds.js";
 
 /** How long a pass waits for another runner before it counts as skipped. */
 export const PASS_WAIT_MS = 10 * SECOND;
@@ -30,12 +31,15 @@ export interface PassRequest extends TurnOptions {
   readonly onlyIfDue?: boolean;
   /** Spans that a person asked for, in place of what the kind owes. */
   readonly spans?: (bound: BoundJob, level: Level, now: number) => Span[];
-  /** Replace even what the horizon protects. */
+  /** Replace even what has expired or is held. */
   readonly force?: boolean | undefined;
   readonly keys?: Readonly<Row> | undefined;
   /** Asked after each chunk. What is left stays owed. */
   readonly shouldStop?: () => boolean;
 }
+
+/** By level: the days that the guard has judged in this pass, and what it held. */
+export type Verdicts = Record<string, { judged: Span[]; held: Span[] }>;
 
 /** What a pass has done in the turns that committed. */
 export interface PassState {
@@ -49,6 +53,11 @@ export interface PassState {
   repaired: Span[];
   /** By level. */
   spared: Record<string, Span[]>;
+  verdicts: Verdicts;
+  /** The holds that it failed for. */
+  held: TargetSpan[];
+  /** A daily sweep has paid its own window, and has gone on to older history. */
+  isAuditing?: boolean;
   notes: string[];
   /** Time covered and time left, over the levels that do the reading. */
   doneMs: number;
@@ -58,7 +67,16 @@ export interface PassState {
 
 export function newPass(): PassState {
   const counts = { rowsWritten: 0, doneMs: 0, leftMs: 0 };
-  return { ...counts, startedAt: performance.now(), repaired: [], spared: {}, notes: [], isFinished: false };
+  return {
+    ...counts,
+    startedAt: performance.now(),
+    repaired: [],
+    spared: {},
+    verdicts: {},
+    held: [],
+    notes: [],
+    isFinished: false,
+  };
 }
 
 export function planningTime(now: Moment | undefined, zone: Zone, clock: number): number {

@@ -3,6 +3,7 @@ import { describeError, type ErrorCode, TidemarkError } from "../errors.js";
 import type { Kind } from "../plan/progress.js";
 import { formatTime } from "../time/moment.js";
 import type { Span } from "../time/span.js";
+import { holdError, type TargetSpan } from "./holds.js";
 import { durationOf, type PassState } from "./pass.js";
 
 /** ISO 8601 in UTC. Covers `from`, stops short of `to`. */
@@ -18,6 +19,18 @@ export interface JobError {
   readonly errorCode: ErrorCode;
 }
 
+/** Whole buckets of one level. `from` and `to` are null if it has no time. */
+export interface LevelChange {
+  readonly target: string;
+  readonly from: string | null;
+  readonly to: string | null;
+  readonly rowsBefore: number;
+  readonly rowsAfter: number;
+  /** The sum of the job's plain `count()`, if it has one. */
+  readonly countBefore?: number;
+  readonly countAfter?: number;
+}
+
 export interface PassReport extends Partial<Omit<JobError, "job">> {
   readonly job: string;
   readonly kind: Kind;
@@ -28,7 +41,13 @@ export interface PassReport extends Partial<Omit<JobError, "job">> {
   readonly rowsWritten: number;
   readonly durationMs: number;
   /** Buckets that were left as they are, because their input may no longer be whole. */
-  readonly spared?: readonly (SpanReport & { readonly target: string })[];
+  readonly spared?: readonly TargetSpan[];
+  /** The buckets that the guard holds, when the pass failed for that. */
+  readonly held?: readonly TargetSpan[];
+  /** For a re-run with `force` or `dryRun`: what each level held before it, and holds or would hold after it. */
+  readonly changes?: readonly LevelChange[];
+  /** Nothing was written. */
+  readonly dryRun?: true;
   /** It was stopped early, and the rest is still owed. */
   readonly unfinished?: true;
   readonly notes?: readonly string[];
@@ -68,6 +87,8 @@ export interface PlanReport extends ApplyReport {
   readonly writes: readonly PlannedWrite[];
 }
 
+export type NotCompared = "before since" | "expired" | "input incomplete" | "too recent";
+
 /** Counts are of target rows. After a repair they are of what is left. */
 export interface LevelReport {
   readonly job: string;
@@ -83,6 +104,14 @@ export interface LevelReport {
   readonly spans: readonly SpanReport[];
   /** Asked for but not compared, because the input may no longer be whole. */
   readonly spared?: readonly SpanReport[];
+  /** All that was left out of the comparison, and why. */
+  readonly notCompared?: readonly (SpanReport & { readonly reason: NotCompared })[];
+  /** Buckets that the guard holds. A repair leaves them as they are, unless their rows are back. */
+  readonly held?: readonly SpanReport[];
+  /** Buckets that lack rows which expired before they were counted. */
+  readonly gaps?: readonly SpanReport[];
+  /** For the finest level: the source's rows that have no usable time, or one in the future. */
+  readonly uncounted?: number;
   /** The newest differences, if any were asked for. */
   readonly rows?: readonly Difference[];
   /** After a repair: how many rows differed before it. */
@@ -98,6 +127,13 @@ export function reportSpan({ from, to }: Span): SpanReport {
   return { from: formatTime(from), to: formatTime(to) };
 }
 
+export function reportMarked<Level extends { readonly name: string }>(
+  levels: readonly Level[],
+  spansOf: (level: Level) => readonly Span[],
+): TargetSpan[] {
+  return levels.flatMap((level) => spansOf(level).map((span) => ({ target: level.name, ...reportSpan(span) })));
+}
+
 export function reportTime(time: number | undefined): string | null {
   return time === undefined ? null : formatTime(time);
 }
@@ -107,7 +143,8 @@ export function reportError(job: string, error: unknown): JobError {
 }
 
 export function reportPass(job: string, kind: Kind, pass: PassState, failure?: { error: unknown }): PassReport {
-  const error = failure && reportError(job, failure.error);
+  const isHeld = !failure && pass.held.length > 0;
+  const error = isHeld ? reportError(job, holdError(job, pass.held)) : failure && reportError(job, failure.error);
   const spared = Object.entries(pass.spared).flatMap(([target, spans]) =>
     spans.map((span) => ({ target, ...reportSpan(span) })),
   );
@@ -121,7 +158,8 @@ export function reportPass(job: string, kind: Kind, pass: PassState, failure?: {
     durationMs: durationOf(pass),
     ...error,
     ...(spared.length > 0 && { spared }),
-    ...(!error && pass.leftMs > 0 && { unfinished: true }),
+    ...(isHeld && { held: pass.held }),
+    ...(!failure && pass.leftMs > 0 && { unfinished: true }),
     ...(pass.notes.length > 0 && { notes: pass.notes }),
   };
 }

@@ -12,6 +12,12 @@ export interface ApplyChoices {
   readonly trustHistory: boolean;
 }
 
+export interface RerunChoices {
+  /** Replace even what has expired or is held. */
+  readonly force: boolean;
+  readonly dryRun: boolean;
+}
+
 export interface Selection {
   readonly from?: Moment | undefined;
   readonly to?: Moment | undefined;
@@ -38,7 +44,7 @@ export interface JobRunner {
   /** Creates what is missing and follows a changed definition. */
   apply(now: Moment | undefined, choices: ApplyChoices): Promise<ApplyReport & { passes: PassReport[] }>;
   /** Replaces a span at every level. Throws for a selection that makes no sense, before anything is written. */
-  rerun(selection: RerunSelection, force: boolean): Promise<PassReport>;
+  rerun(selection: RerunSelection, choices: RerunChoices): Promise<PassReport>;
   /** A job that cannot be verified is skipped, unless it was asked for by name. */
   verify(selection: VerifySelection, isNamed: boolean): Promise<VerifyReport>;
   /** The doctor's findings. */

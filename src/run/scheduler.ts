@@ -105,7 +105,8 @@ export class Scheduler {
     if (report?.errorCode === "UNREACHABLE") return outage.fail(startedAt);
     if (!report && !this.#isStopping) runner.session.events.emit("notDue", runner.session.job.name, kind);
     outage.reset();
-    if (report?.outcome === "failure") backOff.fail(startedAt);
+    // A pass that fails for a hold has written all else, and the next must be on time.
+    if (report?.outcome === "failure" && report.errorCode !== "HELD") backOff.fail(startedAt);
     else backOff.reset();
   }
 }
@@ -130,8 +131,8 @@ export async function runDue(runner: JobRunner, options: DueOptions): Promise<Pa
     const report = await runner.pass({ kind, now, onlyIfDue: !only, waitMs: PASS_WAIT_MS, shouldStop, isCancelled });
     if (report) reports.push(report);
     else if (!wasCancelled) runner.session.events.emit("notDue", runner.session.job.name, kind);
-    // Continue after FAILED or TOO_BIG. Any other error would fail the remaining kinds too.
-    if (report?.errorCode && !["FAILED", "TOO_BIG"].includes(report.errorCode)) break;
+    // Continue after FAILED, HELD or TOO_BIG. Any other error would fail the remaining kinds too.
+    if (report?.errorCode && !["FAILED", "HELD", "TOO_BIG"].includes(report.errorCode)) break;
   }
   return reports;
 }

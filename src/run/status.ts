@@ -1,6 +1,6 @@
 import { formatTableName, type Job } from "../define/job.js";
 import { horizonOf } from "../plan/coverage.js";
-import { owedBy } from "../plan/owed.js";
+import { markedAnywhere, owedBy } from "../plan/owed.js";
 import {
   type Kind,
   KINDS,
@@ -14,7 +14,8 @@ import {
 import { latenessOf, suggestedLookback } from "../plan/record.js";
 import { MINUTE, SECOND } from "../time/duration.js";
 import { formatTime } from "../time/moment.js";
-import { ALL_TIME, clip, totalLength } from "../time/span.js";
+import { ALL_TIME, clip, type Span, totalLength, union } from "../time/span.js";
+import type { TargetSpan } from "./holds.js";
 import { reportSpan, reportTime, type SpanReport } from "./report.js";
 
 interface QueueStatus {
@@ -26,11 +27,21 @@ interface QueueStatus {
 
 export interface JobStatus {
   readonly job: string;
-  /** `failing`: the last pass of some kind failed. `stale`: two ticks in a row are overdue. `catching up`: it owes. */
+  /** `failing`: a hold stands, or the last pass of some kind failed. `stale`: two ticks in a row are overdue. `catching up`: it owes. */
   readonly state: "new" | "ok" | "catching up" | "stale" | "failing";
   readonly lastSuccess: string | null;
   readonly watermarks: Partial<Record<ScheduledKind, string>>;
   readonly horizon: string | null;
+  /** The start of the oldest bucket in the finest target. */
+  readonly countedFrom: string | null;
+  /** When the audit last finished a round of the whole history. */
+  readonly auditedAt: string | null;
+  /** Buckets that are kept as they are, because the source seems to have lost their rows. They are owed too. */
+  readonly held: readonly TargetSpan[];
+  /** Buckets that lack rows which expired before they were counted. The levels that read them lack those too. */
+  readonly gaps: readonly TargetSpan[];
+  /** The source's rows that had no usable time, or one in the future, at the last sweep. */
+  readonly uncounted: number;
   readonly owedSeconds: number;
   readonly levels: readonly {
     readonly target: string;
@@ -55,9 +66,9 @@ export interface JobStatus {
   }[];
 }
 
-/** How much event time is owed. A level with no time owes all or nothing, which counts as the job's age. */
-export function owedSeconds(progress: Progress, clock: number, kind?: Kind): number {
-  const owed = owedBy(progress, kind).map((span) =>
+/** How much event time these spans cover. The one bucket of a level with no time counts as the job's age. */
+export function secondsIn(progress: Progress, spans: readonly Span[], clock: number): number {
+  const owed = spans.map((span) =>
     span.from === ALL_TIME.from && span.to >= ALL_TIME.to ? { ...span, from: progress.createdAt } : span,
   );
   return Math.ceil(totalLength(clip(owed, { to: clock })) / SECOND);
@@ -66,12 +77,21 @@ export function owedSeconds(progress: Progress, clock: number, kind?: Kind): num
 /** The kinds whose last pass failed and that will run again. A failed re-run matters only while spans are owed. */
 export function failingKinds(job: Job, progress: Progress): Kind[] {
   const willRun = (kind: Kind): boolean => kind in job.rhythms || owedBy(progress, kind).length > 0;
-  return KINDS.filter((kind) => progress.counters[kind]?.last?.outcome === "failure" && willRun(kind));
+  const isHolding = markedAnywhere(progress, "held").length > 0;
+  return KINDS.filter((kind) => {
+    const { outcome, isHeld } = progress.counters[kind]?.last ?? {};
+    return outcome === "failure" && (isHolding || !isHeld) && willRun(kind);
+  });
+}
+
+/** When the audit last finished a round. Until it has, when it began, or the last daily sweep before that. */
+export function auditedSince({ audit, watermarks }: Progress): number {
+  return audit?.finishedAt ?? audit?.startedAt ?? watermarks.daily;
 }
 
 function stateOf(job: Job, progress: Progress | undefined, clock: number): JobStatus["state"] {
   if (!progress?.passes[0]) return "new";
-  if (failingKinds(job, progress).length > 0) return "failing";
+  if (failingKinds(job, progress).length + markedAnywhere(progress, "held").length > 0) return "failing";
   if (clock - progress.watermarks.tick > 2 * job.rhythms.tick.schedule.interval + MINUTE) return "stale";
   const isDraining = progress.queue && progress.pending?.includes("tick");
   return isDraining || owedBy(progress).length > 0 ? "catching up" : "ok";
@@ -86,17 +106,30 @@ export function statusOf(job: Job, progress: Progress | undefined, clock: number
     ? Object.entries(progress.levels)
     : job.targets.map(({ table }) => [formatTableName(table), {}]);
   const kinds = progress ? SCHEDULED_KINDS.filter((kind) => job.rhythms[kind]) : [];
+  const markedIn = (name: "held" | "gaps"): TargetSpan[] =>
+    levels.flatMap(([target, state]) => (state[name] ?? []).map((span) => ({ target, ...reportSpan(span) })));
   return {
     job: job.name,
     state: stateOf(job, progress, clock),
     lastSuccess: reportTime(progress?.counters.tick?.lastSuccessAt),
     watermarks: Object.fromEntries(kinds.map((kind) => [kind, reportTime(progress?.watermarks[kind])])),
     horizon: reportTime(progress && horizonOf(job, progress, clock)),
-    owedSeconds: progress ? owedSeconds(progress, clock) : 0,
-    levels: levels.map(([target, { anchor, owed }]) => ({
+    countedFrom: reportTime(progress?.countedFrom),
+    auditedAt: reportTime(progress?.audit?.finishedAt),
+    held: markedIn("held"),
+    gaps: markedIn("gaps"),
+    uncounted: progress?.uncounted ?? 0,
+    owedSeconds: progress ? secondsIn(progress, [...owedBy(progress), ...markedAnywhere(progress, "held")], clock) : 0,
+    levels: levels.map(([target, { anchor, owed, held = [] }]) => ({
       target,
       anchor: reportTime(anchor === ALL_TIME.from ? undefined : anchor),
-      owed: KINDS.flatMap((kind) => (owed?.[kind] ?? []).map((span) => ({ kind, ...reportSpan(span) }))),
+      owed: KINDS.flatMap((kind) =>
+        // Each daily sweep tries the holds again.
+        union([...(owed?.[kind] ?? []), ...(kind === "daily" ? held : [])]).map((span) => ({
+          kind,
+          ...reportSpan(span),
+        })),
+      ),
     })),
     lateness: progress ? latenessOf(progress) : [],
     suggestedLookback: (progress && suggestedLookback(progress, job.rhythms.tick.lookback)) ?? null,

@@ -114,7 +114,7 @@ export class MemoryEngine {
         }),
       compare: async (slice) => {
         const pairs = this.#pairs(job, slice);
-        const times = new Set(pairs.filter(({ differs }) => differs).map(({ t }) => t));
+        const times = new Set(pairs.filter(({ differs }) => differs || slice.listsAll).map(({ t }) => t));
         const buckets = [...times]
           .sort((a, b) => a - b)
           .map((bucket) => {
@@ -129,6 +129,8 @@ export class MemoryEngine {
           });
         return { compared: pairs.length, buckets };
       },
+      totals: async (slice, side) => ({ rows: this.#pairs(job, slice).filter((pair) => pair[side]).length }),
+      uncounted: async (future) => this.source.filter(({ t }) => t >= future).length,
       arrivals: async (since) =>
         this.source.filter(({ arrived }) => arrived >= since).map(({ t }) => ({ from: t, to: t + 1 })),
       partitions: async () => [],

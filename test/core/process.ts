@@ -9,16 +9,22 @@ const instant = (ms) => (ms === undefined ? undefined : { type: "instant", ms })
 /** The commands of a process that has just started, on any engine. Each throws if a pass fails. */
 export function startProcess(engine, definition) {
   const runner = createRunner(compileJob(definition), engine, new EventEmitter(), new ConcurrencyLimiter(4));
-  const checked = (passes) => {
-    const failed = passes.find(({ outcome }) => outcome !== "success");
+  const checked = (passes, mayHold = false) => {
+    const failed = passes.find(({ outcome, errorCode }) => outcome !== "success" && !(mayHold && errorCode === "HELD"));
     if (failed) throw new Error(failed.error);
     return passes;
   };
   return {
-    run: async ({ kind, now } = {}) =>
-      checked(await runDue(runner, { kind, now: instant(now), shouldStop: () => false, isCancelled: () => false })),
-    rerun: async ({ from, to, keys, now, force = false }) =>
-      checked([await runner.rerun({ from: instant(from), to: instant(to), keys, now: instant(now) }, force)]),
+    run: async ({ kind, now, mayHold } = {}) =>
+      checked(
+        await runDue(runner, { kind, now: instant(now), shouldStop: () => false, isCancelled: () => false }),
+        mayHold,
+      ),
+    rerun: async ({ from, to, keys, now, force = false, mayHold }) =>
+      checked(
+        [await runner.rerun({ from: instant(from), to: instant(to), keys, now: instant(now) }, { force })],
+        mayHold,
+      ),
     apply: async ({ trustHistory = false, now } = {}) =>
       checked((await runner.apply(instant(now), trustHistory)).passes),
   };

@@ -12,9 +12,9 @@ function start(clock, options = {}) {
     engine,
     process,
     insert: (text, v) => engine.source.push({ t: time(text), v }),
-    runAt: (text, kind?: string) => {
+    runAt: (text, kind?: string, mayHold = false) => {
       engine.clock = time(text);
-      return process.run({ kind });
+      return process.run({ kind, mayHold });
     },
     bucket: (text) => engine.tables.get("e_1m").find(({ t }) => t === time(text)),
   };
@@ -51,8 +51,8 @@ test("every watermark starts at the job's creation, so a first sweep long after 
   expect([bucket("03-02 10:00"), bucket("03-03 10:00")]).toMatchObject([{ s: 1 }, { s: 2 }]);
 });
 
-describe("the horizon", () => {
-  test("is worked out again between the chunks of one pass", async () => {
+describe("the guard", () => {
+  test("looks at the source again between the chunks of one pass", async () => {
     const { engine, process, insert, runAt, bucket } = start("10:00", { source: { retention: "30d" } });
     for (const text of ["03-08 09:00", "03-09 09:00:10", "03-09 09:00:50", "09:30"]) insert(text, 1);
     await runAt("10:00");
@@ -62,9 +62,9 @@ describe("the horizon", () => {
       if (++saves === 2) engine.source = engine.source.slice(2);
       store(progress);
     };
-    const [pass] = await process.rerun({ from: time("03-08"), to: time("10:00") });
+    const [pass] = await process.rerun({ from: time("03-08"), to: time("10:00"), mayHold: true });
     expect([bucket("03-08 09:00"), bucket("03-09 09:00")]).toMatchObject([{ n: 1 }, { n: 2 }]);
-    expect(pass.spared).toHaveLength(1);
+    expect(pass.errorCode).toBe("HELD");
   });
 
   test("ignores a bucket in the future", async () => {
@@ -79,7 +79,7 @@ describe("the horizon", () => {
     expect([bucket("09:00"), bucket("10:00")]).toMatchObject([{ s: 1 }, { s: 2 }]);
   });
 
-  test("does not close the bucket that a source starts again in, until that is purged too", async () => {
+  test("does not hold the bucket that a source starts again in, until that is purged too", async () => {
     const { engine, insert, runAt, bucket } = start("03-01 12:00", { grain: "1d" });
     insert("03-01 08:00", 1);
     await runAt("03-01 12:00");
@@ -90,11 +90,11 @@ describe("the horizon", () => {
       ["11:00", 8],
     ]) {
       insert(text, v);
-      await runAt(text);
+      await runAt(text, undefined, true);
     }
     expect([bucket("03-01"), bucket("03-10")]).toMatchObject([{ s: 1 }, { s: 14 }]);
     engine.source.shift();
-    await runAt("12:00");
+    await runAt("12:00", undefined, true);
     expect(bucket("03-10")).toMatchObject({ s: 14 });
   });
 });

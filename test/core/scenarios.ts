@@ -19,6 +19,7 @@ const ROWS = [
 ];
 const LATE = [row("03-09 18:00:10", "a", 256), row("03-09 18:00:20", "b", 512), row("08:31", "b", 1024)];
 const SPAN = { from: time("03-08"), to: time("10:00") };
+const PURGED = { source: { retention: at("03-09 06:10:15") } };
 const WITH_MAX = { measures: { n: count(), s: sum("v"), top: max("v") } };
 
 export function job(options = {}) {
@@ -99,6 +100,7 @@ export const SCENARIOS = {
     counted: [...ROWS, LATE[0]],
   },
   "a re-run after a purge": {
+    options: PURGED,
     async given(engine) {
       await caughtUp(engine);
       later(engine, "10:01", ...LATE);
@@ -109,11 +111,13 @@ export const SCENARIOS = {
     counted: [...ROWS, ...LATE],
   },
   "a forced re-run after a purge": {
+    options: PURGED,
     given: (engine) => caughtUp(engine).then(() => purge(engine, "03-09 06:10:15")),
     command: (process) => process.rerun({ ...SPAN, force: true }),
     isAskedFor: true,
   },
   "sweeps after a purge": {
+    options: PURGED,
     async given(engine) {
       await caughtUp(engine);
       later(engine, "03-11 03:30", ...LATE);
@@ -121,6 +125,25 @@ export const SCENARIOS = {
     },
     command: run,
     counted: [...ROWS, ...LATE],
+  },
+  "a hold that ends when its rows come back": {
+    async given(engine) {
+      await caughtUp(engine);
+      purge(engine, "03-09 12:00");
+      await startProcess(engine, job()).run({ kind: "tick", mayHold: true });
+      engine.source = [];
+      later(engine, "10:01", ...ROWS, row("03-08 09:00:30", "b", 3));
+    },
+    command: run,
+  },
+  "an audit that finds old changes": {
+    async given(engine) {
+      await caughtUp(engine);
+      later(engine, "03-20 03:30");
+      await startProcess(engine, job()).run();
+      later(engine, "03-21 03:30", ...LATE, row("03-01 12:00", "a", 3));
+    },
+    command: run,
   },
   "the adoption of a target with wrong counts and older history": {
     given(engine) {
@@ -154,6 +177,7 @@ export const SCENARIOS = {
     ]),
   ),
   "the loss of the finest level after a purge": {
+    options: PURGED,
     async given(engine) {
       await caughtUp(engine);
       purge(engine, "03-09 06:10:15");
@@ -165,13 +189,14 @@ export const SCENARIOS = {
     only: { e_1m: since("03-09 06:11") },
   },
   "a new level": {
+    options: PURGED,
     given: (engine) => caughtUp(engine, { levels: { "1d": "e_1d" } }).then(() => purge(engine, "03-09 06:10:15")),
     command: applyAndRun,
     isChange: true,
     counted: ROWS,
   },
   "a new measure after a purge": {
-    options: WITH_MAX,
+    options: { ...WITH_MAX, ...PURGED },
     given: (engine) => caughtUp(engine).then(() => purge(engine, "03-09 06:10:15")),
     command: applyAndRun,
     isChange: true,
@@ -197,11 +222,11 @@ export const SCENARIOS = {
     counted: ROWS.slice(1),
   },
   "a new dimension after a purge": {
+    options: { source: { retention: at("03-09 12:00") } },
     given: (engine) => caughtUp(engine, { dimensions: [] }).then(() => purge(engine, "03-09 12:00")),
     command: applyAndRun,
     isChange: true,
-    // The bucket of the source's first row may have lost rows too.
-    counted: since("03-09 18:01"),
+    counted: since("03-09 12:00"),
     /** Some table must still hold these. */
     kept: Object.values(WIDTHS).map((width) => groupBy(ROWS, width, false)),
   },

@@ -11,7 +11,8 @@ export function rerunCommand(): Command {
     .requiredOption("--from <time>", "the start")
     .requiredOption("--to <time>", "the end, which is not included")
     .addOption(keyOption())
-    .option("--force", "also behind the horizon: buckets whose source rows are gone are erased")
+    .option("--force", "also what has expired or is held: buckets whose source rows are gone are erased")
+    .option("--dry-run", "print each level's rows before and after, and write nothing")
     .addOption(nowOption())
     .addHelpText("after", TIME_HELP)
     .action(async (job: string, { key, ...options }: RerunOptions & { key?: Keys }, command: Command) => {

@@ -1,10 +1,22 @@
 import { Command } from "commander";
+import { describeError } from "../../errors.js";
 import { counted, formatCount } from "../../observe/text.js";
+import { holdError } from "../../run/holds.js";
 import type { JobStatus } from "../../run/status.js";
 import { roughDuration, SECOND } from "../../time/duration.js";
 import { printResult, withApp } from "../context.js";
 import { exitCodeOf } from "../exit.js";
-import { PASS_COLUMNS, passCells, print, printErrors, printTable, shortSpans, shortTime } from "../output.js";
+import {
+  PASS_COLUMNS,
+  passCells,
+  print,
+  printErrors,
+  printHoldsAndGaps,
+  printTable,
+  printUncounted,
+  shortSpans,
+  shortTime,
+} from "../output.js";
 
 export function statusCommand(): Command {
   return new Command("status")
@@ -16,7 +28,11 @@ export function statusCommand(): Command {
         if (statuses.length > 0)
           printTable(["job", "state", "last tick", "anchor", "horizon", "owed"], statuses.map(summary));
         for (const status of statuses) printDetails(status, statuses.length === 1);
-        for (const status of statuses) printDeadLetters(status);
+        for (const status of statuses) {
+          printHoldsAndGaps(status.job, status.held, status.gaps);
+          printUncounted(status.job, status.uncounted);
+          printDeadLetters(status);
+        }
         printErrors(errors);
       });
       process.exitCode = exitCodeOf(result.errors ?? []);
@@ -35,7 +51,7 @@ function printDeadLetters({ job, queue }: JobStatus): void {
 }
 
 function printDetails(
-  { job, state, levels, passes, lateness, suggestedLookback }: JobStatus,
+  { job, state, levels, passes, held, countedFrom, auditedAt, lateness, suggestedLookback }: JobStatus,
   isOnlyJob: boolean,
 ): void {
   if (isOnlyJob && passes.length > 0) {
@@ -44,10 +60,16 @@ function printDetails(
     printTable(["at", ...PASS_COLUMNS], rows);
   }
   const failure = passes.find(({ error }) => error !== undefined);
-  if (failure && (isOnlyJob || state === "failing"))
+  // A hold that stands is printed below.
+  const isRepeated = held.length > 0 && failure?.error === describeError(holdError(job, held));
+  if (failure && !isRepeated && (isOnlyJob || state === "failing"))
     print(`${job}: the ${failure.kind} at ${shortTime(failure.at)} failed: ${failure.error}`);
   for (const { target, owed } of isOnlyJob ? levels : [])
     if (owed.length > 0) print(`${job}: ${target} owes ${shortSpans(owed)}.`);
+  if (isOnlyJob && countedFrom)
+    print(
+      `${job}: counted from ${shortTime(countedFrom)}${auditedAt ? `, and last audited at ${shortTime(auditedAt)}` : ""}.`,
+    );
   if (isOnlyJob && lateness.length > 0) {
     print(
       `${job}: sweeps repaired ${lateness.map(({ within, rows }) => `${counted(rows, "row")} within ${within}`).join(", ")}.`,

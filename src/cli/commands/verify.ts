@@ -2,9 +2,19 @@ import { Command } from "commander";
 import type { Keys, VerifyOptions, VerifyResult } from "../../app/api.js";
 import type { Row } from "../../engines/engine.js";
 import { counted } from "../../observe/text.js";
+import type { TargetSpan } from "../../run/holds.js";
 import { keyOption, nowOption, printResult, TIME_HELP, withApp } from "../context.js";
 import { EXIT_DIFFERENCES, exitCodeOf } from "../exit.js";
-import { print, printErrors, printSpared, printTable, shortSpans, shortTime } from "../output.js";
+import {
+  print,
+  printErrors,
+  printHoldsAndGaps,
+  printSpared,
+  printTable,
+  printUncounted,
+  shortSpans,
+  shortTime,
+} from "../output.js";
 
 export function verifyCommand(): Command {
   return new Command("verify")
@@ -25,7 +35,10 @@ export function verifyCommand(): Command {
 }
 
 export function verifyExitCode({ levels, errors = [] }: VerifyResult): number {
-  return exitCodeOf(errors) || (levels.some(({ spans }) => spans.length > 0) ? EXIT_DIFFERENCES : 0);
+  return (
+    exitCodeOf(errors) ||
+    (levels.some(({ spans, held, gaps }) => spans.length > 0 || held || gaps) ? EXIT_DIFFERENCES : 0)
+  );
 }
 
 function formatRow(row: Row | null): string {
@@ -48,7 +61,7 @@ export function printVerification({ levels, errors }: VerifyResult): void {
     ]);
     printTable(["job", "target", "from", "to", ...counts], rows);
   }
-  for (const { job, target, spans, spared = [], rows = [], found } of levels) {
+  for (const { job, target, spans, spared = [], notCompared = [], held, rows = [], found } of levels) {
     if (rows.length > 0) {
       print();
       printTable(
@@ -58,17 +71,21 @@ export function printVerification({ levels, errors }: VerifyResult): void {
     }
     if (found) print(`${job}: ${counted(found, "row")} of ${target} differed before the repair.`);
     printSpared(job, target, spared);
+    const omitted = notCompared.map((span) => `${shortSpans([span])} (${span.reason})`);
+    if (omitted.length > 0) print(`${job}: not compared in ${target}: ${omitted.slice(-5).join(", ")}.`);
     if (spans.length > 0)
       print(
-        `${job}: ${target} differs from ${shortSpans(spans)}.${found === undefined ? " Add --repair to mend it." : ""}`,
+        `${job}: ${target} differs from ${shortSpans(spans)}.${found === undefined && !held ? " Add --repair to mend it." : ""}`,
       );
   }
-  // Say so when nothing was compared, because a table of zeros looks like a clean result.
   for (const job of new Set(levels.map((level) => level.job))) {
-    if (
-      levels.every((level) => level.job !== job || (level.compared === 0 && level.spans.length === 0 && !level.found))
-    )
-      print(`${job}: no rows were compared. --from and --to choose the span.`);
+    const own = levels.filter((level) => level.job === job);
+    const all = (name: "held" | "gaps"): TargetSpan[] =>
+      own.flatMap(({ target, [name]: spans = [] }) => spans.map((span) => ({ target, ...span })));
+    printHoldsAndGaps(job, all("held"), all("gaps"));
+    printUncounted(job, own[0]?.uncounted ?? 0);
+    // A table of zeros looks like a clean result.
+    if (own.every(({ compared, found }) => compared === 0 && !found)) print(`${job}: no rows were compared.`);
   }
   printErrors(errors);
 }

@@ -52,7 +52,10 @@ export interface BoundShape {
   slots(context: TargetContext): Slots;
   /** A SELECT of a level's rows from the source, under the slots' aliases. `tables` names the stages' tables. */
   rows(bound: BoundTables, layout: Layout, spans: readonly Span[], tables?: ScratchTables): string;
-  /** A SELECT of a slice's `n_keys`, `n_missing`, `n_extra` and `n_differing`, for each `bucket_at`. */
+  /**
+   * A SELECT of a slice's `n_keys`, `n_missing`, `n_extra` and `n_differing`, for each `bucket_at`.
+   * With a `countSlot`, also its `stored_count` and `expected_count`.
+   */
   counts(bound: BoundTables, slice: Slice): string;
   /** A SELECT of the rows that differ, newest first, and how to read one. */
   differences(bound: BoundTables, slice: Slice): { sql: string; parse: (row: Row) => Difference };
@@ -113,6 +116,14 @@ export function isRebuilding({ table, target }: Layout): boolean {
 
 export function slotsOf(layout: Layout): Slot[] {
   return [...keyOf(layout), ...layout.values];
+}
+
+/** The column that counts every row of the source, if there is one. */
+export function countSlot({ values }: Layout): Slot | undefined {
+  return values.find(
+    ({ field: { measure }, family }) =>
+      measure?.type === "count" && !measure.column && !measure.where && family === "integer",
+  );
 }
 
 /** Whether a coarser bucket's value of this measure can be made from the rows of a level. */

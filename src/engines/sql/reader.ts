@@ -1,4 +1,4 @@
-import { type Axis, fromPosition } from "../../time/axis.js";
+import { type Axis, fromPosition, toPosition } from "../../time/axis.js";
 import { ZonelessCalendar } from "../../time/calendar.js";
 import { DAY } from "../../time/duration.js";
 import { parseGrain } from "../../time/grain.js";
@@ -6,8 +6,8 @@ import { ALL_TIME, type Span } from "../../time/span.js";
 import type { ProbeReader } from "../probe.js";
 import type { BucketComparison, Probe, Reader, Row, Slice } from "../reader.js";
 import { quoteTable } from "./dialect.js";
-import { type BoundTables, layoutOf } from "./layout.js";
-import { indent, within } from "./select.js";
+import { type BoundTables, countSlot, layoutOf } from "./layout.js";
+import { expectedRows, indent, select, storedRows, within } from "./select.js";
 
 export type Query = (sql: string) => Promise<Row[]>;
 
@@ -26,6 +26,13 @@ export function sqlReader(bound: BoundTables, query: Query): ProbeReader {
       const { sql, parse } = bound.shape.differences(bound, slice);
       return (await query(`${sql} LIMIT ${limit}`)).map(parse);
     },
+    async totals(slice, side) {
+      const count = countSlot(layoutOf(bound, slice.level))?.alias;
+      const rows = indent((side === "stored" ? storedRows : expectedRows)(bound, slice));
+      const [row] = await query(`SELECT count(*) AS n_rows, sum(${count ?? 0}) AS total FROM (\n${rows}\n) totalled`);
+      return { rows: Number(row?.n_rows), count: count === undefined ? undefined : Number(row?.total) };
+    },
+    uncounted: (future) => uncounted(bound, query, future),
     arrivals: (since) => arrivals(bound, query, since),
     partitions: async () => [],
   };
@@ -62,11 +69,13 @@ export async function probeAll(
 }
 
 async function compare(bound: BoundTables, query: Query, slice: Slice): ReturnType<ProbeReader["compare"]> {
-  const { time } = layoutOf(bound, slice.level);
+  const layout = layoutOf(bound, slice.level);
+  const [{ time }, hasCount] = [layout, countSlot(layout) !== undefined];
   const rows = await query(
     [
       // Buckets that agree come back as one row, so that a clean span's reply is small.
-      "SELECT CASE WHEN n_differing > 0 THEN bucket_at END AS found, sum(n_keys) AS n_keys,",
+      `SELECT ${slice.listsAll ? "bucket_at" : "CASE WHEN n_differing > 0 THEN bucket_at END"} AS found, sum(n_keys) AS n_keys,`,
+      ...(hasCount ? ["  sum(stored_count) AS stored_count, sum(expected_count) AS expected_count,"] : []),
       "  sum(n_missing) AS n_missing, sum(n_extra) AS n_extra, sum(n_differing) AS n_differing",
       "FROM (",
       indent(bound.shape.counts(bound, slice)),
@@ -80,10 +89,20 @@ async function compare(bound: BoundTables, query: Query, slice: Slice): ReturnTy
       const [compared, missing, extra] = [Number(row.n_keys), Number(row.n_missing), Number(row.n_extra)];
       const different = Number(row.n_differing) - missing - extra;
       const bucket = timeOf(time && bound.dialect.timeColumn(time.axis).axis, row.found);
-      return { bucket, compared, missing, extra, different };
+      const counts = { stored: Number(row.stored_count), expected: Number(row.expected_count) };
+      return { bucket, compared, missing, extra, different, ...(hasCount && { counts }) };
     });
   const compared = rows.reduce((sum, row) => sum + Number(row.n_keys), 0);
   return { compared, buckets: buckets.sort((a, b) => a.bucket - b.bucket) };
+}
+
+async function uncounted({ source }: BoundTables, query: Query, future: number): Promise<number> {
+  const { dialect, time, from, where } = source;
+  if (!time) return 0;
+  const [first, end] = [ALL_TIME.from, future].map((edge) => dialect.constant(time.axis, toPosition(time.axis, edge)));
+  const isUncounted = `(${time.sql} IS NULL OR ${time.sql} < ${first} OR ${time.sql} >= ${end})`;
+  const [row] = await query(select(["count(*) AS n_rows"], from, [isUncounted, ...(where ? [where] : [])]));
+  return Number(row?.n_rows);
 }
 
 async function arrivals({ source, levels }: BoundTables, query: Query, since: number): Promise<Span[]> {

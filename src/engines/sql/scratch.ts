@@ -133,11 +133,24 @@ export function explainScratch(
   ].join(";\n");
 }
 
+/** The slice, or the one that it assumes, whose level reads the source. */
+export function lowestSlice(slice: Slice): Slice {
+  return slice.assumed ? lowestSlice(slice.assumed) : slice;
+}
+
+function withLowest(slice: Slice, lowest: Slice): Slice {
+  return slice.assumed ? { ...slice, assumed: withLowest(slice.assumed, lowest) } : lowest;
+}
+
 /** The same reader, with scratch tables filled for each comparison. */
 export function stagedReader(reader: Reader, stage: Stager): Reader {
   return {
     ...reader,
     compare: (slice) => stage(slice, (staged) => reader.compare(staged)),
     differences: (slice, limit) => stage(slice, (staged) => reader.differences(staged, limit)),
+    totals: (slice, side) =>
+      side === "stored"
+        ? reader.totals(slice, side)
+        : stage(lowestSlice(slice), (staged) => reader.totals(withLowest(slice, staged), side)),
   };
 }

@@ -163,14 +163,25 @@ export function merged(dialect: Dialect, input: Layout, { field }: Slot): string
   return field.fromBuckets?.(column) ?? column(field.name);
 }
 
-function fromLevel({ dialect, remote }: BoundTables, layout: Layout, input: Layout, spans: readonly Span[]): string {
+/** A level's whole table as it would be once this slice had been replaced. */
+function tableAfter(bound: BoundTables, slice: Slice): string {
+  const { dialect } = bound;
+  const layout = layoutOf(bound, slice.level);
+  const names = slotsOf(layout).map(({ name }) => dialect.id(name));
+  const isReplaced = storedFilter(bound, slice).join(" AND ") || "TRUE";
+  const kept = select(names, quoteTable(dialect, layout.table), [`CASE WHEN ${isReplaced} THEN 1 ELSE 0 END = 0`]);
+  return `(\n${indent(`${kept}\nUNION ALL\n${expectedRows(bound, slice)}`)}\n)`;
+}
+
+function fromLevel(bound: BoundTables, layout: Layout, input: Layout, { spans, assumed }: Slice): string {
+  const { dialect, remote } = bound;
   const { time } = input;
   const column = time ? `finer.${dialect.id(time.name)}` : "";
   const expression = (slot: Slot): string =>
     time && slot === layout.time
       ? bucketOf(dialect, column, layout.calendar, time.axis, layout.time.axis, spans)
       : merged(dialect, input, slot);
-  const from = `${quoteTable(dialect, input.table)} finer`;
+  const from = `${assumed ? tableAfter(bound, assumed) : quoteTable(dialect, input.table)} finer`;
   const where = time ? [within(dialect, column, time.axis, layout.time ? spans : [ALL_TIME])] : [];
   const rows = (inner: Layout): string => grouped(dialect, inner, select(aliased(inner, expression), from, where));
   // `fromState` is in the source's dialect.
@@ -189,7 +200,7 @@ function keyFilter(dialect: Dialect, layout: Layout, { keys = {} }: Slice, colum
 /** What a slice's input gives, under the slots' aliases and in its own types. */
 export function computedRows(bound: BoundTables, slice: StagedSlice): string {
   const layout = layoutOf(bound, slice.level);
-  if (layout.input) return fromLevel(bound, layout, layout.input, slice.spans);
+  if (layout.input) return fromLevel(bound, layout, layout.input, slice);
   return slice.staged?.(slice) ?? bound.shape.rows(bound, layout, slice.spans);
 }
 

@@ -44,6 +44,7 @@ function oneAtATime(tables: Tables): Tables {
       ...read,
       compare: (slice) => exclusively(() => read.compare(slice)),
       differences: (slice, limit) => exclusively(() => read.differences(slice, limit)),
+      totals: (slice, side) => exclusively(() => read.totals(slice, side)),
     },
     turn: (work, waitMs) => exclusively(() => tables.turn(work, waitMs)),
   };

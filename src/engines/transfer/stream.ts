@@ -26,6 +26,7 @@ export function splitReader(bound: BoundTables, target: ProbeReader): ProbeReade
     ...target,
     probe: (table, end, span) =>
       table === "source" ? fromSource(source.probe(table, end, span)) : target.probe(table, end, span),
+    uncounted: (future) => fromSource(source.uncounted(future)),
     arrivals: (since) => fromSource(source.arrivals(since)),
     partitions: () => fromSource(source.partitions()),
   };

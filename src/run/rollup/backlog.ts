@@ -1,7 +1,7 @@
 import type { Coverage } from "../../plan/coverage.js";
-import { type Level, readersOf } from "../../plan/level.js";
-import { dropOwed, levelProgress, owe, pay, widenAll } from "../../plan/owed.js";
-import { ALL_TIME, coarsen, type Span, subtract, totalLength, union } from "../../time/span.js";
+import { type Level, levelsAbove, readersOf } from "../../plan/level.js";
+import { dropOwed, levelProgress, mark, marked, owe, owedAt, pay, unmark, widenAll } from "../../plan/owed.js";
+import { ALL_TIME, coarsen, intersect, type Span, subtract, totalLength, union } from "../../time/span.js";
 import { coverageOf, type PassContext } from "./context.js";
 
 const MAX_SPARED_SPANS = 20;
@@ -24,31 +24,60 @@ export function backlogLength(context: PassContext): number {
   return sum(levels.filter(({ input }) => !input)) || sum(levels);
 }
 
-function remove(context: PassContext, level: Level, spans: readonly Span[]): void {
+/** Adds to what this pass has to do. */
+function add(context: PassContext, level: Level, spans: readonly Span[]): void {
+  const { progress, request, pass } = context;
+  owe(progress, level, request.kind, spans);
+  if (pass.todo) pass.todo[level.name] = union([...backlogOf(context, level), ...spans]);
+}
+
+/** Takes spans off the backlog without a write. */
+export function remove(context: PassContext, level: Level, spans: readonly Span[]): void {
   const { progress, request, pass } = context;
   if (pass.todo) pass.todo[level.name] = subtract(backlogOf(context, level), spans);
   if (!request.keys) dropOwed(progress, level, request.kind, spans);
 }
 
-/** Takes spans off the backlog without a write, and reports those that backfill will not bring back. */
+/** Owes what a level's input has lost in these spans, where that can be rebuilt and no pass owes it yet. */
+function refillInput(context: PassContext, { input }: Level, spans: readonly Span[]): void {
+  if (!input || context.request.keys) return;
+  const lost = subtract(intersect(marked(context.progress, input, "lost"), spans), owedAt(context.progress, input));
+  const writable = passCoverage(context).writable(input, lost);
+  add(context, input, writable);
+  refillInput(context, input, subtract(lost, writable));
+}
+
+/** Takes protected spans off the backlog, and reports those that no refill will bring back. */
 export function spare(context: PassContext, level: Level, spans: readonly Span[]): void {
-  const { spared } = context.pass;
+  const { progress, request, pass } = context;
+  if (spans.length === 0) return;
   remove(context, level, spans);
-  const reported = passCoverage(context).permanent(level, spans);
-  if (reported.length > 0) spared[level.name] = coarsen([...(spared[level.name] ?? []), ...reported], MAX_SPARED_SPANS);
+  const permanent = passCoverage(context).permanent(level, spans);
+  refillInput(context, level, subtract(spans, permanent));
+  if (permanent.length === 0) return;
+  pass.spared[level.name] = coarsen([...(pass.spared[level.name] ?? []), ...permanent], MAX_SPARED_SPANS);
+  // The level below has new rows, which this one will never get.
+  if (level.input && request.kind === "tick" && pass.rowsWritten > 0) mark(progress, level, "gaps", permanent);
 }
 
 /** Takes spans off the backlog that now equal their input. `skipped` are those of them that needed no write. */
 export function markDone(context: PassContext, level: Level, done: readonly Span[], skipped: readonly Span[]): void {
-  const { tables, progress, request, pass } = context;
+  const { tables, progress, request } = context;
   remove(context, level, done);
   // A write of some keys leaves the other keys owed.
   if (request.keys) return;
+  const { forced } = passCoverage(context);
+  const refilled = subtract(intersect(done, marked(progress, level, "lost")), forced);
+  const released = intersect(done, marked(progress, level, "held"));
   pay(progress, level, done);
-  // The levels above may have rows, or a lost span, where this one had nothing to do.
-  for (const reader of skipped.length > 0 ? readersOf(tables, level) : []) {
-    const above = widenAll(reader, skipped);
-    owe(progress, reader, request.kind, above);
-    if (pass.todo) pass.todo[reader.name] = union([...backlogOf(context, reader), ...above]);
+  unmark(progress, level, "gaps", subtract(done, widenAll(level, subtract(done, forced))));
+  if (released.length > 0) delete progress.watched;
+  const isBase = level === tables.levels[0];
+  for (const other of isBase ? tables.levels.slice(1) : levelsAbove(tables, level)) {
+    mark(progress, other, "refilled", widenAll(other, refilled));
+    // A coarser level that reads the source may have been held only because this one was.
+    if (!other.input) add(context, other, intersect(marked(progress, other, "held"), widenAll(other, released)));
   }
+  // The levels above may have rows, or a lost span, where this one had nothing to do.
+  for (const reader of readersOf(tables, level)) add(context, reader, widenAll(reader, skipped));
 }

@@ -1,12 +1,15 @@
 import type { Tables } from "../../engines/engine.js";
 import { type Checked, type Checks, failure, ok, runChecks, warning } from "../../engines/findings.js";
 import { hasCode } from "../../errors.js";
+import { marked } from "../../plan/owed.js";
 import type { Progress } from "../../plan/progress.js";
 import { SECOND } from "../../time/duration.js";
 import { isTimeless } from "../../time/grain.js";
 import { formatTime } from "../../time/moment.js";
+import { holdError } from "../holds.js";
 import { refuseConflicts } from "../ownership/check.js";
 import type { JobEngine, JobWithEngine } from "../ownership/job-engine.js";
+import { reportMarked } from "../report.js";
 import { inspect, ownershipCheckOf } from "./inspect.js";
 
 export const MAX_CLOCK_SKEW_MS = 5 * SECOND;
@@ -27,12 +30,15 @@ const JOB_CHECKS: Checks<CheckContext> = {
     const told = levels.map((level) => `${level.name} ${schema.missing.includes(level) ? "will be created" : "fits"}`);
     return ok(told.join(", "));
   },
-  async retention({ tables: { job } }) {
+  async retention({ tables: { job, levels }, stored }) {
     if (isTimeless(job.targets[0].grain)) return [];
+    const held = stored ? reportMarked(levels, (level) => marked(stored, level, "held")) : [];
+    if (held.length > 0) return failure(holdError(job.name, held));
     if (job.source.retention !== undefined) return ok("source.retention is set");
+    if (stored?.horizon === undefined) return ok("source.retention is unset, so nothing expires");
     return warning(
-      "source.retention is unset, so where the source ends is inferred, and one stray old row defeats that",
-      'Set it to how long the source keeps its rows, such as "30d", or to "forever".',
+      `source.retention is unset, but the source has lost its rows from before ${formatTime(stored.horizon)}`,
+      'If it is still purged, set that to how long it keeps its rows, such as "30d". Otherwise set it to that date.',
     );
   },
   async watermark({ engine, tables: { job }, stored }) {

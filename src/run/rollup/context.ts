@@ -4,6 +4,8 @@ import type { Reader } from "../../engines/reader.js";
 import { type Bounds, coverage, type Coverage } from "../../plan/coverage.js";
 import { type Level, timeUpTo } from "../../plan/level.js";
 import type { Progress } from "../../plan/progress.js";
+import { isTimeless } from "../../time/grain.js";
+import { clip, type Span } from "../../time/span.js";
 import type { PassRequest, PassState } from "../pass.js";
 
 /** A job's tables and its progress at one moment. The functions that take a context update its progress. */
@@ -30,6 +32,17 @@ export interface PassContext extends TurnContext {
 
 export function coverageOf({ tables, progress, now, clock }: JobContext, bounds?: Omit<Bounds, "now">): Coverage {
   return coverage(tables, progress, { ...bounds, now }, clock);
+}
+
+/**
+ * Cuts the spans of a coarser level that reads the source at the end of the finest level's current bucket. Otherwise
+ * today would count a row that is dated tonight, while its minutes do not.
+ */
+export function upToNow({ tables, progress, now }: JobContext, level: Level, spans: readonly Span[]): Span[] {
+  const [base] = tables.levels;
+  if (level === base || level.input || tables.cursor || isTimeless(level.calendar.grain)) return [...spans];
+  // After `--now`, the finest level may reach further.
+  return clip(spans, { to: base.calendar.next(Math.max(now, progress.levels[base.name]?.anchor ?? now)) });
 }
 
 /** The first time in a table, if that is not in the future. */

@@ -1,9 +1,14 @@
 import type { BucketComparison } from "../../engines/reader.js";
+import { describeError } from "../../errors.js";
 import { spansOf } from "../../plan/level.js";
 import { windowOf } from "../../plan/open.js";
+import { marked, markedAnywhere } from "../../plan/owed.js";
+import { isScheduled } from "../../plan/progress.js";
 import { countersOf, recordLateness, recordPass } from "../../plan/record.js";
-import { coarsen, type Span } from "../../time/span.js";
+import { ALL_TIME, coarsen, intersect, type Span } from "../../time/span.js";
+import { holdError } from "../holds.js";
 import { durationOf } from "../pass.js";
+import { reportMarked } from "../report.js";
 import type { PassContext } from "./context.js";
 
 const MAX_REPAIRED_SPANS = 4;
@@ -26,7 +31,8 @@ export function countRepairs(
   const tickFrom = base.calendar.floor(windowOf(tables, progress, "tick", now).from);
   const repairs = kind === "rerun" ? [] : differing.filter(({ bucket }) => bucket < tickFrom);
   for (const { bucket, missing, extra, different } of repairs) {
-    recordLateness(progress, now - bucket, missing + extra + different);
+    // What the audit finds is more often a correction than a late row, and no lookback would have caught it.
+    if (!pass.isAuditing) recordLateness(progress, now - bucket, missing + extra + different);
     counters.repairedRows += missing + extra + different;
   }
   if (kind === "rerun") counters.repairedRows += rows;
@@ -34,8 +40,16 @@ export function countRepairs(
   pass.repaired = coarsen([...pass.repaired, ...repaired], MAX_REPAIRED_SPANS);
 }
 
-export function recordSuccess({ progress, now, request: { kind }, pass }: PassContext): void {
+/** A pass fails while a hold stands. A re-run or a backfill answers only for its own span. */
+export function recordOutcome({ tables, progress, now, request, pass }: PassContext): void {
+  const { kind } = request;
   const { span, rowsWritten, repaired } = pass;
-  const figures = { at: now, span, rowsWritten, durationMs: durationOf(pass) };
-  recordPass(progress, { kind, outcome: "success", ...figures, ...(repaired.length > 0 && { repaired }) });
+  const own = isScheduled(kind) ? [ALL_TIME] : span && !request.force ? [span] : [];
+  const isHeld = intersect(markedAnywhere(progress, "held"), own).length > 0;
+  pass.held = isHeld ? reportMarked(tables.levels, (level) => marked(progress, level, "held")) : [];
+  const figures = { kind, at: now, span, rowsWritten, durationMs: durationOf(pass) };
+  const outcome = isHeld
+    ? ({ outcome: "failure", error: describeError(holdError(tables.job.name, pass.held)) } as const)
+    : ({ outcome: "success" } as const);
+  recordPass(progress, { ...figures, ...outcome, ...(repaired.length > 0 && { repaired }) }, isHeld);
 }

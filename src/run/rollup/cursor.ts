@@ -1,11 +1,10 @@
-import { horizonOf } from "../../plan/coverage.js";
 import { readersOf } from "../../plan/level.js";
 import { oweChanges } from "../../plan/open.js";
-import { blankIn, levelProgress, noteWrite, owe, widenAll } from "../../plan/owed.js";
+import { blankIn, levelProgress, marked, noteWrite, owe, owedAt, widenAll } from "../../plan/owed.js";
 import { isTimeless } from "../../time/grain.js";
 import { hull } from "../../time/span.js";
 import { moveAnchorAfterWrite } from "./anchors.js";
-import type { PassContext } from "./context.js";
+import { coverageOf, type PassContext } from "./context.js";
 import { countRows } from "./counts.js";
 import { markLostHistory } from "./history.js";
 
@@ -18,11 +17,16 @@ export async function advanceCursor(context: PassContext): Promise<boolean> {
   if (!turn.advance) return false;
   const [base] = tables.levels;
   const first = levelProgress(progress, base).first;
-  const { rows, merged, newest, touched, isBehind } = await turn.advance(blankIn(progress, base));
+  // A merge adds to what a bucket holds, so that must be right.
+  const skipped = [
+    ...coverageOf(context).protected(base),
+    ...owedAt(progress, base),
+    ...marked(progress, base, "lost"),
+  ];
+  const { rows, merged, newest, touched, isBehind } = await turn.advance(blankIn(progress, base), skipped);
   oweChanges(tables, progress, now, touched);
   // A late row may land where this level has been pruned. The levels above must not be recomputed from it alone.
-  const wholeFrom = Math.max(first ?? -Infinity, horizonOf(tables.job, progress, context.clock) ?? -Infinity);
-  if (first !== undefined && merged.some(({ from }) => from < wholeFrom))
+  if (first !== undefined && merged.some(({ from }) => from < first))
     await markLostHistory(context, new Map([[base, first]]));
   for (const reader of readersOf(tables, base)) owe(progress, reader, "tick", widenAll(reader, merged));
   countRows(context, rows);

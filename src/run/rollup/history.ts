@@ -1,11 +1,10 @@
 import { probe } from "../../engines/probe.js";
 import { type Level, levelsAbove } from "../../plan/level.js";
-import { bucketsOf, levelProgress, owe, widenAll } from "../../plan/owed.js";
+import { bucketsOf, levelProgress, mark, owe, widenAll } from "../../plan/owed.js";
 import { isTimeless } from "../../time/grain.js";
-import { ALL_TIME, type Span, subtract, union } from "../../time/span.js";
+import { ALL_TIME, clip, type Span, subtract, union } from "../../time/span.js";
 import { anchorProbe, moveAnchor } from "./anchors.js";
 import { firstIn, type JobContext } from "./context.js";
-import { inferHorizon, inferHorizonFromAbove, inferHorizonFromProgress, type PurgeAnswer } from "./purges.js";
 
 /** Owes all the time that a level's input has rows for, and returns that span. */
 export async function oweHistory(context: JobContext, level: Level): Promise<Span[]> {
@@ -47,13 +46,35 @@ export async function markLostHistory(context: JobContext, overrides?: Map<Level
     const state = levelProgress(progress, level);
     owe(progress, level, "backfill", subtract(hole, state.lost ?? []));
     state.lost = union([...(state.lost ?? []), ...hole]);
-    await inferHorizonFromAbove(context, level, firstEnd);
   }
 }
 
-export async function detectPurge(context: JobContext, known?: PurgeAnswer): Promise<void> {
-  // The finest level may have been purged along with the source.
-  if ((await inferHorizon(context, known)) && context.tables.levels.length > 1) await markLostHistory(context);
+/**
+ * For a job's first progress. What it adopts from before the source's first row counts as expired, and so does the
+ * bucket of that row, which may have lost rows too. What no table holds yet is read however old it is.
+ */
+export async function markFirstHistory(context: JobContext): Promise<void> {
+  const { tables, reader, progress, now } = context;
+  const [base] = tables.levels;
+  if (isTimeless(base.calendar.grain)) return;
+  const firstRow = await firstIn(context, "source");
+  if (firstRow !== undefined) progress.firstRow = firstRow;
+  const stored: Span[] = [];
+  for (const level of tables.levels.filter(({ calendar }) => !isTimeless(calendar.grain))) {
+    const from = await firstIn(context, level);
+    if (from !== undefined) stored.push({ from, to: level.calendar.next(from) });
+  }
+  if (stored.some(({ to }) => to <= (firstRow ?? Infinity))) {
+    const to = base.calendar.next(firstRow ?? now);
+    const damaged = await probe(reader, base, "last", { from: ALL_TIME.from, to });
+    progress.horizon = damaged === undefined ? to : base.calendar.next(damaged);
+    return;
+  }
+  const storedFrom = Math.min(...stored.map(({ from }) => from));
+  for (const level of tables.levels.filter(({ input }) => !input)) {
+    const to = storedFrom === Infinity ? storedFrom : level.calendar.floor(storedFrom);
+    mark(progress, level, "unfilled", clip(levelProgress(progress, level).owed.backfill ?? [], { to }));
+  }
 }
 
 /**
@@ -70,7 +91,6 @@ export async function detectEmptiedTargets(
   for (const [index, level] of levels.entries())
     if (await moveAnchor(context, level, newest[index])) emptied.push(level);
   if (emptied.length === 0) return [];
-  if (emptied.includes(levels[0]) && emptied.length < levels.length) await inferHorizonFromProgress(context);
   for (const level of emptied) await oweHistory(context, level);
   await markLostHistory(context);
   return emptied.map(({ name }) => `${name} has lost its rows, so its history is owed again, back to the horizon.`);

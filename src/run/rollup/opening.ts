@@ -1,7 +1,11 @@
-import { openSweep, openTick, watermarkOf } from "../../plan/open.js";
-import { bucketsOf, levelProgress, owe } from "../../plan/owed.js";
+import { markUnread } from "../../plan/expiry.js";
+import { openSweep, openTick, watermarkOf, windowOf } from "../../plan/open.js";
+import { bucketsOf, levelProgress, mark, marked, owe } from "../../plan/owed.js";
 import type { Kind } from "../../plan/progress.js";
-import { firstIn, type JobContext } from "./context.js";
+import { isTimeless } from "../../time/grain.js";
+import { ALL_TIME } from "../../time/span.js";
+import { openAudit } from "./audit.js";
+import { coverageOf, firstIn, type JobContext } from "./context.js";
 
 /** Owes what a pass of this kind must cover. A re-run brings its own spans. */
 export async function openPass(context: JobContext, kind: Kind): Promise<void> {
@@ -9,17 +13,31 @@ export async function openPass(context: JobContext, kind: Kind): Promise<void> {
   const { job } = tables;
   if (kind === "tick") {
     const since = watermarkOf(progress, kind, now) - job.rhythms.tick.lookback;
+    markUnread(tables, progress, coverageOf(context), now);
     openTick(tables, progress, now, job.track?.by === "arrival" ? await reader.arrivals(since) : []);
   } else if (kind === "hourly" || kind === "daily") {
     // Another table can change a bucket while the source's partitions stay as they are.
     const readsSourceAlone = job.shape.type === "measures" && !job.source.join;
-    openSweep(tables, progress, kind, now, readsSourceAlone ? await reader.partitions() : []);
+    const partitions = readsSourceAlone ? await reader.partitions() : [];
+    const window = windowOf(tables, progress, kind, now);
+    openSweep(tables, progress, kind, now, partitions);
+    if (kind === "daily") {
+      // Rows may have come back where no probe watches.
+      for (const level of tables.levels) owe(progress, level, kind, marked(progress, level, "held"));
+      await openAudit(context, window.from, partitions);
+    }
   } else if (kind === "backfill" && progress.pending?.includes(kind)) {
     await oweEarlierRows(context);
   }
   const pending = progress.pending?.filter((each) => each !== kind) ?? [];
   if (pending.length > 0) progress.pending = pending;
   else delete progress.pending;
+}
+
+/** The source's rows that are in no bucket: they have no usable time, or wait for theirs. */
+export async function countUncounted({ tables: { levels, cursor }, reader, now }: JobContext): Promise<number> {
+  const { calendar } = levels[0];
+  return isTimeless(calendar.grain) ? 0 : reader.uncounted(cursor ? ALL_TIME.to : calendar.next(now));
 }
 
 /** History may be loaded between `apply` and the first run. */
@@ -29,6 +47,8 @@ async function oweEarlierRows(context: JobContext): Promise<void> {
   if (from === undefined) return;
   for (const level of tables.levels.filter(({ input }) => !input)) {
     const to = levelProgress(progress, level).owed.backfill?.[0]?.from ?? progress.createdAt;
-    owe(progress, level, "backfill", bucketsOf(tables, level, [{ from, to }], now));
+    const earlier = bucketsOf(tables, level, [{ from, to }], now);
+    owe(progress, level, "backfill", earlier);
+    if (progress.horizon === undefined) mark(progress, level, "unfilled", earlier);
   }
 }

@@ -13,7 +13,7 @@ import { planningTime, type TurnOptions } from "../pass.js";
 import type { ApplyChoices } from "../runner.js";
 import { readAnchor } from "./anchors.js";
 import type { JobContext } from "./context.js";
-import { markLostHistory, oweHistory } from "./history.js";
+import { markFirstHistory, markLostHistory, oweHistory } from "./history.js";
 import { inspect, type Inspection, ownershipCheckOf } from "./inspect.js";
 import { applyChange } from "./redefine.js";
 
@@ -26,12 +26,13 @@ async function fillFirstProgress(context: JobContext, trustHistory: boolean): Pr
   const isTrusted = trustHistory && anchor !== undefined;
   for (const level of tables.levels) if (level !== base || !isTrusted) await oweHistory(context, level);
   await markLostHistory(context);
+  await markFirstHistory(context);
   if (anchor === undefined) return [];
   // The old job may have stopped long ago, and every kind must cover what came since.
   if (anchor > ALL_TIME.from) {
     for (const kind of SCHEDULED_KINDS) progress.watermarks[kind] = Math.min(anchor, context.now);
   }
-  if (isTrusted) progress.pending = ["tick"];
+  if (isTrusted) Object.assign(progress, { pending: ["tick"], trustedBefore: anchor });
   return [
     `${base.name} already holds rows and is adopted. Its history ${isTrusted ? "is trusted" : "will be checked against the source"}.`,
   ];
@@ -122,6 +123,7 @@ export async function prepare(
     // Others have written to a table that is taken back, so its history is owed again.
     const retaken = tables.levels.filter(({ name }) => check?.conflicts.some(({ claim }) => claim.name === name));
     for (const level of stored ? retaken : []) await oweHistory({ ...context, progress }, level);
+    progress.zone = tables.zone.name;
     if (check) await recordTables(turn, progress, check);
     await turn.save(progress);
     return { progress, notes: [...notes, ...(check?.notes ?? [])] };

@@ -7,9 +7,10 @@ import { withPredecessor } from "../ownership/predecessor.js";
 import { planningTime } from "../pass.js";
 import { rowsAtRisk } from "./at-risk.js";
 import type { JobContext } from "./context.js";
-import { detectEmptiedTargets, detectPurge } from "./history.js";
+import { detectEmptiedTargets } from "./history.js";
 import { inspect, type Inspection, ownershipCheckOf } from "./inspect.js";
 import { refuseTrust, startingProgress } from "./prepare.js";
+import { lookForVanishedRows } from "./vanished.js";
 
 /** A job as it would stand after `apply --adopt`. Nothing has been written. */
 interface Preview {
@@ -29,7 +30,7 @@ export async function preview(own: JobWithEngine, moment: Moment | undefined, tr
   const { progress, notes } = await startingProgress(inspection, start, stored, trustHistory);
   const context = { ...start, progress };
   notes.push(...(await detectEmptiedTargets(context)));
-  await detectPurge(context);
+  await lookForVanishedRows(context, "tick");
   const atRisk: Candidate["atRisk"] = (target) => rowsAtRisk(context, target, trustHistory && !stored);
   const candidate = check && { ...check, predecessor, rewrites: change?.newRows ?? false, atRisk };
   return { inspection, context, notes: [...notes, ...(check?.notes ?? [])], candidate };

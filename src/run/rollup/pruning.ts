@@ -2,6 +2,7 @@ import { probe } from "../../engines/probe.js";
 import type { Probe } from "../../engines/reader.js";
 import { type Level, readersOf } from "../../plan/level.js";
 import { levelProgress, widenAll } from "../../plan/owed.js";
+import { isTimeless } from "../../time/grain.js";
 import { union } from "../../time/span.js";
 import { firstIn, type JobContext } from "./context.js";
 
@@ -11,8 +12,18 @@ export async function rememberFirsts(context: JobContext): Promise<void> {
   for (const level of tables.levels.filter((each) => readersOf(tables, each).length > 0)) {
     const state = levelProgress(progress, level);
     const first = state.first ?? (await firstIn(context, level));
-    if (first !== undefined) Object.assign(state, { first, firstEnd: level.calendar.next(first) });
+    if (first !== undefined) state.first = first;
   }
+}
+
+/** Records `countedFrom`, where it is not known. */
+export async function rememberCountedFrom(context: JobContext): Promise<void> {
+  const { tables, progress } = context;
+  const [base] = tables.levels;
+  const { first, anchor } = levelProgress(progress, base);
+  if (progress.countedFrom !== undefined || anchor === undefined || isTimeless(base.calendar.grain)) return;
+  const from = first ?? (await firstIn(context, base));
+  if (from !== undefined) progress.countedFrom = from;
 }
 
 function knownFirsts({ tables, progress }: JobContext): { level: Level; first: number }[] {
@@ -33,7 +44,8 @@ export function pruningProbes(context: JobContext): Probe[] {
 
 /**
  * If a level's first bucket has gone, the user has pruned that table. The time before its new first bucket is marked as
- * lost, so that the levels above are not recomputed from what is left. It is not owed, since the user wanted it gone.
+ * lost, so that the levels above are not recomputed from what is left. It is refilled by the audit, or when a
+ * level above needs it.
  * `answers` are those of `pruningProbes`, if they have been sent.
  */
 export async function detectPruning(context: JobContext, answers?: readonly (number | undefined)[]): Promise<void> {

@@ -7,7 +7,6 @@ import { clip, type Span, union } from "../../time/span.js";
 import { readAnchor } from "./anchors.js";
 import { firstIn, type JobContext } from "./context.js";
 import { markLostHistory, oweHistory } from "./history.js";
-import { inferHorizonFromProgress } from "./purges.js";
 
 type Levels = Readonly<Record<string, LevelProgress>>;
 
@@ -18,13 +17,11 @@ export async function applyChange(context: JobContext, change: DefinitionChange)
   const isKept = ({ name }: Level): boolean => Object.hasOwn(previous, name) && !change.rekeyed.includes(name);
   const gone = Object.entries(previous).filter(([name]) => !tables.levels.some((level) => level.name === name));
   const goneStates = gone.map(([, state]) => state);
-  if (!isKept(tables.levels[0]) && gone.length < Object.keys(previous).length) await inferHorizonFromProgress(context);
   const added = addedFrom(context, change);
   // A bucket that was written while a measure was dropped holds only part of that measure.
   const returning = Object.entries(progress.formerMeasures ?? {}).filter(([measure]) => added.has(measure));
   const staleFrom = Math.min(...returning.map(([, former]) => former.staleFrom ?? Infinity));
   progress.levels = {};
-  delete progress.firstEnd;
   if (change.newSource) progress.isRefiltered = true;
   for (const level of tables.levels) {
     const kept = isKept(level) ? previous[level.name] : undefined;

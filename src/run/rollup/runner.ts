@@ -7,7 +7,7 @@ import type { Moment } from "../../time/moment.js";
 import { COMMAND_WAIT_MS, newPass, type PassRequest, planningTime, type TurnOptions } from "../pass.js";
 import { changedMeanwhile } from "../refusals.js";
 import type { ApplyReport, PassReport, PlanReport, VerifyReport } from "../report.js";
-import type { ApplyChoices, JobRunner, RerunSelection, VerifySelection } from "../runner.js";
+import type { ApplyChoices, JobRunner, RerunChoices, RerunSelection, VerifySelection } from "../runner.js";
 import { Cancelled, type Session } from "../session.js";
 import { checkRollup } from "./checks.js";
 import { coverageOf, type JobContext, type TurnContext } from "./context.js";
@@ -15,7 +15,7 @@ import { reportApply } from "./inspect.js";
 import { plan } from "./plan.js";
 import { isPreparedFor, prepare, type Prepared } from "./prepare.js";
 import { adoptTables } from "./preview.js";
-import { rerunRequest } from "./selection.js";
+import { rerun } from "./rerun.js";
 import { swapIn } from "./swap.js";
 import { takeTurn } from "./turn.js";
 import { verify } from "./verify.js";
@@ -94,9 +94,8 @@ export class RollupRunner implements JobRunner {
     return { ...report, passes: pass ? [pass] : [] };
   }
 
-  async rerun(selection: RerunSelection, force: boolean): Promise<PassReport> {
-    const request = await this.session.read(() => rerunRequest(this.session, selection));
-    return (await this.pass({ ...request, force })) as PassReport;
+  rerun(selection: RerunSelection, choices: RerunChoices): Promise<PassReport> {
+    return rerun(this.session, selection, choices, (request) => this.pass(request));
   }
 
   verify(selection: VerifySelection): Promise<VerifyReport> {

@@ -2,13 +2,12 @@ import { findNamed, suggest } from "../../define/fields.js";
 import { LIMITS, overLimit } from "../../define/limits.js";
 import type { Tables } from "../../engines/engine.js";
 import { badUsage } from "../../errors.js";
-import { bucketsOf } from "../../plan/owed.js";
+import { bucketsOf, markedAnywhere } from "../../plan/owed.js";
 import { formatTime, resolveMoment } from "../../time/moment.js";
-import { type Span, totalLength } from "../../time/span.js";
-import type { JobWithEngine } from "../ownership/job-engine.js";
-import { COMMAND_WAIT_MS, type PassRequest, planningTime } from "../pass.js";
+import { hull, type Span, totalLength } from "../../time/span.js";
+import { COMMAND_WAIT_MS, type PassRequest } from "../pass.js";
 import type { RerunSelection, Selection } from "../runner.js";
-import { inspect } from "./inspect.js";
+import type { JobContext } from "./context.js";
 
 /** Resolves a selection's times, either of which may be left open, and checks it against the job. */
 export function resolveSelection(tables: Tables, { from, to, keys = {} }: Selection, now: number): Partial<Span> {
@@ -44,11 +43,11 @@ function checkQuerySpan(tables: Tables, span: Span, now: number): void {
   );
 }
 
-export async function rerunRequest(own: JobWithEngine, selection: RerunSelection): Promise<PassRequest> {
-  const { tables } = await inspect(own, false);
-  const time = planningTime(selection.now, tables.zone, await own.engine.now());
+export function rerunRequest({ tables, progress, now: time }: JobContext, selection: RerunSelection): PassRequest {
   const span = resolveSelection(tables, selection, time) as Span;
-  checkQuerySpan(tables, span, time);
+  // The command that a hold prints must work, however long its span.
+  const held = hull(markedAnywhere(progress, "held"));
+  if (!held || span.from < held.from || span.to > held.to) checkQuerySpan(tables, span, time);
   // An upper level is recomputed along with its input, and so never where the input was spared.
   const spans: PassRequest["spans"] = (bound, level, now) => (level.input ? [] : bucketsOf(bound, level, [span], now));
   return { kind: "rerun", now: selection.now, keys: selection.keys, spans, waitMs: COMMAND_WAIT_MS };

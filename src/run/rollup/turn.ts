@@ -1,22 +1,24 @@
 import { ChunkSplit, hasCode } from "../../errors.js";
 import type { Pace } from "../../plan/chunk.js";
+import { expire } from "../../plan/expiry.js";
 import type { Level } from "../../plan/level.js";
-import { isDue } from "../../plan/open.js";
+import { isDue, scheduledAt } from "../../plan/open.js";
 import { noteWrite, owe, owedBy } from "../../plan/owed.js";
 import { copyProgress, type Progress } from "../../plan/progress.js";
 import { chooseWrites, type Write } from "../../plan/writes.js";
 import { isTimeless } from "../../time/grain.js";
 import { hull, totalLength } from "../../time/span.js";
 import { anchorProbe } from "./anchors.js";
+import { oweAuditChunk, settleAudit } from "./audit.js";
 import { backlogLength, backlogOf, passCoverage, spare } from "./backlog.js";
 import { newPace, nextChunk } from "./chunks.js";
-import type { PassContext } from "./context.js";
-import { recordSuccess } from "./counts.js";
+import { coverageOf, type PassContext } from "./context.js";
+import { recordOutcome } from "./counts.js";
 import { advanceCursor } from "./cursor.js";
-import { detectEmptiedTargets, detectPurge } from "./history.js";
-import { openPass } from "./opening.js";
-import { detectPruning, pruningProbes, rememberFirsts } from "./pruning.js";
-import { lowerHorizon, type PurgeAnswer, purgeProbes } from "./purges.js";
+import { detectEmptiedTargets } from "./history.js";
+import { countUncounted, openPass } from "./opening.js";
+import { detectPruning, pruningProbes, rememberCountedFrom, rememberFirsts } from "./pruning.js";
+import { lookForVanishedRows, sourceProbes, watchHolds } from "./vanished.js";
 import { writeChunk } from "./write.js";
 
 /**
@@ -27,16 +29,25 @@ export async function takeTurn(context: PassContext, paces: Map<string, Pace>): 
   const { tables, turn, progress, now, request, pass } = context;
   const isOpening = pass.openedAt === undefined;
   if (isOpening && request.onlyIfDue && !isDue(tables, progress, request.kind, now)) return false;
-  const { hasEmptied, purge } = await checkTables(context);
+  const startedAt = performance.now();
+  const { kind } = request;
+  const { hasEmptied, sourceAnswers } = await checkTables(context);
   if (isOpening) await open(context);
-  const isBehind = request.kind === "tick" && (await advanceCursor(context));
-  await detectPurge(context, purge);
+  const isBehind = kind === "tick" && (await advanceCursor(context));
+  // A pass with spans of its own leaves what it happens to notice to the next tick.
+  await lookForVanishedRows(context, pass.todo ? "tick" : kind, sourceAnswers);
+  expire(tables, progress, coverageOf(context));
 
   for (const level of tables.levels) if (!paces.has(level.name)) paces.set(level.name, newPace(tables, level));
   const paceOf = ({ name }: Level): Pace => paces.get(name) as Pace;
+  if (kind === "daily" && progress.audit?.shift && backlogLength(context) === 0) {
+    pass.isAuditing = true;
+    await oweAuditChunk(context, paceOf(tables.levels[0]));
+  }
+  const guard = { context, coverage: passCoverage(context), kind, verdicts: pass.verdicts, paceOf };
   const writes = await chooseWrites(
     tables.levels,
-    passCoverage(context),
+    guard.coverage,
     (level) => backlogOf(context, level),
     (level, owed) => nextChunk(context, level, owed, paceOf(level).size),
   );
@@ -45,8 +56,8 @@ export async function takeTurn(context: PassContext, paces: Map<string, Pace>): 
   try {
     for (const write of writes) {
       // The history of a target that was just found emptied has not been saved as owed by an earlier turn.
-      const isHistory = request.kind === "backfill" && !hasEmptied && !write.level.input;
-      await writeChunk(context, write, paceOf(write.level), isHistory);
+      const isHistory = kind === "backfill" && !hasEmptied && !write.level.input;
+      await writeChunk(context, guard, write, isHistory);
     }
   } catch (error) {
     if (!hasCode(error, "TOO_BIG")) throw error;
@@ -54,23 +65,33 @@ export async function takeTurn(context: PassContext, paces: Map<string, Pace>): 
     throw splits.includes(true) ? new ChunkSplit() : error;
   }
 
+  if (pass.isAuditing && progress.audit?.shift)
+    progress.audit.shift.timeLeft -= Math.ceil(performance.now() - startedAt);
   await rememberFirsts(context);
-  conclude(context, isBehind);
+  await conclude(context, isBehind);
   await turn.save(progress);
   return true;
 }
 
 /** Finds out, usually in one round trip, whether the user has emptied or pruned a target. */
-async function checkTables(context: PassContext): Promise<{ hasEmptied: boolean; purge: PurgeAnswer | undefined }> {
+async function checkTables(
+  context: PassContext,
+): Promise<{ hasEmptied: boolean; sourceAnswers: (number | undefined)[] | undefined }> {
   const { tables, reader, request, pass } = context;
   const anchors = tables.levels.map((level) => anchorProbe(context, level));
   // The check for a purge must follow any query that may be slow. Only an untracked tick has none before its writes.
-  const purges = request.kind === "tick" && !tables.job.track ? purgeProbes(context) : [];
-  const answers = await reader.bounds([...anchors, ...pruningProbes(context), ...purges]);
+  const source = request.kind === "tick" && !tables.job.track ? sourceProbes(context, "tick") : [];
+  const answers = await reader.bounds([...anchors, ...pruningProbes(context), ...source]);
   const notes = await detectEmptiedTargets(context, answers);
   pass.notes.push(...notes);
   await detectPruning(context, answers.slice(anchors.length));
-  return { hasEmptied: notes.length > 0, purge: purges[0] && { asked: purges[0], first: answers.at(-1) } };
+  return { hasEmptied: notes.length > 0, sourceAnswers: source[0] && answers.slice(-source.length) };
+}
+
+/** An audit that was stopped goes on without the sweep's window being read again. */
+function resumesAudit({ tables: { job, zone }, progress, now, request: { kind, onlyIfDue } }: PassContext): boolean {
+  const isStopped = kind === "daily" && job.audit !== undefined && progress.audit?.shift !== undefined;
+  return isStopped && onlyIfDue === true && scheduledAt(job, zone, progress, kind, now) > now;
 }
 
 async function open(context: PassContext): Promise<void> {
@@ -82,8 +103,10 @@ async function open(context: PassContext): Promise<void> {
     pass.todo = Object.fromEntries(levels.map((level) => [level.name, spans(tables, level, now)]));
     // Another runner may pay what is owed, and it would not know about `force` or `keys`.
     if (!force && !keys) for (const level of levels) owe(progress, level, kind, backlogOf(context, level));
-  } else {
+  } else if (!resumesAudit(context)) {
+    const isFirstBackfill = kind === "backfill" && progress.pending?.includes(kind);
     await openPass(context, kind);
+    if (isFirstBackfill || kind === "hourly" || kind === "daily") progress.uncounted = await countUncounted(context);
   }
   const finest = levels.map((level) => backlogOf(context, level)).find((backlog) => backlog.length > 0);
   if (!isTimeless(levels[0].calendar.grain)) pass.span = hull(finest ?? []);
@@ -99,11 +122,20 @@ function progressDuring({ progress, request }: PassContext, writes: readonly Wri
   return owing;
 }
 
-function conclude(context: PassContext, isBehind: boolean): void {
-  const { progress, request, pass } = context;
-  pass.leftMs = backlogLength(context) || Number(isBehind);
+async function conclude(context: PassContext, isBehind: boolean): Promise<void> {
+  const { tables, progress, request, pass } = context;
+  pass.leftMs = backlogLength(context) || Number(isBehind) || (request.kind === "daily" ? settleAudit(context) : 0);
   pass.isFinished = pass.leftMs === 0 || (request.shouldStop?.() ?? false);
   if (owedBy(progress, "backfill").length === 0) delete progress.isRefiltered;
-  if (request.force && !request.keys && pass.leftMs === 0 && pass.span) lowerHorizon(progress, pass.span);
-  if (pass.isFinished) recordSuccess(context);
+  if (request.force && !request.keys && pass.leftMs === 0 && pass.span) {
+    // A span that stops short of the stored horizon says nothing about the time in between.
+    if (pass.span.to >= (progress.horizon ?? Infinity))
+      progress.horizon = Math.min(progress.horizon as number, pass.span.from);
+    delete progress.countedFrom;
+  }
+  progress.zone = tables.zone.name;
+  await rememberCountedFrom(context);
+  if (!pass.isFinished) return;
+  await watchHolds(context);
+  recordOutcome(context);
 }

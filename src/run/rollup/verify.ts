@@ -1,28 +1,39 @@
 import { probe } from "../../engines/probe.js";
 import type { Difference } from "../../engines/reader.js";
-import { badJob } from "../../errors.js";
+import { badJob, TidemarkError } from "../../errors.js";
 import { horizonOf } from "../../plan/coverage.js";
+import { expire, markUnread } from "../../plan/expiry.js";
 import { type Level, spansOf, timeUpTo } from "../../plan/level.js";
 import { sweepsOf, waitsForSweeps, watermarkOf } from "../../plan/open.js";
-import { blankBefore, bucketsOf } from "../../plan/owed.js";
+import { blankBefore, bucketsOf, widenAll } from "../../plan/owed.js";
 import { newProgress } from "../../plan/progress.js";
 import { isTimeless } from "../../time/grain.js";
-import { clip, coarsen, hull, intersect, type Span, subtract, totalLength } from "../../time/span.js";
+import { clip, coarsen, hull, intersect, type Span, subtract, totalLength, union } from "../../time/span.js";
 import { COMMAND_WAIT_MS, type PassRequest, planningTime } from "../pass.js";
-import { type LevelReport, type PassReport, reportSpan, reportTime, type VerifyReport } from "../report.js";
+import {
+  type JobError,
+  type LevelReport,
+  type NotCompared,
+  type PassReport,
+  reportError,
+  reportSpan,
+  reportTime,
+  type VerifyReport,
+} from "../report.js";
 import type { VerifySelection } from "../runner.js";
 import type { Session } from "../session.js";
 import { newPace, nextChunk, tryChunk } from "./chunks.js";
-import { coverageOf, type JobContext } from "./context.js";
-import { detectPurge } from "./history.js";
+import { coverageOf, firstIn, type JobContext, upToNow } from "./context.js";
 import { inspect } from "./inspect.js";
+import { countUncounted } from "./opening.js";
 import { detectPruning } from "./pruning.js";
 import { resolveSelection } from "./selection.js";
 
 const MAX_REPORTED_SPANS = 200;
 
-type Range = { spans: Span[]; spared: Span[] };
-type Comparison = { report: LevelReport; differing: Span[] };
+type Range = { spans: Span[]; spared: Span[]; notCompared: NonNullable<LevelReport["notCompared"]> };
+/** `suspect` is what a repair should look at: the buckets that differ, and those that are held. */
+type Comparison = { report: LevelReport; suspect: Span[] };
 
 function differencesIn({ missing, extra, different }: LevelReport): number {
   return missing + extra + different;
@@ -33,14 +44,14 @@ export async function verify(
   selection: VerifySelection,
   runPass: (request: PassRequest) => Promise<PassReport | undefined>,
 ): Promise<VerifyReport> {
-  const before = await compareLevels(session, selection);
-  if (!selection.repair) return { levels: before.map(({ report }) => report), errors: [] };
-  const differing = new Map(before.map(({ report, differing: spans }) => [report.target, spans]));
-  const isClean = before.every(({ report }) => differencesIn(report) === 0);
+  const { comparisons: before, errors: unverified } = await compareLevels(session, selection);
+  if (!selection.repair) return { levels: before.map(({ report }) => report), errors: unverified };
+  const suspects = new Map(before.map(({ report, suspect }) => [report.target, suspect]));
+  const isClean = before.every(({ suspect }) => suspect.length === 0);
   const { now, keys } = selection;
-  const spans = (_: unknown, level: Level): Span[] => differing.get(level.name) ?? [];
+  const spans = (_: unknown, level: Level): Span[] => suspects.get(level.name) ?? [];
   const pass = isClean ? undefined : await runPass({ kind: "rerun", now, keys, spans, waitMs: COMMAND_WAIT_MS });
-  const after = isClean ? before : await compareLevels(session, selection);
+  const after = isClean ? before : (await compareLevels(session, selection)).comparisons;
   const levels = after.map(({ report }, index): LevelReport => {
     const { report: first } = before[index] as Comparison;
     const spared = [
@@ -55,10 +66,17 @@ export async function verify(
     };
   });
   const { job, error, errorCode } = pass ?? {};
-  return { levels, errors: job && error && errorCode ? [{ job, error, errorCode }] : [] };
+  // The levels name what is still held.
+  return {
+    levels,
+    errors: job && error && errorCode && errorCode !== "HELD" ? [{ job, error, errorCode }] : unverified,
+  };
 }
 
-async function compareLevels(session: Session, selection: VerifySelection): Promise<Comparison[]> {
+async function compareLevels(
+  session: Session,
+  selection: VerifySelection,
+): Promise<{ comparisons: Comparison[]; errors: JobError[] }> {
   const { engine, job } = session;
   const context = await session.read(async (): Promise<JobContext> => {
     const { tables, stored } = await inspect(session, false);
@@ -69,12 +87,27 @@ async function compareLevels(session: Session, selection: VerifySelection): Prom
     const now = planningTime(selection.now, tables.zone, clock);
     const found = { tables, reader: tables.read, progress: stored ?? newProgress(now), now, clock };
     await detectPruning(found);
-    await detectPurge(found);
+    if (stored) markUnread(tables, stored, coverageOf(found), now);
+    expire(tables, found.progress, coverageOf(found));
     return found;
   });
   const comparisons: Comparison[] = [];
   for (const level of context.tables.levels) comparisons.push(await compareLevel(session, context, level, selection));
-  return comparisons;
+  const [finest] = comparisons as [Comparison];
+  const uncounted = await session.read(() => countUncounted(context));
+  if (uncounted > 0) finest.report = { ...finest.report, uncounted };
+  const isEmpty = comparisons.every(({ report }) => report.compared === 0 && !report.held && !report.gaps);
+  const hasRows = isEmpty && (uncounted > 0 || (await session.read(() => firstIn(context, "source"))) !== undefined);
+  return { comparisons, errors: hasRows ? [reportError(job.name, nothingCompared(finest.report))] : [] };
+}
+
+/** A table of zeros would pass for a clean result. */
+function nothingCompared({ notCompared = [] }: LevelReport): TidemarkError {
+  const reasons = [...new Set(notCompared.map(({ reason }) => reason))].join(" or ");
+  const why = reasons ? `what was asked for is ${reasons}` : "none of them is counted in what was asked for";
+  return new TidemarkError("FAILED", `nothing was compared, although the source has rows: ${why}`, {
+    hint: "Choose the span with --from and --to.",
+  });
 }
 
 /** By default: from the horizon to where late rows are no longer expected. */
@@ -84,7 +117,7 @@ async function rangeOf(context: JobContext, level: Level, asked: Partial<Span>):
   const { calendar, input } = level;
   const all = timeUpTo(level, now);
   if (isTimeless(level.calendar.grain))
-    return { spans: subtract([all], coverageOf(context).unverifiable(level)), spared: [] };
+    return { spans: subtract([all], coverageOf(context).unverifiable(level)), spared: [], notCompared: [] };
   const firsts = new Map<Level | "source", number | undefined>();
   for (const table of [input ?? "source", level] as const)
     firsts.set(table, await probe(context.reader, table, "first", all));
@@ -93,13 +126,24 @@ async function rangeOf(context: JobContext, level: Level, asked: Partial<Span>):
   const completeTo = Math.max(...refreshed.map((kind) => watermarkOf(progress, kind, now))) - job.rhythms.tick.lookback;
   // A level that reads another is written with it, so even its open bucket can be compared.
   const to = asked.to ?? (input ? completeTo : calendar.floor(completeTo));
-  const spans = bucketsOf(tables, level, [{ from: Math.max(asked.from ?? first, first), to }], now);
-  const horizon = horizonOf(job, progress, clock) ?? -Infinity;
-  const excluded = coverageOf(context, { firsts }).unverifiable(level);
+  const from = Math.max(asked.from ?? first, first);
+  const spans = bucketsOf(tables, level, [{ from, to }], now);
+  const horizon = horizonOf(job, progress, clock, tables.zone) ?? -Infinity;
+  const coverage = coverageOf(context, { firsts });
+  const excluded = coverage.unverifiable(level);
   const start = asked.from === undefined && horizon > all.from ? calendar.floor(horizon) : -Infinity;
+  const compared = clip(subtract(spans, excluded), { from: start });
+  const left = subtract(spans, compared);
+  const reasons: [NotCompared, Span[]][] = [
+    ["before since", subtract(clip([{ from, to }], { to: tables.since ?? -Infinity }), spans)],
+    ["expired", intersect(left, coverage.expired(level))],
+    ["input incomplete", subtract(left, coverage.expired(level))],
+    ["too recent", asked.to === undefined ? subtract([{ from: Math.max(from, to), to: all.to }], spans) : []],
+  ];
   return {
-    spans: clip(subtract(spans, excluded), { from: start }),
+    spans: compared,
     spared: asked.from === undefined ? [] : intersect(spans, excluded),
+    notCompared: reasons.flatMap(([reason, some]) => some.map((span) => ({ ...reportSpan(span), reason }))),
   };
 }
 
@@ -112,14 +156,19 @@ async function compareLevel(
   const { tables, progress, now } = context;
   const { keys, show } = selection;
   const asked = resolveSelection(tables, selection, now);
-  const { spans, spared } = await session.read(() => rangeOf(context, level, asked));
+  const { spans, spared, notCompared } = await session.read(() => rangeOf(context, level, asked));
   const pace = newPace(tables, level);
   const totals = { compared: 0, missing: 0, extra: 0, different: 0 };
   const rows: Difference[] = [];
   let differing: Span[] = [];
   for (let left = spans, doneMs = 0; left.length > 0; ) {
     const chunk = await session.read(() => nextChunk(context, level, left, pace.size));
-    const slice = { level, spans: chunk.spans, keys, blankBefore: blankBefore(progress, level) };
+    const slice = {
+      level,
+      spans: upToNow(context, level, chunk.spans),
+      keys,
+      blankBefore: blankBefore(progress, level),
+    };
     if (slice.spans.length > 0) {
       const found = await tryChunk(pace, slice.spans, () => session.read(() => tables.read.compare(slice)));
       if (!found) continue;
@@ -135,6 +184,9 @@ async function compareLevel(
     session.events.emit("advance", { job: tables.job.name, kind: "verify", doneMs, leftMs: totalLength(left) });
   }
   const range = isTimeless(level.calendar.grain) ? undefined : hull(spans);
+  const coverage = coverageOf(context);
+  const held = widenAll(level, clip(coverage.held(level), asked));
+  const gaps = widenAll(level, clip(coverage.gaps(level), asked));
   const report = {
     job: tables.job.name,
     target: level.name,
@@ -143,7 +195,10 @@ async function compareLevel(
     ...totals,
     spans: differing.map(reportSpan),
     ...(spared.length > 0 && { spared: spared.map(reportSpan) }),
+    ...(notCompared.length > 0 && { notCompared }),
+    ...(held.length > 0 && { held: held.map(reportSpan) }),
+    ...(gaps.length > 0 && { gaps: gaps.map(reportSpan) }),
     ...(show > 0 && { rows }),
   };
-  return { report, differing: intersect(differing, spans) };
+  return { report, suspect: union([...intersect(differing, spans), ...held]) };
 }

@@ -21,7 +21,7 @@ export function checkExpiry(ddl: string, { retention, table }: Pick<Source, "ret
   const name = formatTableName(table);
   if (!kept) {
     if (!(newest > 0) || typeof retention === "number") return [];
-    const message = `source.retention is ${retention ? `"${retention}"` : "unset"}, but Doris keeps only ${newest} past partitions of ${name}`;
+    const message = `source.retention is ${retention ? "not a duration" : "unset"}, but Doris keeps only ${newest} past partitions of ${name}`;
     return [fault(message, "Set source.retention to the time that they cover.")];
   }
   const message = `Doris drops the partitions of ${name} after ${formatDuration(kept)}`;

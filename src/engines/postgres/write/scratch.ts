@@ -4,6 +4,7 @@ import { copyChanging, countChanging } from "../../sql/changing.js";
 import {
   explainScratch,
   isStaged,
+  lowestSlice,
   type ScratchSet,
   stagedReader,
   type StagedSlice,
@@ -84,6 +85,7 @@ export function postgresScratch(driver: Driver, bound: Bound, citus: Citus | und
       ...unstaged,
       compare: (slice) => read(slice, (reader) => reader.compare(slice)),
       differences: (slice, limit) => read(slice, (reader) => reader.differences(slice, limit)),
+      totals: (slice, side) => read(lowestSlice(slice), (reader) => reader.totals(slice, side)),
     },
   };
 }

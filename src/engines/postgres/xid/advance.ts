@@ -4,7 +4,7 @@ import { widenAll } from "../../../plan/owed.js";
 import { type Axis, fromPosition } from "../../../time/axis.js";
 import { DAY, MINUTE } from "../../../time/duration.js";
 import { isTimeless } from "../../../time/grain.js";
-import { ALL_TIME, clip, type Span } from "../../../time/span.js";
+import { ALL_TIME, clip, intersect, type Span, subtract } from "../../../time/span.js";
 import type { Advanced, Reader } from "../../engine.js";
 import { probe } from "../../probe.js";
 import { decodable } from "../../sql/encoded-time.js";
@@ -78,17 +78,26 @@ export class Advancer {
   }
 
   /** `last` must have been read after the lock was taken. */
-  async advance(lock: JobLock, reader: Reader, last: Snapshot, blank: BlankBefore): Promise<Advanced> {
+  async advance(
+    lock: JobLock,
+    reader: Reader,
+    last: Snapshot,
+    blank: BlankBefore,
+    skipped: readonly Span[],
+  ): Promise<Advanced> {
     const query = queryOn(lock.connection, this.#bound.job.timeout);
     try {
       const batch = await this.#nextBatch(query, last);
       const { next, isBehind, spans, hasLog } = batch;
       // One transaction cannot be split. If even that is too much, its buckets are replaced, in chunks.
       const isMerging = this.canMerge && this.#batch >= MIN_BATCH;
-      const merge = isMerging && spans.length > 0 ? await this.#merge(query, batch, blank) : { rows: 0, merged: [] };
       // The log is read now and its buckets replaced afterwards, so no change can fall between the two.
       const touched = hasLog ? await this.#touched(query, reader, last, next) : [];
-      const unmerged = isMerging || spans.length === 0 ? [] : await this.#bucketsOfRows(query, last, next);
+      // Where old rows have gone, the new ones may be the same rows loaded again, so they must not be added.
+      const excluded = isMerging ? intersect(spans, widenAll(this.#bound.levels[0], [...skipped, ...touched])) : spans;
+      const rest = { ...batch, spans: subtract(spans, excluded) };
+      const merge = rest.spans.length > 0 ? await this.#merge(query, rest, blank) : { rows: 0, merged: [] };
+      const unmerged = excluded.length > 0 ? intersect(await this.#bucketsOfRows(query, last, next), excluded) : [];
       lock.later("SET LOCAL enable_sort = DEFAULT; SET LOCAL enable_seqscan = DEFAULT");
       lock.later(moveCursor(this.#tracked, next));
       if (hasLog) lock.later(clearLog(this.#tracked));

@@ -125,7 +125,7 @@ export async function xidTracking(driver: Driver, server: Server, bound: Bound, 
       return {
         ...turn,
         replace: (slice) => check().then(() => turn.replace(slice)),
-        advance: async (blank) => advancer.advance(lock, turn, await check(), blank),
+        advance: async (blank, skipped) => advancer.advance(lock, turn, await check(), blank, skipped),
       };
     },
   };

@@ -8,7 +8,7 @@ import { isTimeless } from "../../../time/grain.js";
 import { formatTime } from "../../../time/moment.js";
 import type { Difference, Row } from "../../reader.js";
 import { type Field, SINGLETON } from "../fields.js";
-import { type BoundShape, type Layout, layoutOf, type Slot, type TargetContext, toSlot } from "../layout.js";
+import { type BoundShape, countSlot, type Layout, layoutOf, type Slot, type TargetContext, toSlot } from "../layout.js";
 import { indent, pairedRows } from "../select.js";
 import type { BoundSource } from "../source.js";
 
@@ -30,9 +30,11 @@ export function bucketed(source: BoundSource): Omit<BoundShape, "fields" | "rows
       };
     },
     counts(bound, slice) {
-      const { time } = layoutOf(bound, slice.level);
+      const layout = layoutOf(bound, slice.level);
+      const [{ time }, count] = [layout, countSlot(layout)?.alias];
       return [
         `SELECT ${time ? bound.dialect.position(time.axis, "t") : "0"} AS bucket_at, count(*) AS n_keys,`,
+        ...(count ? [`  sum(s_${count}) AS stored_count, sum(e_${count}) AS expected_count,`] : []),
         `  ${PAIR_COUNTS}`,
         `FROM (\n${indent(pairedRows(bound, slice))}\n) paired`,
         ...(time ? ["GROUP BY t"] : []),

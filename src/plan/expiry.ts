@@ -1,0 +1,35 @@
+import { clip, intersect } from "../time/span.js";
+import type { Coverage } from "./coverage.js";
+import { lostForGood } from "./guard.js";
+import type { BoundJob } from "./level.js";
+import { watermarkOf } from "./open.js";
+import { mark, marked, markedAnywhere, unmark, widenAll } from "./owed.js";
+import type { Progress } from "./progress.js";
+
+/** Before a tick moves its watermark: marks the time since the last one as unread. */
+export function markUnread(bound: BoundJob, progress: Progress, coverage: Coverage, now: number): void {
+  // An adopted table counts as whole up to the horizon that it was given.
+  const adopted = progress.pending?.includes("tick") ? progress.horizon : undefined;
+  const from = Math.max(watermarkOf(progress, "tick", now), adopted ?? -Infinity);
+  const passed = clip([{ from, to: now }], { from: bound.since ?? -Infinity });
+  for (const level of bound.levels.filter(({ input }) => !input)) {
+    // A cursor finds every new row, unless that has expired first.
+    mark(progress, level, "unread", bound.cursor ? intersect(passed, coverage.protected(level)) : passed);
+  }
+}
+
+/** Follows the horizon: what has expired is no longer held, and is a gap if it was never read. */
+export function expire({ levels }: BoundJob, progress: Progress, coverage: Coverage): void {
+  for (const level of levels) {
+    const expired = level.input ? coverage.expired(level) : coverage.protected(level);
+    const released = intersect(marked(progress, level, "held"), expired);
+    unmark(progress, level, "held", released);
+    // This level is now the only copy, so it must not be computed from its input again.
+    if (level.input) mark(progress, level.input, "lost", released);
+    mark(progress, level, "gaps", widenAll(level, intersect(marked(progress, level, "unread"), expired)));
+    unmark(progress, level, "unread", expired);
+  }
+  if (markedAnywhere(progress, "held").length > 0) return;
+  delete progress.watched;
+  if (coverage.writable(levels[0], lostForGood(progress, levels[0])).length === 0) delete progress.vanishedFrom;
+}

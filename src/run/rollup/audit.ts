@@ -1,0 +1,131 @@
+// The audit: after its own window, each daily sweep goes on through older history, in rounds.
+import { probe } from "../../engines/probe.js";
+import type { Pace } from "../../plan/chunk.js";
+import { horizonOf } from "../../plan/coverage.js";
+import type { Partition } from "../../plan/open.js";
+import { bucketsOf, marked, owe, owedAt, widenAll } from "../../plan/owed.js";
+import type { Audit } from "../../plan/progress.js";
+import { DAY } from "../../time/duration.js";
+import { isTimeless } from "../../time/grain.js";
+import { clip, hull, intersect, type Span, subtract, totalLength, union } from "../../time/span.js";
+import { nextChunk } from "./chunks.js";
+import { coverageOf, firstIn, type JobContext } from "./context.js";
+
+/** A round takes this many daily sweeps at most. */
+const MAX_ROUND_DAYS = 30;
+/** The day that expires before the next sweep, and one more in case that is late. */
+const EXPIRING_MS = 2 * DAY;
+/** Stamps are saved with every tick, so only the newest partitions get one. Rounds read the others. */
+const MAX_STAMPS = 1000;
+
+/** Starts today's shift, and a new round if the last is finished. `windowFrom` is where the sweep's own window starts. */
+export async function openAudit(
+  context: JobContext,
+  windowFrom: number,
+  partitions: readonly Partition[],
+): Promise<void> {
+  const { tables, progress, now, clock } = context;
+  const { job, levels, zone } = tables;
+  const [base] = levels;
+  if (job.audit === undefined) {
+    delete progress.audit;
+    return;
+  }
+  const before = base.calendar.floor(windowFrom);
+  const { history, wholeFrom } = await historyOf(context, before);
+  const last: Audit = progress.audit ?? { todo: [], before, startedAt: now };
+  const stampOf = ({ span }: Partition): string | undefined => last.stamps?.[span.from];
+  const spansOf = (some: readonly Partition[]): Span[] => some.map(({ span }) => span);
+
+  const moved = partitions.filter((each) => ![undefined, each.stamp].includes(stampOf(each)));
+  oweToSweep(context, intersect(history, spansOf(moved)), []);
+  // A partition that has not changed says nothing about a target that has been pruned.
+  const lost = levels.flatMap((level) => marked(progress, level, "lost"));
+  const unchanged = subtract(clip(spansOf(partitions.filter(stampOf)), { from: wholeFrom }), lost);
+  const unread = widenAll(base, subtract(history, [...unchanged, ...owedAt(progress, base)]));
+  // A round that is under way takes in any older rows that have been imported.
+  const added = clip(unread, { to: last.todo[0]?.from ?? Infinity });
+  const todo = union([...intersect(last.todo, history), ...added]);
+
+  // Each stamp is saved together with the debt to read its partition.
+  const stamped = partitions
+    .filter((each) => stampOf(each) || subtract(intersect([each.span], history), added).length === 0)
+    .filter(({ span }) => span.from <= now && span.to > (history[0]?.from ?? before))
+    .sort((a, b) => a.span.from - b.span.from)
+    .slice(-MAX_STAMPS);
+  const horizon = typeof job.source.retention === "object" ? undefined : horizonOf(job, progress, clock, zone);
+  const isExpiring = horizon !== undefined && horizon !== progress.horizon;
+  progress.audit = {
+    startedAt: last.startedAt,
+    ...(last.finishedAt !== undefined && { finishedAt: last.finishedAt }),
+    ...(stamped.length > 0 && { stamps: Object.fromEntries(stamped.map(({ span, stamp }) => [span.from, stamp])) }),
+    todo,
+    before,
+    shift: {
+      expiring: isExpiring ? clip([...unread, ...todo], { to: base.calendar.ceil(horizon + EXPIRING_MS) }) : [],
+      timeLeft: job.audit,
+      lengthLeft: Math.ceil((await lengthOf(context, history)) / MAX_ROUND_DAYS),
+    },
+  };
+}
+
+/** The time that the audit covers, and the time from which every level has rows. */
+async function historyOf(context: JobContext, before: number): Promise<{ history: Span[]; wholeFrom: number }> {
+  const { tables, progress, now } = context;
+  const [base] = tables.levels;
+  const firsts: number[] = [];
+  for (const level of tables.levels.filter(({ calendar }) => !isTimeless(calendar.grain)))
+    firsts.push((await firstIn(context, level)) ?? Infinity);
+  const lost = tables.levels.flatMap((level) => marked(progress, level, "lost").map(({ from }) => from));
+  const oldest = Math.min((await firstIn(context, "source")) ?? Infinity, firsts[0] ?? Infinity, ...lost);
+  const from = Math.max(oldest, progress.trustedBefore ?? -Infinity);
+  const history = coverageOf(context).writable(base, bucketsOf(tables, base, [{ from, to: before }], now));
+  // A level whose first bucket is in the partition of the source's first row lacks nothing.
+  return { history, wholeFrom: Math.max(...firsts) <= oldest ? -Infinity : Math.max(...firsts) };
+}
+
+/** The length of a history without its stray first rows. One from 1970 would make a thirtieth of it nearly two years. */
+async function lengthOf({ reader }: JobContext, history: readonly Span[]): Promise<number> {
+  const { from = 0, to = 0 } = hull(history) ?? {};
+  for (let start = from; start < to; ) {
+    const next = await probe(reader, "source", "first", { from: start + Math.ceil((to - start) / MAX_ROUND_DAYS), to });
+    if (next === undefined || next < (start + to) / 2 || to - start < MAX_ROUND_DAYS * DAY) return to - start;
+    start = next;
+  }
+  return 0;
+}
+
+/** A coarser level that reads the source gets each bucket once: when none of it is left in `later`. */
+function oweToSweep(context: JobContext, spans: readonly Span[], later: readonly Span[]): void {
+  const { tables, progress, now } = context;
+  for (const level of tables.levels.filter(({ input }) => !input)) {
+    const buckets = subtract(bucketsOf(tables, level, spans, now), widenAll(level, later));
+    owe(progress, level, "daily", coverageOf(context).writable(level, buckets));
+  }
+}
+
+/** Owes the audit's next chunk to the daily sweep. */
+export async function oweAuditChunk(context: JobContext, pace: Pace): Promise<void> {
+  const [base] = context.tables.levels;
+  const { audit } = context.progress;
+  if (!audit?.shift) return;
+  const { shift } = audit;
+  const isExpiring = shift.expiring.length > 0;
+  const { spans, skipped } = await nextChunk(context, base, isExpiring ? shift.expiring : audit.todo, pace.size);
+  const taken = [...spans, ...skipped];
+  shift.lengthLeft -= totalLength(intersect(spans, audit.todo));
+  shift.expiring = subtract(shift.expiring, taken);
+  audit.todo = subtract(audit.todo, taken);
+  oweToSweep(context, taken, isExpiring ? [] : audit.todo);
+}
+
+/** After a turn of the daily sweep that leaves nothing owed. Returns how much event time today's shift may still read. */
+export function settleAudit({ progress: { audit }, now }: JobContext): number {
+  if (!audit?.shift) return 0;
+  const { expiring, timeLeft, lengthLeft } = audit.shift;
+  const left = totalLength([...expiring, ...(timeLeft > 0 || lengthLeft > 0 ? audit.todo : [])]);
+  if (left > 0) return left;
+  delete audit.shift;
+  if (audit.todo.length === 0) audit.finishedAt = now;
+  return 0;
+}

@@ -1,0 +1,228 @@
+// Gathers the evidence that the rules in plan/guard.ts need, and marks what they hold.
+import { probe } from "../../engines/probe.js";
+import { ChunkSplit, hasCode } from "../../errors.js";
+import type { Pace } from "../../plan/chunk.js";
+import { type Coverage, hasHorizon } from "../../plan/coverage.js";
+import {
+  type BucketComparison,
+  confirmedVanished,
+  daysOf,
+  halvedSpans,
+  isHalved,
+  losesRows,
+  lostForGood,
+  storedRows,
+  withDaysAround,
+} from "../../plan/guard.js";
+import { type Level, spansOf } from "../../plan/level.js";
+import { blankBefore, mark, marked, widenAll } from "../../plan/owed.js";
+import type { Kind } from "../../plan/progress.js";
+import { DAY } from "../../time/duration.js";
+import { isTimeless } from "../../time/grain.js";
+import { clip, hull, intersect, type Span, subtract, totalLength, union } from "../../time/span.js";
+import type { Verdicts } from "../pass.js";
+import { nextChunk } from "./chunks.js";
+import { type JobContext, upToNow } from "./context.js";
+import { lookForVanishedRows } from "./vanished.js";
+
+/** What the guard needs of a pass, or of a dry run. */
+export interface Guard {
+  readonly context: JobContext;
+  readonly coverage: Coverage;
+  readonly kind: Kind;
+  readonly verdicts: Verdicts;
+  paceOf(level: Level): Pace;
+}
+
+function overlaps(spans: readonly Span[], others: readonly Span[]): boolean {
+  return intersect(spans, others).length > 0;
+}
+
+function within(level: Level, buckets: readonly BucketComparison[], spans: readonly Span[]): BucketComparison[] {
+  return buckets.filter(({ bucket }) =>
+    spans.some(({ from, to }) => level.calendar.floor(from) <= bucket && bucket < to),
+  );
+}
+
+function hold({ context: { progress } }: Guard, level: Level, spans: readonly Span[]): Span[] {
+  if (subtract(spans, marked(progress, level, "held")).length > 0) delete progress.watched;
+  mark(progress, level, "held", spans);
+  return [...spans];
+}
+
+/** Holds those of these spans that need no comparison, because what the finest level knows is enough. */
+export function holdAtOnce(guard: Guard, level: Level, spans: readonly Span[]): Span[] {
+  const { tables, progress } = guard.context;
+  const [base] = tables.levels;
+  if (level.input) return [];
+  const known = [...lostForGood(progress, base), ...(level === base ? [] : marked(progress, base, "held"))];
+  const purged = subtract(guard.coverage.writable(base, known), guard.coverage.forced);
+  return hold(guard, level, intersect(spans, widenAll(level, purged)));
+}
+
+/** The part of a write that must be compared and judged first. `oldest` is where the level's whole backlog starts. */
+export function guardedSpans(guard: Guard, level: Level, spans: readonly Span[], oldest: number): Span[] {
+  const { context, coverage, kind } = guard;
+  const { tables, progress, now } = context;
+  if (isTimeless(tables.levels[0].calendar.grain)) return [];
+  const unforced = widenAll(level, subtract(spans, coverage.forced));
+  const doubted = intersect(unforced, doubts(context, level));
+  // A tick follows the deletes in its usual window, and so saves a comparison.
+  const usualFrom = tables.cursor ? level.calendar.floor(now - tables.job.rhythms.tick.lookback) : -Infinity;
+  const isUsualTick = kind === "tick" && oldest >= Math.max(usualFrom, now - DAY);
+  if (hasHorizon(tables.job)) return level.input || isUsualTick ? doubted : unforced;
+  // With "forever", only what the audit covers is guarded, and a re-run follows the source there too.
+  const audited = kind === "daily" && !level.input ? unforced : kind === "rerun" ? [] : doubted;
+  return widenAll(level, clip(audited, { to: progress.audit?.before ?? -Infinity }));
+}
+
+/** Holds what a replace of `spans` must leave as it is, and returns that. `differing` is from comparing them. */
+export async function holdLosses(
+  guard: Guard,
+  level: Level,
+  spans: readonly Span[],
+  differing: readonly BucketComparison[],
+): Promise<Span[]> {
+  const { context, kind } = guard;
+  const { tables, progress } = context;
+  const [base] = tables.levels;
+  const changing = within(level, differing, spans).filter((each) => storedRows(each) > 0);
+  if (changing.length === 0) return [];
+  if (level === base) {
+    // A purge may have committed since the turn began.
+    if (changing.some(losesRows)) await lookForVanishedRows(context, kind === "rerun" ? "tick" : kind);
+    const vanished = confirmedVanished(progress, level, spans, changing);
+    const rest = subtract(spans, vanished);
+    return union([...vanished, ...(await holdHalved(guard, level, rest, within(level, changing, rest)))]);
+  }
+  if (level.input) return holdHalved(guard, level, spans, changing);
+  // A month may grow while one of its days is purged, so the finest level's days decide.
+  const days = subtract(guard.coverage.writable(base, spansOf(level, changing)), guard.coverage.forced);
+  await eachComparison(guard, base, clip(days, { to: base.calendar.next(context.now) }), false, (part, buckets) =>
+    holdLosses(guard, base, part, buckets),
+  );
+  const unknown = widenAll(level, [...marked(progress, base, "lost"), ...marked(progress, level, "refilled")]);
+  const own = await holdHalved(guard, level, spans, within(level, changing, unknown));
+  return union([...holdAtOnce(guard, level, spans), ...own]);
+}
+
+async function holdHalved(
+  guard: Guard,
+  level: Level,
+  spans: readonly Span[],
+  changing: readonly BucketComparison[],
+): Promise<Span[]> {
+  const { context, coverage, verdicts } = guard;
+  const losing = (await asEvidence(context, level, changing)).filter(losesRows);
+  const { judged = [], held = [] } = verdicts[level.name] ?? {};
+  const days = union(spansOf(level, losing).map((span) => daysOf(level).widen(span)));
+  const unjudged = subtract(days, judged);
+  if (unjudged.length === 0 || !(await isSuspect(context, level, spans, losing))) return intersect(held, spans);
+
+  const buckets: BucketComparison[] = [];
+  const around = subtract(
+    coverage.writable(level, withDaysAround(level, unjudged)),
+    level.input ? [] : coverage.forced,
+  );
+  // Only the finest level is guarded everywhere. Beside this write, another may just be waiting for its own.
+  const read = level === context.tables.levels[0] ? around : intersect(around, [...days, ...doubts(context, level)]);
+  await eachComparison(guard, level, read, true, async (_, found) => {
+    for (const bucket of await asEvidence(context, level, found)) buckets.push(bucket);
+  });
+  // A hold does not end just because the purged day beside it has expired.
+  const beside = withDaysAround(level, marked(context.progress, level, "held"));
+  const halved = halvedSpans(level, buckets, intersect(coverage.expired(level), beside), context.now);
+  const isForever = !hasHorizon(context.tables.job);
+  const limit = isForever ? level.calendar.ceil(context.progress.audit?.before ?? context.now) : Infinity;
+  const found = hold(guard, level, clip(intersect(halved, read), { to: limit }));
+  verdicts[level.name] = { judged: union([...judged, ...days]), held: union([...held, ...found]) };
+  return intersect([...held, ...found], spans);
+}
+
+function doubts({ progress }: JobContext, level: Level): Span[] {
+  return [...marked(progress, level, "held"), ...marked(progress, level, "refilled")];
+}
+
+/** Whether these losses may be part of a purge. Only then is it worth reading their whole days. */
+async function isSuspect(
+  context: JobContext,
+  level: Level,
+  spans: readonly Span[],
+  losing: readonly BucketComparison[],
+): Promise<boolean> {
+  const { reader, progress } = context;
+  if (losing.some((bucket) => isHalved([bucket]))) return true;
+  if (overlaps(spansOf(level, losing), withDaysAround(level, marked(progress, level, "held")))) return true;
+  if (level.input || isTimeless(level.calendar.grain)) return false;
+  // A purge may end in the first or last bucket of this chunk, and have emptied the one beside it.
+  const whole = hull(spans) as Span;
+  const around = hull(withDaysAround(level, [whole])) as Span;
+  const beside = await reader.bounds([
+    [level, "last", { from: around.from, to: whole.from }],
+    [level, "first", { from: whole.to, to: around.to }],
+  ]);
+  const stored = spansOf(
+    level,
+    beside.flatMap((bucket) => (bucket === undefined ? [] : [{ bucket }])),
+  );
+  return (await reader.bounds(stored.map((span) => ["source", "first", span]))).includes(undefined);
+}
+
+/** Leaves out of a comparison what comes from the job's own past, and so says nothing about the source. */
+async function asEvidence(
+  { tables, reader, progress }: JobContext,
+  level: Level,
+  buckets: readonly BucketComparison[],
+): Promise<BucketComparison[]> {
+  const { shape } = tables.job;
+  const counts = (shape.type === "measures" ? shape.measures : []).filter(({ type }) => type === "count");
+  const blank = Object.entries(progress.levels[level.name]?.blank ?? {});
+  const redefined = blank.flatMap(([measure, holes]) => (counts.some(({ name }) => name === measure) ? holes : []));
+  // Until its first backfill is done, a job's counts may be those of the hand-written job that it adopted.
+  const isAdopting = progress.counters.backfill?.lastSuccessAt === undefined && progress.trustedBefore === undefined;
+  const uncounted = new Set(isAdopting ? buckets : within(level, buckets, redefined));
+  const evidence: BucketComparison[] = [];
+  let nextRow = -Infinity;
+  for (const each of buckets) {
+    const { counts: _, ...plain } = each;
+    const { bucket, compared, extra } = each;
+    if (!progress.isRefiltered) {
+      evidence.push(uncounted.has(each) ? plain : each);
+      continue;
+    }
+    // A new filter or query may take away any rows. Only a bucket in which the source has none has been purged.
+    if (extra === compared && nextRow < bucket) {
+      const to = level.calendar.next((buckets.at(-1) ?? each).bucket);
+      nextRow = (await probe(reader, "source", "first", { from: bucket, to })) ?? Infinity;
+    }
+    const isPurged = extra === compared && nextRow >= level.calendar.next(bucket);
+    evidence.push(isPurged ? plain : { ...plain, extra: 0, different: 0 });
+  }
+  return evidence;
+}
+
+/** Compares spans a chunk at a time, newest first. */
+export async function eachComparison(
+  { context, paceOf }: Guard,
+  level: Level,
+  spans: readonly Span[],
+  listsAll: boolean,
+  take: (spans: Span[], buckets: BucketComparison[]) => Promise<unknown>,
+): Promise<void> {
+  const pace = paceOf(level);
+  for (let left = union(spans); left.length > 0; ) {
+    const chunk = await nextChunk(context, level, left, pace.size);
+    left = subtract(left, [...chunk.spans, ...chunk.skipped]);
+    if (chunk.spans.length === 0) continue;
+    const startedAt = performance.now();
+    const slice = { level, spans: upToNow(context, level, chunk.spans), listsAll };
+    if (slice.spans.length === 0) continue;
+    const { buckets } = await context.reader
+      .compare({ ...slice, blankBefore: blankBefore(context.progress, level) })
+      .catch((error: unknown) => {
+        throw hasCode(error, "TOO_BIG") && pace.split(totalLength(chunk.spans)) ? new ChunkSplit() : error;
+      });
+    pace.took(totalLength(chunk.spans), performance.now() - startedAt);
+    await take(chunk.spans, buckets);
+  }
+}

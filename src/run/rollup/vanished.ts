@@ -1,0 +1,105 @@
+// Notices when the source's oldest rows vanish, and when rows come back to held time. It only probes.
+import { probe } from "../../engines/probe.js";
+import type { Probe } from "../../engines/reader.js";
+import { hasHorizon } from "../../plan/coverage.js";
+import { levelProgress, mark, marked, owe } from "../../plan/owed.js";
+import type { Kind } from "../../plan/progress.js";
+import { isTimeless } from "../../time/grain.js";
+import { ALL_TIME, clip, coarsen, intersect, type Span, union } from "../../time/span.js";
+import { coverageOf, type JobContext } from "./context.js";
+
+const MAX_WATCHED_HOLDS = 8;
+
+/** Asks whether the source's oldest row is still there, and whether any watched span has rows again. */
+export function sourceProbes({ tables: { job, levels }, progress }: JobContext, kind: Kind): Probe[] {
+  const [base] = levels;
+  const isAudit = kind === "daily" && job.audit !== undefined;
+  if (isTimeless(base.calendar.grain) || !(hasHorizon(job) || isAudit)) return [];
+  const to = progress.firstRow === undefined ? ALL_TIME.to : base.calendar.next(progress.firstRow);
+  return [{ from: ALL_TIME.from, to }, ...(progress.watched ?? [])].map((span) => ["source", "first", span]);
+}
+
+/**
+ * Marks as held the buckets that the source's oldest rows have left. It owes them to `kind`, as it does holds whose
+ * rows may be back, so that a comparison confirms or ends each. `answers` are those of `sourceProbes`, if sent.
+ */
+export async function lookForVanishedRows(
+  context: JobContext,
+  kind: Kind,
+  answers?: readonly (number | undefined)[],
+): Promise<void> {
+  const { tables, reader, progress } = context;
+  const [base] = tables.levels;
+  const probes = sourceProbes(context, kind);
+  if (!probes[0]) return;
+  const [early, ...returned] = answers ?? (await reader.bounds(probes));
+  const first = early ?? (await probe(reader, "source", "first", { from: probes[0][2].to, to: ALL_TIME.to }));
+  const last = progress.firstRow;
+  if (first === undefined) delete progress.firstRow;
+  else progress.firstRow = first;
+
+  const filled = (progress.watched ?? []).filter((_, index) => returned[index] !== undefined);
+  if (first !== undefined && first < (last ?? Infinity)) filled.push({ from: first, to: last ?? ALL_TIME.to });
+  const retried = marked(progress, base, "held").filter((span) => intersect([span], filled).length > 0);
+  owe(progress, base, kind, retried);
+  if (filled.length > 0) delete progress.watched;
+  if ((first ?? Infinity) <= (progress.vanishedFrom ?? -Infinity)) delete progress.vanishedFrom;
+  if (last === undefined || (first ?? Infinity) > last) await holdVanished(context, kind, last, first ?? ALL_TIME.to);
+}
+
+/** `last` was the source's oldest row at the last look, if that is known, and `first` is now. */
+async function holdVanished(context: JobContext, kind: Kind, last: number | undefined, first: number): Promise<void> {
+  const { tables, reader, progress } = context;
+  const [base] = tables.levels;
+  const { calendar } = base;
+  const from = Math.max(last === undefined ? ALL_TIME.from : calendar.floor(last), tables.since ?? -Infinity);
+  // With "forever", only what the audit covers is guarded.
+  const end = hasHorizon(tables.job) ? calendar.next(context.now) : (progress.audit?.before ?? -Infinity);
+  const to = Math.min(first, end);
+  const span = coverageOf(context).writable(base, [{ from, to }]).at(-1);
+  if (!span) return;
+  const wasKept = last !== undefined && last >= span.from;
+  const noteVanished = (time: number): void => {
+    progress.vanishedFrom = Math.min(time, progress.vanishedFrom ?? time);
+  };
+  if (wasKept && intersect([span], marked(progress, base, "lost")).length > 0) noteVanished(last);
+  if (levelProgress(progress, base).anchor === undefined) return;
+  const whole = { from: span.from, to: calendar.ceil(span.to) };
+  const [oldest, newest] = await reader.bounds([
+    [base, "first", whole],
+    [base, "last", whole],
+  ]);
+  if (oldest === undefined || newest === undefined) return;
+  // A bucket that still has rows in the source is suspect only if it, or an earlier one, is known to have lost some.
+  if (calendar.next(oldest) > first && !(wasKept && last >= oldest)) return;
+  const suspect = [calendar.widen({ from: oldest, to: newest + 1 })];
+  // An empty source is looked at in every turn, and its holds need confirming only once.
+  if (last === undefined && intersect(suspect, marked(progress, base, "held")).length > 0) return;
+  // Where the time of the oldest row is not known, any row in its bucket counts as its return.
+  noteVanished(wasKept && last >= oldest ? last : calendar.next(oldest) - 1);
+  mark(progress, base, "held", suspect);
+  owe(progress, base, kind, suspect);
+  delete progress.watched;
+}
+
+/** Finds the ends of each hold in which the source has no rows, where they are not known. */
+export async function watchHolds({ tables, reader, progress, now }: JobContext): Promise<void> {
+  const held = marked(progress, tables.levels[0], "held");
+  if (progress.watched || held.length === 0) return;
+  // New rows arrive inside the lookback all the time, and ticks read that anyway.
+  const spans = coarsen(clip(held, { to: now - tables.job.rhythms.tick.lookback }), MAX_WATCHED_HOLDS);
+  const ends = await reader.bounds(
+    spans.flatMap((span) => (["first", "last"] as const).map((end): Probe => ["source", end, span])),
+  );
+  const { calendar } = tables.levels[0];
+  progress.watched = union(
+    spans.flatMap((span, index): Span[] => {
+      const [first, last] = ends.slice(2 * index);
+      if (first === undefined || last === undefined) return [span];
+      return [
+        { from: span.from, to: calendar.floor(first) },
+        { from: calendar.next(last), to: span.to },
+      ];
+    }),
+  );
+}
