@@ -64,6 +64,14 @@ export async function race(
       time(async () => assert.equal(await window.sweep(now), 0, "a clean sweep wrote rows")),
     ),
   );
+  note(
+    "audit",
+    // Each round is a millisecond later, so that `auditedAt` shows that it finished.
+    await interleave([window], { rounds: backfills }, () =>
+      time(async () => assert.equal(await window.audit(++now), 0, "a clean audit wrote rows")),
+    ),
+  );
+  now = start;
 
   const ticking = contenders.filter((each) => "tick" in each || each.isImmediate);
   const insertMs = new Map<string, number>();

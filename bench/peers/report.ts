@@ -1,7 +1,7 @@
 import type { Contender } from "./contender.js";
 import type { Figures } from "./race.js";
 
-const WORK = ["backfill", "steady", "busy", "scattered", "idle", "sweep"];
+const WORK = ["backfill", "steady", "busy", "scattered", "idle", "sweep", "audit"];
 const PEERS = ["matview", "timescale", "incremental", "ivm"];
 
 function format(ms: number | undefined): string {
@@ -14,7 +14,7 @@ function table(rows: string[][]): string {
 
 /** The medians, and each goal against them, as Markdown. */
 export function report(contenders: readonly Contender[], figures: Figures): string {
-  const { backfill, steady, busy, scattered, sweep, history, growth, memory, cold } = figures;
+  const { backfill, steady, busy, scattered, sweep, audit, history, growth, memory, cold } = figures;
   const fastestPeer = Math.min(...PEERS.map((name) => backfill[name] ?? Infinity));
   const goals: [string, number, number][] = [
     ["backfill, against one `INSERT … SELECT`", backfill.window / backfill.constant, 0.6],
@@ -26,6 +26,7 @@ export function report(contenders: readonly Contender[], figures: Figures): stri
     ["busy tick by xid, against pg_incremental", busy.xid / busy.incremental, 1],
     ["scattered rows by xid, against TimescaleDB", scattered.xid / scattered.timescale, 0.01],
     ["clean daily sweep, against one `INSERT … SELECT`", sweep.window / backfill.constant, 0.6],
+    ["clean audit of all rows, against one `INSERT … SELECT`", audit.window / backfill.constant, 0.4],
     ["tick with ten times the history", history.long / history.small, 1.2],
     ["backfill with ten times the rows", growth.long / growth.small, 12],
     ["backfill with ten times the keys per bucket", growth.wide / growth.small, 12],

@@ -81,6 +81,30 @@ groups:
         annotations:
           summary: What {{ $labels.rollup }} owes is growing, or is not being paid off.
           runbook_url: docs/runbook.md#tidemarkbackloggrowing
+      - alert: TidemarkHistoryHeld
+        expr: max by (job, rollup) (tidemark_held_seconds) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The source of {{ $labels.rollup }} has lost rows that were counted, and their buckets are held.
+          runbook_url: docs/runbook.md#tidemarkhistoryheld
+      - alert: TidemarkHistoryGap
+        expr: max by (job, rollup) (tidemark_gap_seconds) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.rollup }} has a gap: some rows expired before they were counted."
+          runbook_url: docs/runbook.md#tidemarkhistorygap
+      - alert: TidemarkAuditOverdue
+        expr: time() - max by (job, rollup) (tidemark_audited_timestamp_seconds) > 32 * 86400
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The audit of {{ $labels.rollup }} is overdue, so changes to old rows are not being counted.
+          runbook_url: docs/runbook.md#tidemarkauditoverdue
       - alert: TidemarkNewDeadLetters
         expr: |-
           max by (job, rollup) (tidemark_dead_letters) > 0

@@ -110,7 +110,7 @@ function readWindow(bounds: readonly Bound[], { bucket, scope: { diagnostics } }
   if (start === undefined) {
     diagnostics.note(
       "The old job read the whole source on every run. Tidemark reads what is recent: rows that arrive later than " +
-        "`lookback` wait for a sweep, and rows later than `sweeps` for `tidemark verify --repair`.",
+        "`lookback` wait for a sweep, and rows later than `sweeps` for the audit.",
     );
     return undefined;
   }

@@ -42,6 +42,8 @@ export interface LevelProgress {
   gaps?: Span[];
   /** What a new job's first backfill has still to read. It does so even where that has expired. */
   unfilled?: Span[];
+  /** Rows that were adopted, and that no pass has replaced yet. */
+  adopted?: Span[];
   /** A finer level was lost here and has been rebuilt, perhaps from a purged source. So the guard checks this one. */
   refilled?: Span[];
   /** Rows that were lost and are not rebuilt. The levels above must not be computed from them. */

@@ -48,6 +48,12 @@ const SOURCES = {
   ],
   payments: [{ paid_at: "time", currency: "text", amount: "bigint" }, [OLD, "EUR", 5], [OLD, "EUR", 9]],
   invoices: [{ issued_at: "local", customer: "text", amount: "bigint" }, [OLD, "a", 5], [RECENT, "a", 9]],
+  sales: [{ sold_at: "time", shop_id: "int", amount: "bigint" }, [OLD, 1, 5], [RECENT, 1, 9], [RECENT, 2, 1]],
+  shop_regions: [
+    { valid_from: "time", valid_to: "time", shop_id: "int", region: "text" },
+    ["2020-01-01", ago(1000), 1, "eu"],
+    [ago(1000), null, 1, "us"],
+  ],
   events: [{ occurred_at: "time", received_at: "time" }, [OLD, RECENT], [RECENT, RECENT]],
   calls: [
     { called_at: "time", id: "bigint", route: "text", url: "text", status: "int" },
@@ -105,6 +111,10 @@ const ORACLES = {
     "SELECT customer, sum(amount) FROM invoices_1d GROUP BY 1",
     "SELECT customer, sum(amount) FROM invoices GROUP BY 1",
   ],
+  sales: [
+    "SELECT region, amount FROM sales_1h",
+    "SELECT CASE amount WHEN 5 THEN 'eu' WHEN 9 THEN 'us' END AS region, amount FROM sales",
+  ],
   events: ["SELECT sum(events) FROM events_1m", "SELECT count(*) FROM events"],
   failed_calls: ["SELECT id, path FROM failed_calls", "SELECT id, lower(url) FROM calls WHERE status >= 500"],
   sensors: [
@@ -149,7 +159,8 @@ describe.for([postgres, dorisDouble])("on $name", (database) => {
   test.skipIf(!database.available).for(examples)("$page: $name equals a GROUP BY", async ({ text, name, isQueue }) => {
     const [{ definition }] = await loadJobs(project({ "example.ts": text }));
     const { table, connection } = definition.options.source;
-    const source = await withSources(connection ? postgres : database, table);
+    const lookups = Object.keys(SOURCES).filter((each) => text.includes(`JOIN ${each} `));
+    const source = await withSources(connection ? postgres : database, table, ...lookups);
     const target = connection ? await database.open() : source;
     const [stored, plain] = ORACLES[name];
     const expected = await source.query(plain);

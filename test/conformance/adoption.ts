@@ -1,6 +1,6 @@
 import { avg, count } from "tidemark";
 import { expect, test } from "vitest";
-import { adopt, at, expectClean, rollup, run } from "../support/world.js";
+import { adopt, at, expectClean, held, rollup, run } from "../support/world.js";
 
 export function adoption(database) {
   async function inherited(options = {}) {
@@ -102,15 +102,19 @@ export function adoption(database) {
       const db = await database.open();
       await db.table("e");
       await db.insert("e", "03-01 08:00=1", "03-05 08:00=2", "03-05 20:00=4", "03-08 08:00=8");
-      const tidemark = await db.tidemark(rollup({ levels: { "1h": "e_1h", "1d": "e_1d" } }));
+      const levels = { "1h": "e_1h", "1d": "e_1d" };
+      const tidemark = await db.tidemark(rollup({ levels }));
       await run(tidemark, "10:00");
       await db.sql("DELETE FROM e WHERE ts < '2025-03-05 12:00:00'");
       for (const table of tables) await db.sql(`TRUNCATE TABLE ${table}`);
       await db.insert("e", "03-08 09:00=16");
-      await run(tidemark, "10:01");
-      await run(tidemark, "03-11 04:00");
+      const kept = ["03-01 00:00 1 1", "03-05 00:00 2 6", "03-08 00:00 2 24"];
+      for (const now of ["10:01", "03-11 04:00"]) await held(tidemark.run({ now: at(now) }));
       await tidemark.verify({ from: at("01-01"), repair: true });
-      expect(await db.rows("e_1d")).toEqual(["03-01 00:00 1 1", "03-05 00:00 2 6", "03-08 00:00 2 24"]);
+      expect(await db.rows("e_1d")).toEqual(kept);
+      const declared = await db.tidemark(rollup({ levels, source: { retention: at("03-05 12:00") } }));
+      await run(declared, "03-12 04:00");
+      expect(await db.rows("e_1d")).toEqual(kept);
     },
   );
 }

@@ -16,7 +16,10 @@ export function changes(database) {
       ["03-09 09:00", "x", 4],
       ["03-09 10:00", "y", 6],
     );
-    const job = (more = {}) => db.tidemark(rollup({ grain: "1d", ...options, ...more }));
+    const job = (more = {}) => {
+      const source = { retention: at("03-09"), ...options.source, ...more.source };
+      return db.tidemark(rollup({ grain: "1d", ...options, ...more, source }));
+    };
     await run(await job(), "10:00");
     await db.sql("DELETE FROM e WHERE ts < '2025-03-05'");
     return { db, job };
@@ -137,7 +140,7 @@ export function changes(database) {
 
   test("schedules, lookbacks, retention and the layout of SQL are no change", async () => {
     const { job } = await purged({ source: { where: sql`v > 0 AND k <> 'A  b'` } });
-    const source = { retention: "36500d", where: sql`\r\n  V > 0\r\n  and k <> 'A  b'\r\n` };
+    const source = { retention: "2025-03-06", where: sql`\r\n  V > 0\r\n  and k <> 'A  b'\r\n` };
     await run(await job({ schedule: "*/5 * * * *", lookback: "1h", sweeps: false, timeout: "1m", source }), "10:05");
     expect((await (await job({ source: { where: sql`v > 0 AND k <> 'a b'` } })).plan()).jobs[0].changes).toHaveLength(
       1,

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { at, expectClean, retentionSince, rollup, run, succeeds } from "../support/world.js";
+import { at, expectClean, retentionSince, rollup, run, series, statusOf, succeeds } from "../support/world.js";
 
+/** A declared `retention`. */
 export function horizon(database) {
   async function purged(options = {}) {
     const db = await database.open();
@@ -13,93 +14,67 @@ export function horizon(database) {
   }
   const span = { from: at("03-01"), to: at("03-04") };
   const kept = ["03-01 00:00 1 1", "03-02 00:00 2 6", "03-03 00:00 2 24"];
+  const followed = ["03-02 00:00 1 4", "03-03 00:00 2 24"];
 
   test.each([
-    ["inferred", undefined],
-    ["declared", retentionSince("03-02 12:00")],
-  ])("%s, it keeps days whose rows are gone, and names them", async (_, retention) => {
+    ["a date", "2025-03-02 12:00"],
+    ["a duration", retentionSince("03-02 12:00")],
+  ])("as %s, it keeps the days whose rows are gone, and names them, until they are forced", async (_, retention) => {
     const { db, tidemark } = await purged({ source: { retention } });
+    const expired = { from: at("03-01"), to: at("03-03") };
     const [pass] = await succeeds(tidemark.rerun("e", span));
-    expect(await db.rows("e_1m")).toEqual(kept);
-    expect(pass.spared).toEqual([{ target: "e_1m", from: at("03-01"), to: at("03-03") }]);
+    expect(pass.spared).toEqual([{ target: "e_1m", ...expired }]);
+    await run(tidemark, "03-05 04:00");
     await expectClean(tidemark, { to: at("03-04") });
     const { levels } = await tidemark.verify({ ...span, repair: true });
-    expect(levels).toMatchObject([{ compared: 1, spared: [{ from: at("03-01"), to: at("03-03") }] }]);
+    expect(levels).toMatchObject([
+      { compared: 1, spared: [expired], notCompared: [{ ...expired, reason: "expired" }] },
+    ]);
     expect(await db.rows("e_1m")).toEqual(kept);
-  });
-
-  test("sweeps stop at it too", async () => {
-    const { db, tidemark } = await purged();
-    await run(tidemark, "03-05 04:00");
-    expect(await db.rows("e_1m")).toEqual(kept);
-  });
-
-  test("a tick stops at it, even when the source is empty", async () => {
-    const db = await database.open();
-    await db.table("e");
-    await db.insert("e", "09:58=1", "09:59=2");
-    const tidemark = await db.tidemark(rollup());
-    await run(tidemark, "10:00");
-    await db.sql("TRUNCATE TABLE e");
-    expect(await run(tidemark, "10:01")).toMatchObject([{ spared: [{ to: at("10:00") }] }]);
-    await db.insert("e", "10:01:30=4");
-    await run(tidemark, "10:02");
-    expect(await db.rows("e_1m")).toEqual(["09:58 1 1", "09:59 1 2", "10:01 1 4"]);
-  });
-
-  test("once inferred, it outlasts a straggler that would hide the purge", async () => {
-    const { db, tidemark } = await purged();
-    await run(tidemark, "03-04 00:01");
-    await db.insert("e", "03-01 01:00=32");
-    await succeeds(tidemark.rerun("e", span));
-    expect(await db.rows("e_1m")).toEqual(kept);
-  });
-
-  test("it follows each later purge", async () => {
-    const { db, tidemark } = await purged();
-    await run(tidemark, "03-04 00:01");
-    await db.sql("DELETE FROM e WHERE ts < '2025-03-03 09:30:00'");
-    await succeeds(tidemark.rerun("e", span));
-    expect(await db.rows("e_1m")).toEqual(kept);
-  });
-
-  test("a declared one is not stored, and goes by the real clock in a replay", async () => {
-    const db = await database.open();
-    await db.table("e");
-    await db.insert("e", "03-01 08:00=1", "09:59=2");
-    expect((await run(await db.tidemark(rollup({ source: { retention: "1d" } })), "10:00"))[0].spared).toHaveLength(1);
-    expect(await db.rows("e_1m")).toEqual([]);
-    await succeeds(
-      (await db.tidemark(rollup({ source: { retention: "36500d" } }))).rerun("e", {
-        from: at("03-01"),
-        to: at("03-11"),
-      }),
-    );
-    expect(await db.rows("e_1m")).toEqual(["03-01 08:00 1 1", "09:59 1 2"]);
-  });
-
-  test("when a row from 1970 defeats inference, old buckets are still not emptied without force", async () => {
-    const { db, tidemark } = await purged();
-    await db.insert("e", "1970-01-01 00:00=64");
-    const [pass] = await succeeds(tidemark.rerun("e", span));
-    expect(await db.rows("e_1m")).toEqual(["03-01 00:00 1 1", "03-02 00:00 1 4", "03-03 00:00 2 24"]);
-    expect(pass.spared).toEqual([{ target: "e_1m", from: at("03-01"), to: at("03-02") }]);
-  });
-
-  test("force overrides it and lowers it", async () => {
-    const { db, tidemark } = await purged();
-    await run(tidemark, "03-04 00:01");
-    expect((await tidemark.status()).jobs[0].horizon).toBe(at("03-03"));
     await succeeds(tidemark.rerun("e", { ...span, force: true }));
-    expect(await db.rows("e_1m")).toEqual(["03-02 00:00 1 4", "03-03 00:00 2 24"]);
-    await db.insert("e", "03-02 19:00=32");
-    await succeeds(tidemark.rerun("e", span));
-    expect(await db.rows("e_1m")).toContain("03-02 00:00 2 36");
+    expect(await db.rows("e_1m")).toEqual(followed);
   });
 
-  test('with retention "forever" the target follows deletes', async () => {
+  test('with "forever" the target follows deletes', async () => {
     const { db, tidemark } = await purged({ source: { retention: "forever" } });
     await succeeds(tidemark.rerun("e", span));
-    expect(await db.rows("e_1m")).toEqual(["03-02 00:00 1 4", "03-03 00:00 2 24"]);
+    expect(await db.rows("e_1m")).toEqual(followed);
+  });
+
+  test("a new job's first backfill reads all that the source has, expired or not", async () => {
+    const db = await database.open();
+    await db.table("e");
+    await db.insert("e", ...series("01-01", 68, 24));
+    const tidemark = await db.tidemark(
+      rollup({ grain: "1d", source: { retention: retentionSince("01-20 12:00") }, levels: { "1mo": "e_1mo" } }),
+    );
+    await run(tidemark, "10:00");
+    expect(await db.rows("e_1mo")).toEqual(["01-01 00:00 31 31", "02-01 00:00 28 28", "03-01 00:00 9 9"]);
+    expect(await statusOf(tidemark)).toMatchObject({ state: "ok", countedFrom: at("01-01"), gaps: [] });
+    await db.sql("DELETE FROM e WHERE ts < '2025-01-20'");
+    await succeeds(tidemark.rerun("e", { from: at("01-01"), to: at("02-01") }));
+    expect(await db.rows("e_1mo")).toContain("01-01 00:00 31 31");
+  });
+
+  test("rows that expire during an outage leave a gap, which only force clears", async () => {
+    const db = await database.open();
+    await db.table("e");
+    await db.insert("e", ...series("03-01", 4, 12));
+    const options = { grain: "1h", levels: { "1mo": "e_1mo" } };
+    await run(await db.tidemark(rollup(options)), "03-03");
+    await db.insert("e", ...series("03-03", 14, 12));
+    await db.sql("DELETE FROM e WHERE ts < '2025-03-06'");
+    const tidemark = await db.tidemark(rollup({ ...options, source: { retention: at("03-07") } }));
+    await run(tidemark, "10:00");
+    const gap = { from: at("03-03"), to: at("03-07") };
+    expect((await statusOf(tidemark)).gaps).toEqual([{ target: "e_1m", ...gap }]);
+    expect((await tidemark.verify()).levels).toMatchObject([
+      { gaps: [gap] },
+      { gaps: [{ from: at("03-01"), to: at("04-01") }] },
+    ]);
+    expect(await db.rows("e_1mo")).toEqual(["03-01 00:00 10 10"]);
+    await succeeds(tidemark.rerun("e", { ...gap, force: true }));
+    expect(await db.rows("e_1mo")).toEqual(["03-01 00:00 12 12"]);
+    expect((await statusOf(tidemark)).gaps).toEqual([]);
   });
 }

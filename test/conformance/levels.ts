@@ -1,6 +1,6 @@
 import { approxCountDistinct, count, countDistinct, sql, sum } from "tidemark";
 import { expect, test } from "vitest";
-import { at, expectClean, retentionSince, rollup, run, succeeds } from "../support/world.js";
+import { at, expectClean, held, retentionSince, rollup, run, succeeds } from "../support/world.js";
 
 export function levels(database) {
   test("weeks start on Monday, months and years follow the calendar, and a re-run reaches them all", async () => {
@@ -53,9 +53,9 @@ export function levels(database) {
     await run(tidemark, "10:00");
     await db.sql("DELETE FROM e WHERE ts < '2025-03-05 12:00:00'");
     await db.sql("DELETE FROM e_1m WHERE ts < '2025-03-05 12:00:00'");
-    await run(tidemark, "03-11 04:00");
+    await held(tidemark.run({ now: at("03-11 04:00") }));
     await tidemark.verify({ from: at("01-01"), repair: true });
-    await succeeds(tidemark.rerun("e", { from: at("01-01"), to: at("03-11") }));
+    await held(tidemark.rerun("e", { from: at("01-01"), to: at("03-11") }));
     expect(await db.rows("e_1d")).toEqual(["00:00 1 8", "03-01 00:00 1 1", "03-05 00:00 2 6"]);
   });
 
@@ -67,10 +67,16 @@ export function levels(database) {
     await run(tidemark, "10:00");
     await db.sql("DELETE FROM e_1m WHERE ts < '2025-02-01'");
     await db.insert("e", "10:00:30=8");
-    expect(await run(tidemark, "10:01")).toMatchObject([{ spared: [{ target: "e_1y", from: at("01-01") }] }]);
-    expect(await db.rows("e_1y")).toEqual(["01-01 00:00 3 7"]);
-    await succeeds(tidemark.rerun("e", { from: at("01-01"), to: at("02-06") }));
+    await run(tidemark, "10:01");
     expect(await db.rows("e_1y")).toEqual(["01-01 00:00 4 15"]);
+    // Minutes that have expired cannot be filled in again, so the year can no longer grow.
+    const expiring = await db.tidemark(rollup({ levels: { "1y": "e_1y" }, source: { retention: at("02-01") } }));
+    await db.sql("DELETE FROM e_1m WHERE ts < '2025-02-01'");
+    await db.insert("e", "10:01:30=16");
+    const year = [{ target: "e_1y", from: at("01-01") }];
+    expect(await run(expiring, "10:02")).toMatchObject([{ spared: year }]);
+    expect(await db.rows("e_1y")).toEqual(["01-01 00:00 4 15"]);
+    expect((await expiring.status()).jobs[0].gaps).toMatchObject(year);
   });
 
   test("a level that cannot be merged reads the source, and from a day up waits for sweeps", async () => {

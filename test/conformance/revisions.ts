@@ -1,6 +1,6 @@
 import { approxCountDistinct, avg, count, countDistinct, max, sql, sum } from "tidemark";
 import { expect, test } from "vitest";
-import { at, expectClean, retentionSince, rollup, run, succeeds } from "../support/world.js";
+import { at, expectClean, held, retentionSince, rollup, run, succeeds } from "../support/world.js";
 
 /** Changed definitions and forced re-runs, where they meet a purged source or a pruned level. */
 export function revisions(database) {
@@ -12,7 +12,8 @@ export function revisions(database) {
     const db = await database.open();
     await db.table("e");
     await db.insert("e", ...rows);
-    const job = (more = {}) => db.tidemark(rollup({ grain: "1h", target: "e_1h", ...options, ...more }));
+    let source = {};
+    const job = (more = {}) => db.tidemark(rollup({ grain: "1h", target: "e_1h", source, ...options, ...more }));
     const first = await job();
     await run(first, "10:00");
     let minute = 10;
@@ -27,7 +28,9 @@ export function revisions(database) {
       await run(tidemark, `10:${minute}`);
       return tidemark;
     };
+    /** From now on, the job declares the purge of its source. */
     const purge = async (...tables) => {
+      if (tables.includes("e")) source = { retention: at("03-05") };
       for (const table of tables) await db.sql(`DELETE FROM ${table} WHERE ts < '2025-03-05'`);
     };
     return { db, first, job, apply, change, purge };
@@ -116,9 +119,11 @@ export function revisions(database) {
   });
 
   test("a purge that no pass has seen yet still protects the levels above a new grain", async () => {
-    const { db, change, purge } = await built({ levels: { "1y": "e_1y" } });
+    const { db, job, purge } = await built({ levels: { "1y": "e_1y" } });
     await purge("e");
-    await change({ grain: "30m" });
+    const tidemark = await job({ grain: "30m", source: {} });
+    await tidemark.apply({ now: at("10:01") });
+    await held(tidemark.run({ now: at("10:01") }));
     expect(await db.rows("e_1y")).toEqual(["01-01 00:00 4 15"]);
   });
 
@@ -126,15 +131,14 @@ export function revisions(database) {
     const { db, first, purge } = await built({ levels: { "1y": "e_1y" } });
     await purge("e");
     await db.sql("TRUNCATE TABLE e_1h");
-    await run(first, "10:01");
+    await held(first.run({ now: at("10:01") }));
     expect(await db.rows("e_1y")).toEqual(["01-01 00:00 4 15"]);
   });
 
   test("a rebuild over a source that was emptied long ago leaves the current bucket open", async () => {
-    const { db, first, change } = await built({ grain: "1d" });
+    const { db, change } = await built({ grain: "1d" });
     await db.sql("TRUNCATE TABLE e");
-    await run(first, "10:01");
-    const tidemark = await change({ dimensions: ["v"] });
+    const tidemark = await change({ dimensions: ["v"], source: { retention: at("03-10") } });
     await db.insert("e", "10:20=16");
     await run(tidemark, "10:21");
     expect(await db.rows("e_1h")).toEqual(["00:00 1 16"]);
@@ -175,8 +179,9 @@ export function revisions(database) {
     ["the level below", measures, ["e", "e_1h"]],
     ["the source", { ...measures, spread: sql`max(v) - min(v)` }, ["e"]],
   ])("force erases nothing outside its span from a level that reads %s", async (_, kept, tables) => {
-    const { db, first, purge } = await built({ levels: { "1mo": "e_1mo" }, measures: kept });
+    const { db, job, purge } = await built({ levels: { "1mo": "e_1mo" }, measures: kept });
     await purge(...tables);
+    const first = await job();
     const [pass] = await succeeds(first.rerun("e", { from: at("03-08"), to: at("03-10"), force: true }));
     expect(await db.rows("e_1mo")).toEqual(["02-01 00:00 1 1", "03-01 00:00 3 14"]);
     expect(pass.spared).toEqual([{ target: "e_1mo", from: at("03-01"), to: at("04-01") }]);

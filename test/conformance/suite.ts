@@ -1,12 +1,14 @@
 import { describe } from "vitest";
 import type { Database } from "../support/databases.js";
 import { adoption } from "./adoption.js";
+import { audit } from "./audit.js";
 import { breakdowns } from "./breakdowns.js";
 import { buckets } from "./buckets.js";
 import { bystanders } from "./bystanders.js";
 import { calendars } from "./calendars.js";
 import { changes } from "./changes.js";
 import { dedupe } from "./dedupe.js";
+import { guard } from "./guard.js";
 import { horizon } from "./horizon.js";
 import { levels } from "./levels.js";
 import { measures } from "./measures.js";
@@ -26,6 +28,8 @@ export function conformance(database: Database) {
       calendars,
       passes,
       horizon,
+      guard,
+      audit,
       adoption,
       ownership,
       bystanders,

@@ -15,11 +15,8 @@ export function startProcess(engine, definition) {
     return passes;
   };
   return {
-    run: async ({ kind, now, mayHold } = {}) =>
-      checked(
-        await runDue(runner, { kind, now: instant(now), shouldStop: () => false, isCancelled: () => false }),
-        mayHold,
-      ),
+    run: async ({ kind, now, mayHold, shouldStop = () => false } = {}) =>
+      checked(await runDue(runner, { kind, now: instant(now), shouldStop, isCancelled: () => false }), mayHold),
     rerun: async ({ from, to, keys, now, force = false, mayHold }) =>
       checked(
         [await runner.rerun({ from: instant(from), to: instant(to), keys, now: instant(now) }, { force })],

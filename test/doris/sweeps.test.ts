@@ -38,6 +38,16 @@ describe.skipIf(!mariadbUrl)("a sweep on Doris", () => {
     await expectEqualToSource("totals", "day");
   });
 
+  test("audits an old partition once, and then only when its version moves", async () => {
+    const definition = daily({ sweeps: { hourly: false, daily: "1h", audit: "1h" } });
+    const { sweep, insert, expectEqualToSource } = await swept({ definition });
+    expect(await sweep()).toEqual([]);
+    await insert(["03-08 09:00:00", "b", 2]);
+    expect(await sweep()).toEqual([8]);
+    expect(await sweep()).toEqual([]);
+    await expectEqualToSource("totals", "day");
+  });
+
   test("notices a partition that was refilled to the same version, or dropped", async () => {
     const { sweep, rows, insert, expectEqualToSource } = await swept();
     await rows("ALTER TABLE events DROP PARTITION p20250307000000; ALTER TABLE events DROP PARTITION p20250309000000");

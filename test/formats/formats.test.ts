@@ -34,6 +34,13 @@ test.skipIf(!postgres.available).each([1, 2])(
     for (const table of ["queried_1h", "tracked_1m"]) expect(await db.rows(table, "sum(n)")).toEqual(["5"]);
     expect(await db.rows("queued_1m", "ts, n")).toEqual(["09:59 2"]);
     expect((await tidemark.status({ jobs: ["measured"] })).jobs[0].horizon).toBe(at("03-01 08:01"));
+    // What an earlier release inferred counts as expired: it is neither held nor erased by the audit.
+    const months = await db.rows("measured_1mo", "ts, n");
+    await run(tidemark, "03-20 04:00");
+    expect(await db.rows("measured_1mo", "ts, n")).toEqual(months);
+    expect((await tidemark.status({ jobs: ["measured"] })).jobs).toMatchObject([
+      { horizon: at("03-01 08:01"), held: [], gaps: [], auditedAt: at("03-20 04:00") },
+    ]);
     // A runner of format 1 refuses any other number, so it cannot ignore an owner.
     expect(await db.query("SELECT DISTINCT document ->> 'format' FROM tidemark.progress")).toEqual(["2"]);
     expect(

@@ -119,6 +119,17 @@ const CASES = {
     ["nothing is owed", owed(always(0)), { 110: [] }],
     ["an hourly job pays nothing for a day", owed(always(9000, 1540), 3600, 1540), { 110: [], 1535: [A] }],
   ],
+  TidemarkHistoryHeld: [
+    ["a hold stands from minute 10 to 30", [series("held_seconds", "0x9 60x20 0x20")], { 9: [], 13: [A], 32: [] }],
+    ["a reload ends it within a minute", [series("held_seconds", "0x9 60 0x20")], { 11: [], 13: [] }],
+  ],
+  TidemarkHistoryGap: [
+    ["a gap stays until it is forced", [series("gap_seconds", "0x9 600x80 0x20")], { 9: [], 85: [A], 95: [] }],
+  ],
+  TidemarkAuditOverdue: [
+    ["the last round ended 31 days ago", [series("audited_timestamp_seconds", always(-31 * 86_400))], { 60: [] }],
+    ["it ended 33 days ago", [series("audited_timestamp_seconds", always(-33 * 86_400))], { 60: [A] }],
+  ],
   TidemarkNewDeadLetters: [
     ["a row fails at minute 70, and is left there", letters("0x69 1x80"), { 69: [], 72: [A], 125: [A], 135: [] }],
     ["more join some old ones", letters("5x69 6x50"), { 65: [], 72: [A] }],

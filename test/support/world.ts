@@ -166,3 +166,31 @@ export async function expectClean(tidemark, options = {}) {
 export function retentionSince(time) {
   return `${Math.floor((Date.now() - Date.parse(at(time))) / 1000)}s`;
 }
+
+/** Returns the first pass that failed, having checked that a hold is the only fault. */
+export async function held(running) {
+  const failed = (await running).passes.filter(({ outcome }) => outcome !== "success");
+  expect([...new Set(failed.map(({ errorCode, error }) => (errorCode === "HELD" ? errorCode : error)))]).toEqual([
+    "HELD",
+  ]);
+  return failed[0];
+}
+
+/** Runs the command that a hold's message gives, as it is printed. */
+export function forceAsPrinted(tidemark, { error }, options = {}) {
+  const [, job, from, to] = /"tidemark rerun (\S+) --from (\S+) --to (\S+) --force"/.exec(error);
+  return succeeds(tidemark.rerun(job, { from, to, force: true, ...options }));
+}
+
+export async function statusOf(tidemark) {
+  return (await tidemark.status()).jobs[0];
+}
+
+/** Rows for `insert`, `hours` apart, whose value is 1. */
+export function series(from, length, hours = 1) {
+  const start = Date.parse(at(from));
+  return Array.from({ length }, (_, index) => [
+    new Date(start + index * hours * 3_600_000).toISOString().slice(0, 19).replace("T", " "),
+    1,
+  ]);
+}

@@ -102,6 +102,28 @@ or (
 )`,
   },
   {
+    name: "TidemarkHistoryHeld",
+    severity: "warning",
+    for: "2m",
+    summary: "The source of {{ $labels.rollup }} has lost rows that were counted, and their buckets are held.",
+    expr: `${perRollup("tidemark_held_seconds")} > 0`,
+  },
+  {
+    name: "TidemarkHistoryGap",
+    severity: "warning",
+    for: "1m",
+    summary: "{{ $labels.rollup }} has a gap: some rows expired before they were counted.",
+    expr: `${perRollup("tidemark_gap_seconds")} > 0`,
+  },
+  {
+    name: "TidemarkAuditOverdue",
+    severity: "warning",
+    for: "5m",
+    summary: "The audit of {{ $labels.rollup }} is overdue, so changes to old rows are not being counted.",
+    // A round takes 30 days at most.
+    expr: `time() - ${perRollup("tidemark_audited_timestamp_seconds")} > 32 * 86400`,
+  },
+  {
     name: "TidemarkNewDeadLetters",
     severity: "warning",
     for: "1m",

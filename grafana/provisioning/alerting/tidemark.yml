@@ -223,6 +223,99 @@ groups:
         annotations:
           summary: What {{ $labels.rollup }} owes is growing, or is not being paid off.
           runbook_url: docs/runbook.md#tidemarkbackloggrowing
+      - uid: TidemarkHistoryHeld
+        title: TidemarkHistoryHeld
+        condition: firing
+        data:
+          - refId: query
+            datasourceUid: tidemark-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: query
+              expr: max by (job, rollup) (tidemark_held_seconds) > 0
+              instant: true
+              range: false
+          - refId: firing
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: firing
+              type: math
+              expression: is_number($query)
+        noDataState: OK
+        execErrState: Error
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The source of {{ $labels.rollup }} has lost rows that were counted, and their buckets are held.
+          runbook_url: docs/runbook.md#tidemarkhistoryheld
+      - uid: TidemarkHistoryGap
+        title: TidemarkHistoryGap
+        condition: firing
+        data:
+          - refId: query
+            datasourceUid: tidemark-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: query
+              expr: max by (job, rollup) (tidemark_gap_seconds) > 0
+              instant: true
+              range: false
+          - refId: firing
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: firing
+              type: math
+              expression: is_number($query)
+        noDataState: OK
+        execErrState: Error
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.rollup }} has a gap: some rows expired before they were counted."
+          runbook_url: docs/runbook.md#tidemarkhistorygap
+      - uid: TidemarkAuditOverdue
+        title: TidemarkAuditOverdue
+        condition: firing
+        data:
+          - refId: query
+            datasourceUid: tidemark-prometheus
+            relativeTimeRange:
+              from: 600
+              to: 0
+            model:
+              refId: query
+              expr: time() - max by (job, rollup) (tidemark_audited_timestamp_seconds) > 32 * 86400
+              instant: true
+              range: false
+          - refId: firing
+            datasourceUid: __expr__
+            relativeTimeRange:
+              from: 0
+              to: 0
+            model:
+              refId: firing
+              type: math
+              expression: is_number($query)
+        noDataState: OK
+        execErrState: Error
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The audit of {{ $labels.rollup }} is overdue, so changes to old rows are not being counted.
+          runbook_url: docs/runbook.md#tidemarkauditoverdue
       - uid: TidemarkNewDeadLetters
         title: TidemarkNewDeadLetters
         condition: firing

@@ -8,6 +8,15 @@ import { type Html, html, type Part } from "./html.js";
 import { badge, formatSeconds, utc, type View } from "./parts.js";
 import { LEGEND, timeline } from "./timeline.js";
 
+const MAX_LISTED_SPANS = 3;
+
+/** The newest few. */
+function listed(spans: JobStatus["held"]): Part {
+  if (spans.length === 0) return "none";
+  const shown = spans.slice(-MAX_LISTED_SPANS).map(({ target, from, to }) => `${target}: ${utc(from)} to ${utc(to)}`);
+  return [...shown, ...(spans.length > shown.length ? [`and ${spans.length - shown.length} more`] : [])].join("; ");
+}
+
 function facts(observed: ObservedJob, job: Job, status: JobStatus, view: View): Html {
   const sweeps = (["hourly", "daily"] as const).map((kind): [string, Part] => [
     `Last ${kind} sweep`,
@@ -19,6 +28,11 @@ function facts(observed: ObservedJob, job: Job, status: JobStatus, view: View): 
     ...sweeps,
     ["Owed", status.owedSeconds > 0 ? formatSeconds(status.owedSeconds) : "nothing"],
     ["Horizon", status.horizon ? utc(status.horizon) : "none"],
+    ["Counted from", status.countedFrom ? utc(status.countedFrom) : "–"],
+    ["Last audit", job.audit === undefined ? "off" : view.ago(status.auditedAt)],
+    ["Held", listed(status.held)],
+    ["Gaps", listed(status.gaps)],
+    ["Rows not counted", formatCount(status.uncounted)],
     ["Source", formatTableName(job.source.table)],
     ["Grain", job.targets[0].grain.name],
     ["Schedule", job.rhythms.tick.schedule.text],

@@ -1,4 +1,6 @@
+import { describeError } from "../../errors.js";
 import type { Progress } from "../../plan/progress.js";
+import { holdError } from "../../run/holds.js";
 import { failingKinds, type JobStatus, statusOf } from "../../run/status.js";
 import type { ObservedJob } from "../observed-job.js";
 
@@ -22,9 +24,12 @@ export function healthOf(observed: ObservedJob, now: number): Health {
   const { job, progress, unrecorded, readAt } = observed;
   const status = job && statusOf(job, progress, now);
   const recorded = job && progress ? failingKinds(job, progress).filter((kind) => !unrecorded.has(kind)) : [];
+  // Every kind fails for a hold, with the same words, so it is told once.
+  const own = recorded.filter((kind) => !progress?.counters[kind]?.last?.isHeld);
   const errors = [
+    ...(status?.held.length ? [describeError(holdError(status.job, status.held))] : []),
     ...[...unrecorded].map(([kind, { error }]) => (job ? `${kind}: ${error}` : error)),
-    ...recorded.map((kind) => `${kind}: ${lastError(progress as Progress, kind)}`),
+    ...own.map((kind) => `${kind}: ${lastError(progress as Progress, kind)}`),
   ];
   const state = errors.length > 0 || !status ? "failing" : readAt === undefined ? "unknown" : status.state;
   return { observed, state, status, errors };

@@ -12,7 +12,8 @@ function row({ observed, state, status, errors }: Health, view: View): Html {
     <td class="number">${view.ago(status?.levels[0]?.anchor)}</td>
     <td class="number">${status?.owedSeconds ? formatSeconds(status.owedSeconds) : "–"}</td>
     <td class="wide">${timeline(observed, view.window)}</td>
-    </tr>${errors.map((error) => html`<tr><td class="error" colspan="6">${error}</td></tr>`)}</tbody>`;
+    </tr>${errors.map((error) => html`<tr><td class="error" colspan="6">${error}</td></tr>`)}
+    ${status?.gaps[0] && html`<tr><td class="error" colspan="6">It has a gap: some rows expired before they were counted.</td></tr>`}</tbody>`;
 }
 
 /** Every job, the worst first. */

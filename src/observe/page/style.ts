@@ -46,6 +46,8 @@ svg { display: block; width: 100%; height: 14px; border-radius: 3px; background:
 .legend i { display: inline-block; width: 10px; height: 10px; margin-right: 5px; border-radius: 2px; }
 .done { fill: var(--done); background: var(--done); }
 .owed { fill: var(--owed); background: var(--owed); }
+.gap { fill: var(--warn); background: var(--warn); }
+.held { fill: var(--bad); background: var(--bad); }
 .repaired { fill: var(--repaired); background: var(--repaired); }
 .behind { fill: var(--behind); background: var(--behind); }
 footer { margin-top: 22px; }

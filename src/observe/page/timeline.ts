@@ -1,13 +1,20 @@
 import type { Job } from "../../define/job.js";
 import { horizonOf } from "../../plan/coverage.js";
-import { owedBy } from "../../plan/owed.js";
+import { markedAnywhere, owedBy } from "../../plan/owed.js";
 import { clip, coarsen, type Span } from "../../time/span.js";
 import type { ObservedJob } from "../observed-job.js";
 import { type Html, html } from "./html.js";
 import { utc } from "./parts.js";
 
 /** In the order that they are painted. */
-const LAYERS = { done: "done", behind: "behind the horizon", repaired: "repaired", owed: "owed" } as const;
+const LAYERS = {
+  done: "done",
+  behind: "expired",
+  repaired: "repaired",
+  owed: "owed",
+  gap: "gap",
+  held: "held",
+} as const;
 const WIDTH = 1000;
 /** So that one minute is still visible in a week. */
 const MIN_MARK_WIDTH = 6;
@@ -19,7 +26,7 @@ export const LEGEND: Html = html`<p class="legend soft">${Object.entries(LAYERS)
 
 function layersOf(observed: ObservedJob, now: number, target: string | undefined): Record<keyof typeof LAYERS, Span[]> {
   const { progress, repaired } = observed;
-  if (!progress) return { done: [], behind: [], repaired: [], owed: [] };
+  if (!progress) return { done: [], behind: [], repaired: [], owed: [], gap: [], held: [] };
   const horizon = horizonOf(observed.job as Job, progress, now);
   const level = target === undefined ? undefined : progress.levels[target];
   return {
@@ -27,6 +34,8 @@ function layersOf(observed: ObservedJob, now: number, target: string | undefined
     behind: horizon === undefined ? [] : [{ from: -Infinity, to: horizon }],
     repaired,
     owed: level ? Object.values(level.owed).flat() : owedBy(progress),
+    gap: markedAnywhere(progress, "gaps"),
+    held: level ? (level.held ?? []) : markedAnywhere(progress, "held"),
   };
 }
 

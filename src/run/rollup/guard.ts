@@ -15,6 +15,7 @@ import {
   withDaysAround,
 } from "../../plan/guard.js";
 import { type Level, spansOf } from "../../plan/level.js";
+import { longestLookback } from "../../plan/open.js";
 import { blankBefore, mark, marked, widenAll } from "../../plan/owed.js";
 import type { Kind } from "../../plan/progress.js";
 import { DAY } from "../../time/duration.js";
@@ -178,16 +179,19 @@ async function asEvidence(
   const counts = (shape.type === "measures" ? shape.measures : []).filter(({ type }) => type === "count");
   const blank = Object.entries(progress.levels[level.name]?.blank ?? {});
   const redefined = blank.flatMap(([measure, holes]) => (counts.some(({ name }) => name === measure) ? holes : []));
-  // Until its first backfill is done, a job's counts may be those of the hand-written job that it adopted.
-  const isAdopting = progress.counters.backfill?.lastSuccessAt === undefined && progress.trustedBefore === undefined;
-  const uncounted = new Set(isAdopting ? buckets : within(level, buckets, redefined));
+  const adopted = marked(progress, level, "adopted");
+  const miscounted = new Set(within(level, buckets, [...redefined, ...adopted]));
+  // `apply --adopt` has saved the rows that differ, and recent ones are more likely wrong than purged.
+  const recent = clip(adopted, { from: progress.createdAt - longestLookback(tables.job) });
+  const agreed = new Set(within(level, buckets, recent));
   const evidence: BucketComparison[] = [];
   let nextRow = -Infinity;
   for (const each of buckets) {
     const { counts: _, ...plain } = each;
     const { bucket, compared, extra } = each;
-    if (!progress.isRefiltered) {
-      evidence.push(uncounted.has(each) ? plain : each);
+    const unchanged = { ...plain, extra: 0, different: 0 };
+    if (agreed.has(each) || !progress.isRefiltered) {
+      evidence.push(agreed.has(each) ? unchanged : miscounted.has(each) ? plain : each);
       continue;
     }
     // A new filter or query may take away any rows. Only a bucket in which the source has none has been purged.
@@ -196,7 +200,7 @@ async function asEvidence(
       nextRow = (await probe(reader, "source", "first", { from: bucket, to })) ?? Infinity;
     }
     const isPurged = extra === compared && nextRow >= level.calendar.next(bucket);
-    evidence.push(isPurged ? plain : { ...plain, extra: 0, different: 0 });
+    evidence.push(isPurged ? plain : unchanged);
   }
   return evidence;
 }

@@ -62,7 +62,9 @@ export async function markFirstHistory(context: JobContext): Promise<void> {
   const stored: Span[] = [];
   for (const level of tables.levels.filter(({ calendar }) => !isTimeless(calendar.grain))) {
     const from = await firstIn(context, level);
-    if (from !== undefined) stored.push({ from, to: level.calendar.next(from) });
+    if (from === undefined) continue;
+    stored.push({ from, to: level.calendar.next(from) });
+    mark(progress, level, "adopted", widenAll(level, [{ from, to: now + 1 }]));
   }
   if (stored.some(({ to }) => to <= (firstRow ?? Infinity))) {
     const to = base.calendar.next(firstRow ?? now);
