@@ -40,8 +40,10 @@ function isThinned({ counts }: BucketComparison): boolean {
 }
 
 function rowsKept(bucket: BucketComparison, countsThinning: boolean): number {
-  if (!losesRows(bucket)) return storedRows(bucket);
-  return countsThinning && isThinned(bucket) ? 0 : bucket.compared - bucket.extra;
+  const expected = bucket.compared - bucket.extra;
+  // Rows that only merge, as when a lookup gives two keys one name, are not lost.
+  if (!losesRows(bucket)) return Math.max(storedRows(bucket), expected);
+  return countsThinning && isThinned(bucket) ? 0 : expected;
 }
 
 /** Whether these buckets would keep under half of their stored rows. */

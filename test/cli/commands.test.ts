@@ -51,9 +51,10 @@ describe.skipIf(!postgres.available)("on PostgreSQL", () => {
     expect(JSON.parse(verified.stdout)).toMatchObject({
       levels: [{ job: "e", target: "e_1m", compared: 1, missing: 0, extra: 0, different: 0, spans: [] }],
     });
-    expect((await tidemark("verify", "--from", "2020-01-01", "--to", "2020-01-02")).stdout).toContain(
-      "e: no rows were compared.",
-    );
+    expect(await tidemark("verify", "--from", "2020-01-01", "--to", "2020-01-02")).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining("e: no rows were compared."),
+    });
     await db.sql("UPDATE e_1m SET n = 1");
     expect((await tidemark("verify", "--repair")).stdout).toMatch(/e: 1 row of e_1m differed before the repair\.\n$/);
     await db.sql("ALTER TABLE e_1m ADD CHECK (n < 4)");
@@ -63,6 +64,26 @@ describe.skipIf(!postgres.available)("on PostgreSQL", () => {
       stderr: expect.stringMatching(/^error: e: .*check constraint/),
     });
     expect((await tidemark("status")).stdout).toMatch(/rerun +failure.*check constraint/s);
+  });
+
+  test("a hold exits 1, and 3 in verify, until the command that it prints is run", async () => {
+    const { db, tidemark } = await setUp();
+    await db.insert("e", "03-01 09:00=0");
+    await tidemark("run");
+    await db.sql("DELETE FROM e WHERE v = 0");
+    const { code, stderr } = await tidemark("run", "--kind", "tick");
+    const [, command] = /"tidemark (rerun [^"]+)"/.exec(stderr);
+    expect(code).toBe(1);
+    expect(await tidemark("verify")).toMatchObject({ code: 3, stdout: expect.stringContaining(command) });
+    expect((await tidemark("status")).stdout).toContain(command);
+    for (const flags of [["--dry-run"], []]) {
+      expect(await db.rows("e_1m", "n")).toEqual(["1", "2"]);
+      expect(await tidemark(...command.split(" "), ...flags)).toMatchObject({
+        code: 0,
+        stdout: expect.stringMatching(/rows before +rows after.*\ne_1m .* 1 +0 +1 +0\n/),
+      });
+    }
+    expect(await db.rows("e_1m", "n")).toEqual(["2"]);
   });
 
   test("broken jobs exit 2 with the culprit and a remedy, and the others run", async () => {

@@ -131,6 +131,9 @@ export function guard(database) {
     await db.sql("DELETE FROM e WHERE ts < '2025-03-08'");
     const failure = await held(pass("tick", "10:01"));
     expect(await db.rows("c", "ts")).toHaveLength(6);
+    expect((await tidemark.doctor()).findings).toContainEqual(
+      expect.objectContaining({ check: "retention", severity: "error" }),
+    );
     const [{ changes }] = await forceAsPrinted(tidemark, failure);
     expect(changes).toMatchObject([{ target: "c", rowsBefore: 2, rowsAfter: 0 }]);
     expect(await db.rows("c", "ts")).toHaveLength(4);

@@ -175,7 +175,12 @@ export function ownership(database) {
     const db = await withSource();
     await db.insert("e", "03-01 08:00=16");
     const job = (name, more = {}) =>
-      rollup({ name, measures: { n: count(), s: sum("v"), ...more }, levels: { "1mo": "e_1mo" } });
+      rollup({
+        name,
+        source: { retention: at("03-02") },
+        measures: { n: count(), s: sum("v"), ...more },
+        levels: { "1mo": "e_1mo" },
+      });
     await run(await db.tidemark(job("old")), "10:00");
     await db.sql("DELETE FROM e WHERE v = 16");
     const old = await db.tidemark(job("old", { top: max("v") }));

@@ -87,8 +87,11 @@ async function live(db, seed) {
   const margin = grains[0] === "1d" ? DAY + 2 * HOUR : 3 * HOUR;
   const sweep = async () => {
     const runner = startProcess(engine, job());
-    await runner.run({ now });
-    await runner.run({ now, kind: "daily" });
+    await runner.run({ now, mayHold: true });
+    const [{ held = [] }] = await runner.run({ now, kind: "daily", mayHold: true });
+    // A few deletes can halve a day that has few rows. They were meant, so they are forced.
+    for (const { from, to } of held)
+      await runner.rerun({ from: Date.parse(from), to: Date.parse(to), now, force: true });
     for (const grain of grains) {
       const bucket = bucketOf(db, column, zone, grain);
       expect(
@@ -105,7 +108,7 @@ async function live(db, seed) {
   let rows = [];
   let id = 0;
   for (const { wait, events, deletes, crash, expires } of steps) {
-    const horizon = Math.max(expiredBefore + margin, (await engine.state.read("e"))?.horizon ?? 0);
+    const horizon = expiredBefore + margin;
     const times = {
       "on time": [now, wait],
       late: [horizon, now - horizon],
@@ -125,7 +128,7 @@ async function live(db, seed) {
       if (added.length > 0) await db.insert(table, ...added.map((row) => [stored(row.t), row.id, row.k, row.v]));
       if (deleted.length > 0) await db.sql(`DELETE FROM ${table} WHERE id IN (${deleted.join(", ")})`);
     }
-    await crashAt(crash ?? Infinity, engine, (view) => startProcess(view, job()).run({ now }));
+    await crashAt(crash ?? Infinity, engine, (view) => startProcess(view, job()).run({ now, mayHold: true }));
     if (!expires) continue;
     await sweep();
     expiredBefore = Math.max(expiredBefore, now - RETENTION);

@@ -39,7 +39,6 @@ async function live(db, seed) {
   const extrasIn = new Map();
   for (const [index, { wait, events, extras, crash, prunes, runs, ...next }] of steps.entries()) {
     const rows = events.map(([where, v]) => [stored(now + Math.floor((where * wait) / 1000)), v]);
-    // On a sparse source, the inferred horizon could close the current day.
     for (let t = now; t < now + wait; t += 12 * HOUR) rows.push([stored(t), 1]);
     for (const table of ["e", "all_rows"]) await db.insert(table, ...rows);
     now += wait;

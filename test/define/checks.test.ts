@@ -76,6 +76,10 @@ test.for([
   [{ levels: { "1q": "a" } }, /levels: "1q" is not a grain/],
   [{ levels: { "1h": "E_1M" } }, /used more than once/],
   [{ target: { table: "a", timeAs: "date" } }, /does not fit the grain 1m/],
+  [{ source: { retention: "9000-01-01" } }, /date in the future/],
+  [{ source: { retention: "01/03/2025" } }, /day or the month first/],
+  [{ sweeps: { daily: false, audit: "5m" } }, /part of the daily sweep/],
+  [{ measures: { m: sql`max(v)` }, levels: { all: "a" }, source: { retention: "2025-03-01" } }, /expired rows too/],
   [{ grain: "1mo", source: { retention: "30d" } }, /needs more of the source than its retention/],
   [
     { measures: { m: sql`max(v)` }, levels: { "1y": "a" }, source: { retention: "30d" } },

@@ -123,20 +123,13 @@ describe.skipIf(!postgres.available)("doctor on PostgreSQL", () => {
     expect(await troubles(await world.tidemark(job({ source: { timeZone: "Pacific/Chatham" } })))).toEqual([]);
   });
 
-  test("warns of a skewed clock, and of unset retention unless the job has no time", async () => {
+  test("warns of a skewed clock, and not of unset retention", async () => {
     const world = await setUp();
-    const source = { retention: undefined };
-    const tidemark = await world.tidemark(
-      job({ source }),
-      job({ name: "all", target: "totals", grain: "all", source }),
-    );
+    const tidemark = await world.tidemark(job({ source: { retention: undefined } }));
     const { now } = Date;
     const spy = vi.spyOn(Date, "now").mockImplementation(() => now() - 3_600_000);
     const found = await troubles(tidemark).finally(() => spy.mockRestore());
-    expect(found).toMatchObject([
-      { check: "clock", message: expect.stringContaining("ahead of") },
-      { job: "e", check: "retention" },
-    ]);
+    expect(found).toMatchObject([{ check: "clock", message: expect.stringContaining("ahead of") }]);
   });
 
   test("gives the grants with which a job then runs", async () => {

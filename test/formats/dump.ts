@@ -22,6 +22,9 @@ try {
   await check(tidemark.apply({ now: "2025-03-10T10:00Z" }));
   await check(tidemark.run({ now: "2025-03-10T10:00Z" }));
   await tidemark.sql("DELETE FROM e WHERE v = 1");
+  // Adopted history that is older than the source gives the jobs a stored horizon, as format 1 has.
+  await tidemark.sql("DELETE FROM tidemark.progress WHERE job <> 'queued'");
+  await check(tidemark.apply({ now: "2025-03-10T10:01Z", adopt: true }));
   await check(tidemark.run({ now: "2025-03-10T10:01Z" }));
 } finally {
   await tidemark.close();

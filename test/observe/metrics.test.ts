@@ -49,6 +49,29 @@ describe.skipIf(!postgres.available)("the metrics that start serves", () => {
       .toMatchObject({ "repaired_rows_total e rerun": 1, "runs_total e rerun success": 1 });
   });
 
+  test("show a hold, a gap and uncounted rows, as the page does, while ticks stay fresh", async () => {
+    const world = await openWorld();
+    await world.insert("e", "03-12 09:00=1", [null, 1]);
+    const sweeps = { hourly: false, daily: "1d" };
+    await run(await world.tidemark(rollup({ sweeps })), "10:01");
+    const job = rollup({ source: { retention: at("03-11") }, schedule: EVERY_SECOND, sweeps });
+    await run(await world.tidemark(job), "03-13");
+    await world.sql("DELETE FROM e WHERE ts IS NOT NULL");
+    const { url } = await (await open(world.url, [job])).start();
+    await expect
+      .poll(() => scrape(url), SOON)
+      .toMatchObject({
+        "held_seconds e": 60,
+        "gap_seconds e": seconds("03-11") - seconds("10:01"),
+        "uncounted_rows e": 1,
+        "last_run_success e tick": 0,
+      });
+    const figures = await scrape(url);
+    expect(figures["last_success_timestamp_seconds e tick"]).toBeGreaterThan(seconds("03-13"));
+    expect(figures["audited_timestamp_seconds e"]).toBeGreaterThanOrEqual(seconds("03-13"));
+    expect(await (await fetch(`${url}/?job=e`)).text()).toMatch(/tidemark rerun e .*Held.*03-12.*Gaps.*03-11/s);
+  });
+
   test("show a database that is down as a failure, keep the last success, and recover", async () => {
     const way = await relay((await openWorld()).url);
     const { url } = await (await open(way.url, [rollup({ schedule: EVERY_SECOND })])).start();

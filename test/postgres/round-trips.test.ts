@@ -1,7 +1,7 @@
 import pg from "pg";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { postgres } from "../support/databases.js";
-import { at, rollup, run } from "../support/world.js";
+import { at, held, rollup, run } from "../support/world.js";
 
 describe.skipIf(!postgres.available)("a steady tick on PostgreSQL", () => {
   test.each([
@@ -44,7 +44,7 @@ test.skipIf(!postgres.available)("a purge that commits while arrivals are read e
     return reply.finally(() => db.sql(`DELETE FROM e WHERE ts < '${at("03-05 09:00:25")}'`));
   };
   onTestFinished(() => void (client.query = query));
-  await run(tidemark, "10:02", "tick");
+  await held(tidemark.run({ kind: "tick", now: at("10:02") }));
   expect(await db.rows("e", "v")).toEqual(["4"]);
   expect(await db.rows("e_1m")).toEqual(["03-01 09:00 1 1", "03-05 09:00 2 3"]);
 });

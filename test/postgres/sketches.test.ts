@@ -30,7 +30,7 @@ describe.skipIf(!postgres.available)("sketches", () => {
   test("merge into a coarser level, and outlive the source", async () => {
     const db = await postgres.open();
     await fill(db);
-    const tidemark = await db.tidemark(JOB);
+    const tidemark = await db.tidemark(rollup({ ...JOB.options, source: { retention: at("10:09") } }));
     expect((await tidemark.plan()).jobs[0].notes).toEqual([]);
     await run(tidemark, "10:10");
     await db.sql("INSERT INTO e SELECT '2025-03-10 10:10Z', i FROM generate_series(5001, 6000) i");

@@ -87,7 +87,7 @@ class Source {
     const parts = this.column === "epoch" ? "" : "AUTO PARTITION BY RANGE (date_trunc(ts, 'day')) ()";
     const tail = dialect === "doris" ? `UNIQUE KEY (ts, id) ${parts} DISTRIBUTED BY HASH (id) BUCKETS 1` : "";
     await this.world.sql(`CREATE TABLE e (${time}, id bigint NOT NULL, k varchar(8), v bigint) ${tail}`);
-    // This row never changes, so no delete looks like a purge.
+    // This row never changes, so no delete takes the source's oldest row.
     await this.#write([], [{ t: START - 4 * DAY, id: 0, k: "a", v: 1, isFixed: true }]);
   }
 
@@ -172,7 +172,6 @@ function jobOf(kind, source, isAcross, { pick }) {
     return {
       definition: rollup({ ...common, name: "c", dimensions: ["k"], measures, levels }),
       grain: "1m",
-      mayReadAhead: !merges,
       tables: Object.entries({ "1m": "c", ...levels }).map(([grain, table]) =>
         grouped(table, grain, "n, s, x", `count(*) AS n, sum(v) AS s, ${merges ? "max(v)" : "count(DISTINCT v)"} AS x`),
       ),
@@ -299,13 +298,24 @@ async function live(seed, [from, to], kind) {
     const tidemark = await createTidemark({ connections, jobs: [job.definition] });
     return command(tidemark).finally(() => tidemark.close());
   };
+  const failuresOf = ({ passes = [], errors = [] }) => [
+    ...errors,
+    ...passes.filter(({ outcome }) => outcome !== "success"),
+  ];
+  let isPurged = false;
   /** Tries a command in up to two storms and then in calm, until it succeeds. */
   const insist = async (command, afterTry = async () => {}) => {
     const attempt = () =>
-      inProcess(command).then(
-        ({ passes = [], errors = [] }) => [...errors, ...passes.filter(({ outcome }) => outcome !== "success")],
-        (error) => [error],
-      );
+      inProcess(async (tidemark) => {
+        const failures = failuresOf(await command(tidemark));
+        if (failures.some(({ errorCode }) => errorCode !== "HELD")) return failures;
+        // A few deletes can halve a day that has few rows. They were meant, so they are forced.
+        for (const { from, to } of isPurged ? [] : (await tidemark.status()).jobs[0].held) {
+          const forced = failuresOf(await tidemark.rerun("c", { from, to, force: true, now: iso(now) }));
+          if (forced.length > 0) return forced;
+        }
+        return [];
+      }).catch((error) => [error]);
     for (let storms = doubles.length > 0 ? below(3) : 0; ; storms--) {
       const failures = await (storms > 0 ? inStorm(doubles, rolls, attempt) : attempt());
       if (storms === 0) expect(failures).toEqual([]);
@@ -339,8 +349,7 @@ async function live(seed, [from, to], kind) {
     // A sweep counts its lookback from its own last run, which is no later than the last tick.
     const since = now - REACH[round];
     now += pick([MINUTE, 2 * MINUTE, 4 * MINUTE, 70 * MINUTE]) + below(MINUTE);
-    // A level that reads the source counts the future rows of its own open bucket, and one that merges does not.
-    await source.change(since, now + (job.mayReadAhead ? 0 : MINUTE), (t) => job.movesRows && t < end());
+    await source.change(since, now + MINUTE, (t) => job.movesRows && t < end());
     const states = [await stored(base), await expected(base)];
     for (const [index, command] of commandsOf(round, since, now, rolls).entries()) {
       await insist(command, async (hasFailed) => {
@@ -359,10 +368,11 @@ async function live(seed, [from, to], kind) {
   expect(levels.flatMap(({ spans }) => spans)).toEqual([]);
   expect(levels[0].compared).toBe((await expected(base)).length);
 
-  // History outlives a purge. The target's first bucket must be wholly gone from the source for one to be seen.
+  // History outlives a purge.
   const { options } = job.definition;
   if (job.grain === "all" || options.source.retention === "forever" || options.since) return;
   const history = await Promise.all(job.tables.map(stored));
+  isPurged = true;
   await origin.world.sql(`DELETE FROM e WHERE ts < ${source.literal(now - below(2 * DAY))}`);
   for (const command of commandsOf(pick(["daily", "rerun"]), now - 5 * DAY, now, rolls)) await insist(command);
   expect(await Promise.all(job.tables.map(stored)), "after a purge").toEqual(history);

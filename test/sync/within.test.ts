@@ -1,7 +1,7 @@
 import { createTidemark, sql } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { dorisDouble, embedded, postgres } from "../support/databases.js";
-import { at, expectClean, run, succeeds } from "../support/world.js";
+import { at, expectClean, held, run, succeeds } from "../support/world.js";
 import { failure, faultsIn, sync, written } from "./scene.js";
 
 const COLUMNS = { ts: "time", id: "bigint", k: "text" };
@@ -124,7 +124,7 @@ describe.for([postgres, embedded(), dorisDouble])("a sync within $name", (databa
     const { world, tidemark } = await start({}, ...rows);
     await run(tidemark, "10:01");
     await world.sql("DELETE FROM e WHERE id < 3");
-    await succeeds(tidemark.rerun("c", hours));
+    await held(tidemark.rerun("c", hours));
     expect(await world.rows("c", "id")).toEqual(["1", "2", "3", "4"]);
   });
 

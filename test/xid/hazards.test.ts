@@ -1,7 +1,7 @@
 import { sum } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { postgres } from "../support/databases.js";
-import { expectClean, succeeds } from "../support/world.js";
+import { expectClean, held, succeeds } from "../support/world.js";
 import { client, start, tick, tracked } from "./support.js";
 
 describe.skipIf(!postgres.available)("tracking by xid, among ordinary hazards", () => {
@@ -36,11 +36,10 @@ describe.skipIf(!postgres.available)("tracking by xid, among ordinary hazards", 
     await db.insert("e", "01-05 08:00=1", "01-06 08:00=2", "10:00=4");
     const tidemark = await start(db, tracked({ source: { retention: undefined }, levels: { "1mo": "e_1mo" } }));
     await db.sql("DELETE FROM e WHERE ts < '2025-02-01'");
-    await tick(tidemark);
+    await held(tidemark.run({ kind: "tick" }));
     await db.sql("DELETE FROM e_1m WHERE ts < '2025-02-01'");
     await db.insert("e", "01-07 08:00=8");
-    await tick(tidemark);
-    await succeeds(tidemark.run());
+    await held(tidemark.run({ kind: "tick" }));
     expect(await db.rows("e_1mo")).toEqual(["01-01 00:00 2 3", "03-01 00:00 1 4"]);
   });
 

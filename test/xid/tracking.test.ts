@@ -283,22 +283,23 @@ describe.skipIf(!postgres.available)("with other clients", () => {
     expect(await db.rows("e_1m")).toEqual(["10:00 1 2"]);
   });
 
-  test("a purge keeps history, and a late row behind the horizon is still added to it", async () => {
-    const job = tracked({ source: { retention: undefined }, levels: { "1mo": "e_1mo" } });
-    const { db, tidemark } = await open(job);
+  test("a purge keeps history, to which neither a late row nor a new measure is added", async () => {
+    const levels = { "1mo": "e_1mo" };
+    const { db, tidemark: first } = await open(tracked({ levels }));
     await db.insert("e", "03-01 08:00=1", "03-01 08:00=2", "03-05 08:00=4", "10:00=8");
-    await tick(tidemark);
+    await tick(first);
+    const job = tracked({ source: { retention: at("03-02") }, levels });
+    const tidemark = await db.tidemark(job);
     await db.sql("DELETE FROM e WHERE ts < '2025-03-02'");
-    expect(await tick(tidemark)).toMatchObject([{ spared: [{ from: at("03-01 08:00") }] }]);
     await db.insert("e", "03-01 08:00=16");
-    await tick(tidemark);
-    expect(await db.rows("e_1m")).toEqual(["03-01 08:00 3 19", "03-05 08:00 1 4", "10:00 1 8"]);
+    expect(await tick(tidemark)).toMatchObject([{ spared: [{ from: at("03-01 08:00") }] }]);
+    expect(await db.rows("e_1m")).toEqual(["03-01 08:00 2 3", "03-05 08:00 1 4", "10:00 1 8"]);
 
     const wider = await start(db, tracked({ ...job.options, measures: { n: count(), s: sum("v"), c: count("v") } }));
     await db.insert("e", "03-01 08:00=32", "10:00=64");
     await tick(wider);
-    expect(await db.rows("e_1m", "ts, n, c")).toEqual(["03-01 08:00 4 NULL", "03-05 08:00 1 NULL", "10:00 2 2"]);
-    expect(await db.rows("e_1mo", "n, c")).toEqual(["7 NULL"]);
+    expect(await db.rows("e_1m", "ts, n, c")).toEqual(["03-01 08:00 2 NULL", "03-05 08:00 1 1", "10:00 2 2"]);
+    expect(await db.rows("e_1mo", "n, c")).toEqual(["5 NULL"]);
   });
 
   test("an adopted target is always rebuilt, and an existing column of ids is used as it is", async () => {

@@ -69,10 +69,10 @@ export function printVerification({ levels, errors }: VerifyResult): void {
         rows.map(({ key, stored, expected }) => [key, stored, expected].map(formatRow)),
       );
     }
-    if (found) print(`${job}: ${counted(found, "row")} of ${target} differed before the repair.`);
     printSpared(job, target, spared);
     const omitted = notCompared.map((span) => `${shortSpans([span])} (${span.reason})`);
     if (omitted.length > 0) print(`${job}: not compared in ${target}: ${omitted.slice(-5).join(", ")}.`);
+    if (found) print(`${job}: ${counted(found, "row")} of ${target} differed before the repair.`);
     if (spans.length > 0)
       print(
         `${job}: ${target} differs from ${shortSpans(spans)}.${found === undefined && !held ? " Add --repair to mend it." : ""}`,
