@@ -139,8 +139,10 @@ export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, cl
     writable: (level, spans) => subtract(spans, protectedSpans(level)),
     permanent(level, spans) {
       const { input } = level;
-      const lost = input ? marked(progress, input, "lost") : [];
-      if (!input || lost.length === 0) return [...spans];
+      if (!input) return [...spans];
+      const lost = marked(progress, input, "lost");
+      // The input lacks a measure's state, which backfill may yet bring.
+      if (lost.length === 0) return owedBy(progress, "backfill").length > 0 ? [] : [...spans];
       return intersect(spans, widenAll(level, intersect(lost, unrefillable(input))));
     },
     held: (level) => subtract(marked(progress, level, "held"), level.input ? [] : protectedSpans(level)),

@@ -38,7 +38,7 @@ export interface LevelProgress {
   held?: Span[];
   /** Time that ticks have passed, and that this level has not read from the source since. */
   unread?: Span[];
-  /** Buckets whose input expired before it was counted. Only `--force` clears them. */
+  /** Buckets whose input expired before it was counted. In a level that reads the source, only `--force` clears them. */
   gaps?: Span[];
   /** What a new job's first backfill has still to read. It does so even where that has expired. */
   unfilled?: Span[];

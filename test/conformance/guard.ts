@@ -129,6 +129,7 @@ export function guard(database) {
     const copy = defineSync({ name: "e", source: { table: "e", timeColumn: "ts" }, target: "c", columns: ["ts", "v"] });
     const { db, tidemark, pass } = await counted(series("03-07", 6, 12), copy);
     await db.sql("DELETE FROM e WHERE ts < '2025-03-08'");
+    expect((await tidemark.plan()).jobs[0].notes).toEqual([expect.stringContaining("is held")]);
     const failure = await held(pass("tick", "10:01"));
     expect(await db.rows("c", "ts")).toHaveLength(6);
     expect((await tidemark.doctor()).findings).toContainEqual(

@@ -20,13 +20,15 @@ export function sourceSelect(bound: BoundTables, remote: Source, { level, spans 
 
 /** Sends questions about a remote source to its own database, and the rest to `target`. */
 export function splitReader(bound: BoundTables, target: ProbeReader): ProbeReader {
-  const source = bound.remote?.reader(bound.remote.adapt?.(bound) ?? bound, readingOf(bound));
-  if (!source) return target;
+  const { remote } = bound;
+  if (!remote) return target;
+  const source = remote.reader(remote.adapt?.(bound) ?? bound, readingOf(bound));
   return {
     ...target,
     probe: (table, end, span) =>
       table === "source" ? fromSource(source.probe(table, end, span)) : target.probe(table, end, span),
-    uncounted: (future) => fromSource(source.uncounted(future)),
+    // `adapt` may filter out the very rows that are asked for.
+    uncounted: (future) => fromSource(remote.reader(bound, readingOf(bound)).uncounted(future)),
     arrivals: (since) => fromSource(source.arrivals(since)),
     partitions: () => fromSource(source.partitions()),
   };

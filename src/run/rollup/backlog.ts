@@ -70,7 +70,8 @@ export function markDone(context: PassContext, level: Level, done: readonly Span
   const refilled = subtract(intersect(done, marked(progress, level, "lost")), forced);
   const released = intersect(done, marked(progress, level, "held"));
   pay(progress, level, done);
-  unmark(progress, level, "gaps", subtract(done, widenAll(level, subtract(done, forced))));
+  // Finding no rows in the source does not show that there were none.
+  unmark(progress, level, "gaps", level.input ? done : subtract(done, widenAll(level, subtract(done, forced))));
   if (released.length > 0) delete progress.watched;
   const isBase = level === tables.levels[0];
   for (const other of isBase ? tables.levels.slice(1) : levelsAbove(tables, level)) {

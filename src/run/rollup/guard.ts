@@ -23,7 +23,7 @@ import { isTimeless } from "../../time/grain.js";
 import { clip, hull, intersect, type Span, subtract, totalLength, union } from "../../time/span.js";
 import type { Verdicts } from "../pass.js";
 import { nextChunk } from "./chunks.js";
-import { type JobContext, upToNow } from "./context.js";
+import { firstIn, type JobContext, upToNow } from "./context.js";
 import { lookForVanishedRows } from "./vanished.js";
 
 /** What the guard needs of a pass, or of a dry run. */
@@ -35,14 +35,9 @@ export interface Guard {
   paceOf(level: Level): Pace;
 }
 
-function overlaps(spans: readonly Span[], others: readonly Span[]): boolean {
-  return intersect(spans, others).length > 0;
-}
-
 function within(level: Level, buckets: readonly BucketComparison[], spans: readonly Span[]): BucketComparison[] {
-  return buckets.filter(({ bucket }) =>
-    spans.some(({ from, to }) => level.calendar.floor(from) <= bucket && bucket < to),
-  );
+  const whole = widenAll(level, spans);
+  return buckets.filter(({ bucket }) => whole.some(({ from, to }) => from <= bucket && bucket < to));
 }
 
 function hold({ context: { progress } }: Guard, level: Level, spans: readonly Span[]): Span[] {
@@ -99,7 +94,8 @@ export async function holdLosses(
   if (level.input) return holdHalved(guard, level, spans, changing);
   // A month may grow while one of its days is purged, so the finest level's days decide.
   const days = subtract(guard.coverage.writable(base, spansOf(level, changing)), guard.coverage.forced);
-  await eachComparison(guard, base, clip(days, { to: base.calendar.next(context.now) }), false, (part, buckets) =>
+  const stored = { from: (await firstIn(context, base)) ?? Infinity, to: base.calendar.next(context.now) };
+  await eachComparison(guard, base, clip(days, stored), false, (part, buckets) =>
     holdLosses(guard, base, part, buckets),
   );
   const unknown = widenAll(level, [...marked(progress, base, "lost"), ...marked(progress, level, "refilled")]);
@@ -153,7 +149,7 @@ async function isSuspect(
 ): Promise<boolean> {
   const { reader, progress } = context;
   if (losing.some((bucket) => isHalved([bucket]))) return true;
-  if (overlaps(spansOf(level, losing), withDaysAround(level, marked(progress, level, "held")))) return true;
+  if (within(level, losing, withDaysAround(level, marked(progress, level, "held"))).length > 0) return true;
   if (level.input || isTimeless(level.calendar.grain)) return false;
   // A purge may end in the first or last bucket of this chunk, and have emptied the one beside it.
   const whole = hull(spans) as Span;

@@ -1,3 +1,4 @@
+import { describeError } from "../../errors.js";
 import { cutChunk } from "../../plan/chunk.js";
 import type { Level } from "../../plan/level.js";
 import { isDue } from "../../plan/open.js";
@@ -6,10 +7,11 @@ import { type Kind, KINDS } from "../../plan/progress.js";
 import { chooseWrites, type Write } from "../../plan/writes.js";
 import { isTimeless } from "../../time/grain.js";
 import type { Moment } from "../../time/moment.js";
-import type { Span } from "../../time/span.js";
+import { type Span, subtract } from "../../time/span.js";
+import { holdError } from "../holds.js";
 import { previewAdoption } from "../ownership/adopt.js";
 import type { JobWithEngine } from "../ownership/job-engine.js";
-import { type PlannedWrite, type PlanReport, reportSpan } from "../report.js";
+import { type PlannedWrite, type PlanReport, reportMarked, reportSpan } from "../report.js";
 import { newPace } from "./chunks.js";
 import { coverageOf, type JobContext } from "./context.js";
 import { reportApply } from "./inspect.js";
@@ -25,15 +27,18 @@ export async function plan(own: JobWithEngine, moment: Moment | undefined): Prom
   const writes: PlannedWrite[] = merge
     ? [{ kind: "tick", target: tables.levels[0].name, spans: [], spared: [], sql: merge }]
     : [];
+  const coverage = coverageOf(context);
   // The tick is shown even when it is not due, since its statement matters most.
   for (const kind of KINDS.filter((each) => each === "tick" || isDue(tables, progress, each, now))) {
     await openPass(context, kind);
-    const owedAt = (level: Level): Span[] => levelProgress(progress, level).owed[kind] ?? [];
-    for (const write of await chooseWrites(tables.levels, coverageOf(context), owedAt)) {
+    const owedAt = (level: Level): Span[] => subtract(levelProgress(progress, level).owed[kind] ?? [], coverage.held(level));
+    for (const write of await chooseWrites(tables.levels, coverage, owedAt)) {
       if (write.spans.length + write.spared.length > 0) writes.push(reportWrite(context, kind, write));
     }
   }
-  return { ...reportApply(inspection, staleViews(tables, progress, false), adopted, notes), writes };
+  const held = reportMarked(tables.levels, coverage.held);
+  const all = held.length > 0 ? [...notes, describeError(holdError(tables.job.name, held))] : notes;
+  return { ...reportApply(inspection, staleViews(tables, progress, false), adopted, all), writes };
 }
 
 function reportWrite({ tables, progress }: JobContext, kind: Kind, { level, spans, spared }: Write): PlannedWrite {
