@@ -72,6 +72,8 @@ export interface ApplyOptions extends JobsOptions, NowOptions {
   readonly adopt?: boolean | undefined;
   /** Take an adopted target's history as right. Implies `adopt`. */
   readonly trustHistory?: boolean | undefined;
+  /** Rebuild a table even if it has history that can be neither computed again nor carried over. */
+  readonly dropHistory?: boolean | undefined;
 }
 
 export interface DoctorOptions extends JobsOptions {

@@ -47,8 +47,8 @@ export class App implements api.Tidemark {
   }
 
   async apply(options?: api.ApplyOptions): Promise<api.ApplyResult> {
-    const { jobs, now, adopt, trustHistory } = checkOptions("apply", options);
-    const choices = { adopt: adopt || trustHistory, trustHistory };
+    const { jobs, now, adopt, trustHistory, dropHistory } = checkOptions("apply", options);
+    const choices = { adopt: adopt || trustHistory, trustHistory, dropHistory };
     const { results, errors } = await this.#each(jobs, (runner) => runner.apply(now, choices));
     return { jobs: results, ...withErrors(errors) };
   }

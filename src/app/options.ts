@@ -20,7 +20,7 @@ const SCHEMAS = {
   jobs: fields({ jobs }),
   doctor: fields({ jobs, deep: flag }),
   plan: fields({ jobs, now }),
-  apply: fields({ jobs, now, adopt: flag, trustHistory: flag }),
+  apply: fields({ jobs, now, adopt: flag, trustHistory: flag, dropHistory: flag }),
   run: fields({ jobs, now, kind: oneOf(...KINDS).optional(), maxDuration: duration.optional() }),
   rerun: fields({ from: time, to: time, now, keys, force: flag, dryRun: flag }),
   verify: fields({

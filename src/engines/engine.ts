@@ -2,7 +2,7 @@ import type { JobDefinition } from "../define/definition.js";
 import type { Job, TableName } from "../define/job.js";
 import type { QueueJob } from "../define/queue-job.js";
 import type { BoundJob, Level } from "../plan/level.js";
-import type { Progress } from "../plan/progress.js";
+import type { FormerLevel, Progress } from "../plan/progress.js";
 import type { Span } from "../time/span.js";
 import type { Checked } from "./findings.js";
 import type { Adoption, Claiming, Owners } from "./ownership.js";
@@ -59,7 +59,7 @@ export interface Target {
   /** Looks at the job's tables, refuses a source that it cannot read, and writes nothing. */
   bind(job: Job, options?: BindOptions): Promise<Tables>;
   /** Like `bind`, for a queue rollup. Unset where rows cannot be deleted and merged in one transaction. */
-  readonly queues?: { bind(job: QueueJob): Promise<QueueTables> };
+  readonly queues?: { bind(job: QueueJob, stored?: Progress): Promise<QueueTables> };
 }
 
 /** Jobs' progress, outside their turns. */
@@ -81,6 +81,10 @@ export interface BindOptions {
   readonly levels?: readonly string[];
   /** By breakdown: the level that it has read so far. */
   readonly inputs?: ReadonlyMap<string, string | undefined> | undefined;
+  /** By level: the tables that may be its `origin`, best first. */
+  readonly formers?: ReadonlyMap<string, readonly FormerLevel[]> | undefined;
+  /** From `knownColumns`. Those that the job no longer fills become NULL in each row that is written again. */
+  readonly dropped?: readonly string[] | undefined;
 }
 
 /** How far a job that is tracked by xid has read. Its target equals its query over the source rows behind the cursor. */

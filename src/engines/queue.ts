@@ -1,6 +1,7 @@
 import type { TableName } from "../define/job.js";
 import type { Level } from "../plan/level.js";
 import type { Progress } from "../plan/progress.js";
+import type { Span } from "../time/span.js";
 import type { Zone } from "../time/zone.js";
 import type { Claim, Claiming } from "./ownership.js";
 
@@ -46,6 +47,10 @@ export interface QueueTurn extends Claiming {
   alter(statements: readonly string[]): Promise<void>;
   /** Refuses a target whose rows have a measure's value without the state that merging needs. */
   checkAdopted(level: Level): Promise<void>;
+  /** Fills a table that was just created from its level's `origin`, if that has one. */
+  fill(level: Level): Promise<void>;
+  /** From a table's first bucket to the end of its last. For a new table, also the sum of its plain `count()`. */
+  contents(level: Level): Promise<{ extent: Span | undefined; count: number | undefined }>;
   /** Deletes some rows and merges them into every level. A row that is at fault goes to the dead letters. */
   drain(from: unknown): Promise<Batch>;
   /** A level's newest bucket that is not in the future. */

@@ -1,6 +1,7 @@
 import type { BucketComparison } from "../plan/guard.js";
 import type { Level } from "../plan/level.js";
 import type { Partition } from "../plan/open.js";
+import type { Calendar } from "../time/calendar.js";
 import type { Span } from "../time/span.js";
 
 export type { BucketComparison };
@@ -17,6 +18,8 @@ export interface Slice {
   readonly keys?: Readonly<Row> | undefined;
   /** By measure: it is NULL in buckets that start before this time. */
   readonly blankBefore?: Readonly<Record<string, number>>;
+  /** Its rows come from the level's `origin`, and not from its input. */
+  readonly isCarried?: boolean;
   /** The target was just seen to hold nothing here. */
   readonly isVacant?: boolean;
   /**
@@ -56,6 +59,10 @@ export interface Reader {
   totals(slice: Slice, side: "stored" | "expected"): Promise<Totals>;
   /** How many of the source's rows pass the job's filter, and have no usable time or one at or after `future`. */
   uncounted(future: number): Promise<number>;
+  /** The rows in each of a calendar's buckets that has any. In the source it counts all, whatever the job's filter. */
+  rowCounts(table: Level | "source", calendar: Calendar, spans: readonly Span[]): Promise<Map<number, number>>;
+  /** Whether two of the slice's expected rows have the same key. */
+  repeatsKey(slice: Slice): Promise<boolean>;
   /** For a job tracked by arrival: spans that hold every row that arrived at or after `since`. */
   arrivals(since: number): Promise<Span[]>;
   /** Empty where the engine cannot tell what has changed. */

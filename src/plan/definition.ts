@@ -48,6 +48,11 @@ function withoutView(hash: unknown): string {
   return String(hash).replace(FOR_VIEW, "");
 }
 
+/** Whether two entries of `Signature.measures` are of one type, so that the values of the first can stand for the second's. */
+export function hasSameType(stored: string | undefined, now: string): boolean {
+  return typeOf(withoutView(stored)) === typeOf(withoutView(now));
+}
+
 /** The measures whose state the targets may still lack. This needs no look at the tables. */
 export function unappliedMeasures(job: Job, { levels, rebuilding }: Progress): string[] {
   const stored = [...Object.values(levels), ...Object.values(rebuilding?.previous ?? {})];
@@ -80,7 +85,7 @@ export function definitionChange({ levels }: Pick<BoundJob, "levels">, progress:
   const gainsState = (name: string): boolean =>
     retyped.includes(name) && (typeOf(now[name]) === `${typeOf(stored[name])}${FOR_VIEW}` || startsMerging(name));
   const addedMeasures = differing.filter(
-    (name) => typeOf(withoutView(stored[name])) !== typeOf(withoutView(now[name])) || gainsState(name),
+    (name) => !hasSameType(stored[name], now[name] as string) || gainsState(name),
   );
   const newlyMerged = addedMeasures.filter((name) => withoutView(now[name]) === stored[name]);
   const rekeyed = kept.filter((pair) => pair.now.key !== pair.stored.key).map(({ name }) => name);

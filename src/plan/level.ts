@@ -2,7 +2,7 @@ import type { Job, TableName } from "../define/job.js";
 import type { Calendar } from "../time/calendar.js";
 import { ALL_TIME, type Span, union } from "../time/span.js";
 import type { Zone } from "../time/zone.js";
-import type { Signature } from "./progress.js";
+import type { FormerLevel, Signature } from "./progress.js";
 
 /** One input, one query, one target. */
 export interface Level {
@@ -18,8 +18,27 @@ export interface Level {
   /** The level it reads, or none when it reads the source. */
   readonly input: Level | undefined;
   readonly signature: Signature;
+  /** Another table that can give it the history which its input no longer has. */
+  readonly origin?: Origin | undefined;
   /** Existing columns that cannot hold every value of their measure. */
   readonly narrow?: readonly { measure: string; column: string; type: string; needed: string }[];
+}
+
+/** A level's table from an earlier definition, or a finer level. It can be probed like any level. */
+export interface Origin extends Level {
+  /** Unset for a finer level of the job. */
+  readonly former: FormerLevel | undefined;
+  /** Why its rows cannot be carried over, if they cannot. */
+  readonly obstacle: string | undefined;
+  /** The dimensions and the measures that are NULL in carried rows. */
+  readonly newKeys: readonly string[];
+  readonly newValues: readonly string[];
+  /** The measures whose values are carried without the state that merging needs. */
+  readonly stateless: readonly string[];
+  /** Several of its rows may become one. */
+  readonly isMerged: boolean;
+  /** It is a copy whose rows may have the same values in the new key. */
+  readonly mayRepeatKeys: boolean;
 }
 
 /** A job, with what its file left open filled in from the database. */

@@ -91,6 +91,12 @@ export function owedBy(progress: Progress, kind?: Kind): Span[] {
   return union(Object.values(progress.levels).flatMap(({ owed }) => kinds.flatMap((each) => owed[each] ?? [])));
 }
 
+/** Records that a level's rows in these spans lack a measure. */
+export function addBlank(state: LevelProgress, measure: string, holes: readonly Span[]): void {
+  const known = new Map(Object.entries(state.blank ?? {})).get(measure) ?? [];
+  if (holes.length > 0) state.blank = { ...state.blank, [measure]: union([...known, ...holes]) };
+}
+
 /** By measure: the time before which a level's own rows may lack it. */
 export function blankIn(progress: Progress, level: Level): Record<string, number> {
   const cutoffs = new Map(Object.entries(blankBefore(progress, level)));

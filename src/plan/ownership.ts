@@ -55,8 +55,11 @@ export function release(progress: Progress, tables: readonly TableName[]): void 
 /** The levels that a job has or once had, as it spelt them. Empty once the job has been set up under format 2. */
 export function levelsOfFormat1(progress: Progress | undefined): TableName[] {
   if (!progress || progress.tables) return [];
-  return [...Object.keys(progress.levels), ...(progress.formerLevels ?? [])].map((level) => {
-    const path = level.split(".");
-    return { schema: path.at(-2), name: path.at(-1) as string };
-  });
+  return [...Object.keys(progress.levels), ...(progress.formerLevels ?? [])].map(tableOfLevel);
+}
+
+/** The table that a level's name in progress stands for. */
+export function tableOfLevel(level: string): TableName {
+  const path = level.split(".");
+  return { schema: path.at(-2), name: path.at(-1) as string };
 }

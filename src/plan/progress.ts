@@ -1,4 +1,5 @@
 import { TidemarkError } from "../errors.js";
+import type { Grain } from "../time/grain.js";
 import type { Span } from "../time/span.js";
 
 /** In the order that `run` takes them. */
@@ -10,6 +11,21 @@ export type ScheduledKind = (typeof SCHEDULED_KINDS)[number];
 
 export function isScheduled(kind: Kind): kind is ScheduledKind {
   return kind !== "rerun" && kind !== "backfill";
+}
+
+/** What it takes to read a level's table after the job's file has changed. Names are in lower case. */
+export interface TableParts {
+  readonly shape: "measures" | "query" | "sync";
+  /** Unset for the grain "all". */
+  readonly grain?: Grain | undefined;
+  readonly timeColumn?: string | undefined;
+  /** The zone of its buckets, and the one that a zoneless source is written in. */
+  readonly zone: string;
+  readonly columnZone?: string | undefined;
+  /** By the name of each key column beside time: a hash of what it is computed from, where that is known. */
+  readonly keys: Readonly<Record<string, string | null>>;
+  /** For a `query`: its other columns. */
+  readonly outputs?: readonly string[];
 }
 
 /** Hashes of what decides a level's rows. */
@@ -26,6 +42,26 @@ export interface Signature {
   readonly columns?: Readonly<Record<string, string>>;
   /** For a breakdown: the name of the level that it reads. A difference here alone is no change. */
   readonly input?: string;
+  /** Unset in what format 1 stored, until the job's next pass. A difference here alone is no change. */
+  readonly parts?: TableParts | undefined;
+}
+
+/** A table that a level wrote under an earlier definition. */
+export interface FormerLevel {
+  readonly name: string;
+  readonly signature: Signature;
+}
+
+/** History that a level takes from its `origin`, because its input cannot give it. */
+export interface Carry {
+  /** Unset when the origin is a finer level of the job. */
+  readonly from?: FormerLevel | undefined;
+  spans: Span[];
+  /** What the origin itself lacks, as in `LevelProgress`. */
+  readonly lost: readonly Span[];
+  readonly blank: Readonly<Record<string, readonly Span[]>>;
+  /** `--drop-history` was given. */
+  readonly mayDrop?: boolean;
 }
 
 export interface LevelProgress {
@@ -52,6 +88,9 @@ export interface LevelProgress {
   blank?: Record<string, Span[]>;
   /** Measures that this level once computed from the source. It is protected where its input lacks their state. */
   awaits?: string[];
+  carry?: Carry;
+  /** For a queue's rollup: the measures that it once had. */
+  dropped?: string[] | undefined;
 }
 
 /** Levels with a new key are built beside their targets, and swapped in once their history is whole. */

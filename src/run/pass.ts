@@ -33,6 +33,8 @@ export interface PassRequest extends TurnOptions {
   readonly spans?: (bound: BoundJob, level: Level, now: number) => Span[];
   /** Replace even what has expired or is held. */
   readonly force?: boolean | undefined;
+  /** As in `ApplyChoices`. */
+  readonly dropHistory?: boolean;
   readonly keys?: Readonly<Row> | undefined;
   /** Asked after each chunk. What is left stays owed. */
   readonly shouldStop?: () => boolean;

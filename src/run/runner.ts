@@ -10,6 +10,8 @@ export interface ApplyChoices {
   /** Take tables that have rows or another owner. */
   readonly adopt: boolean;
   readonly trustHistory: boolean;
+  /** Rebuild a table even if some of its history cannot be carried over. */
+  readonly dropHistory: boolean;
 }
 
 export interface RerunChoices {

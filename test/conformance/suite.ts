@@ -9,6 +9,7 @@ import { calendars } from "./calendars.js";
 import { changes } from "./changes.js";
 import { dedupe } from "./dedupe.js";
 import { guard } from "./guard.js";
+import { history } from "./history.js";
 import { horizon } from "./horizon.js";
 import { levels } from "./levels.js";
 import { measures } from "./measures.js";
@@ -41,6 +42,7 @@ export function conformance(database: Database) {
       dedupe,
       changes,
       revisions,
+      history,
       stages,
       refusals,
     ]) {

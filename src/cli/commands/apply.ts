@@ -11,6 +11,7 @@ export function applyCommand(): Command {
     .argument("[job...]", "default: all")
     .option("--adopt", "take tables that have rows or another owner, saving the rows that would change")
     .option("--trust-history", "adopt, and take the target's old rows as right")
+    .option("--drop-history", "rebuild a table even if some of its history cannot be carried over")
     .addOption(nowOption())
     .action(async (jobs: string[], options: ApplyOptions, command: Command) => {
       const result = await withApp(command, (app) => app.apply({ ...options, jobs }));

@@ -27,7 +27,7 @@ export function createPostgresDatabase(plain: Driver): Database & { readonly tar
       },
     },
     bind: (job, options) => postgresTables(driver, job, options),
-    queues: { bind: async (job) => (await import("./queue/tables.js")).queueTables(driver, job) },
+    queues: { bind: async (job, stored) => (await import("./queue/tables.js")).queueTables(driver, job, stored) },
     owners: postgresOwners(driver),
   };
   return {

@@ -2,19 +2,29 @@ import { checkRetention, whyUnmerged } from "../../define/compile.js";
 import { formatTableName, type Job, type Target } from "../../define/job.js";
 import { rollsUpTo } from "../../define/levels.js";
 import { badJob } from "../../errors.js";
+import { tableOfLevel } from "../../plan/ownership.js";
 import { resolveMoment } from "../../time/moment.js";
 import type { BindOptions, Source } from "../engine.js";
 import { bindDedupe } from "./dedupe.js";
 import { type Catalog, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
 import { type Field, type Fields, isAdded, measuresOf, SINGLETON } from "./fields.js";
 import { chooseInput } from "./input.js";
-import { type BoundShape, type BoundTables, type Layout, merges, type Slot, slotsOf } from "./layout.js";
+import {
+  type BoundShape,
+  type BoundTables,
+  type Layout,
+  merges,
+  type OriginLayout,
+  type Slot,
+  slotsOf,
+} from "./layout.js";
+import { asCandidate, matchOrigin } from "./origin.js";
 import { rollingNotes } from "./rolling.js";
 import { bindMeasures } from "./shapes/measures.js";
 import { bindQuery } from "./shapes/query.js";
 import { bindSync } from "./shapes/sync.js";
-import { signatureOf } from "./signature.js";
-import { bindSource, type BoundSource, calendarOf } from "./source.js";
+import { recoverParts, signatureOf } from "./signature.js";
+import { type BoundSource, bindSource, calendarOf } from "./source.js";
 
 /** A job whose source is in another database. `dialect` is the target's. */
 export type Transfer = Readonly<{ job: Job; source: BoundSource; remote: Source; dialect: Dialect }>;
@@ -58,7 +68,8 @@ export async function bindTables<Table extends TableInfo>(
       throw badJob(`two levels write to "${layout.name}"`, "Give each its own table.");
     }
     const signature = { ...layout.signature, ...(target.dimensions && input && { input: input.name }) };
-    levels.push({ ...layout, input, signature });
+    const origin = await findOrigin({ ...options, job, source, catalog }, target, { ...layout, input }, finer);
+    levels.push({ ...layout, input, origin, signature });
   }
   const [base, ...coarser] = levels as [Layout<Table>, ...Layout<Table>[]];
   const start = job.since && resolveMoment(job.since, source.zone, 0);
@@ -70,6 +81,28 @@ export async function bindTables<Table extends TableInfo>(
     dedupe: await bindDedupe(job, source),
   };
   return { ...bound, notes: [...notes, ...rollingNotes(bound)] };
+}
+
+/** The level's own former table, if it is rebuilt. Otherwise any table whose rows can become the level's. */
+async function findOrigin(
+  { job, source, catalog, formers }: Pick<Binding<TableInfo>, "job" | "source" | "catalog" | "formers">,
+  target: Target,
+  layout: Layout,
+  finer: readonly Layout[],
+): Promise<OriginLayout | undefined> {
+  const origins: OriginLayout[] = [];
+  for (const former of formers?.get(layout.name) ?? []) {
+    const isOwn = former.name === layout.name;
+    const table = await catalog.table(isOwn ? layout.target : tableOfLevel(former.name));
+    if (!table) continue;
+    const columns = table.columns.map(({ name }) => name);
+    const parts = former.signature.parts ?? recoverParts(job, target, source, former.signature, columns);
+    const origin = matchOrigin(layout, { ...former, table, parts, isFiner: false });
+    if (isOwn) return origin;
+    origins.push(origin);
+  }
+  if (!layout.input) origins.push(...finer.map((level) => matchOrigin(layout, asCandidate(level))));
+  return origins.find(({ obstacle }) => !obstacle);
 }
 
 /** The columns of the first table that the job has, in lower case. A table that is being rebuilt comes before its target. */
@@ -96,7 +129,7 @@ function bindShape(
 }
 
 async function layOut<Table extends TableInfo>(
-  { job, source, shape, dialect, catalog, fields, remote, suffix = "", levels, adding = [] }: Binding<Table>,
+  { job, source, shape, dialect, catalog, fields, remote, suffix = "", levels, adding = [], dropped = [] }: Binding<Table>,
   target: Target,
 ): Promise<Layout<Table>> {
   const known = await catalog.table(target.table);
@@ -112,11 +145,17 @@ async function layOut<Table extends TableInfo>(
     throw badJob(`the target "${formatTableName(target.table)}" is the source itself`, "Name another table.");
   }
   const { time, keys, values } = shape.slots({ target, dialect, fields: fieldsOf(job, target, fields), existing });
+  const signature = signatureOf(job, target, source);
+  const outputs = job.shape.type === "query" && { outputs: values.map((slot) => slot.name.toLowerCase()) };
+  const filled = [time, ...keys, ...values].map((slot) => slot?.name);
   const layout: Layout<Table> = {
     ...{ name: levelName, table, target: name, existing, input: undefined, time, keys },
     calendar: calendarOf(source, target),
     dimensions: target.dimensions && keys.filter(({ field }) => field !== SINGLETON).map((slot) => slot.name),
-    signature: signatureOf(job, target, source),
+    signature: { ...signature, parts: signature.parts && { ...signature.parts, ...outputs } },
+    dropped: (existing?.columns ?? []).filter(
+      ({ name, nullable }) => nullable && !filled.includes(name) && dropped.includes(name.toLowerCase()),
+    ),
     // An adopted target is not altered, so it does without the state that it lacks.
     values: values.filter(({ field, exists }) => !existing || exists || !field.isState || isAdded(field, adding)),
   };

@@ -1,6 +1,6 @@
 import { findNamed } from "../../define/fields.js";
 import type { Stage, TableName, Target } from "../../define/job.js";
-import type { BoundJob, Level } from "../../plan/level.js";
+import type { BoundJob, Level, Origin } from "../../plan/level.js";
 import type { Axis } from "../../time/axis.js";
 import type { Span } from "../../time/span.js";
 import type { Difference, Row, Slice } from "../reader.js";
@@ -30,7 +30,13 @@ export interface Layout<Table extends TableInfo = TableInfo> extends Level {
   readonly time: (Slot & { readonly axis: Axis }) | undefined;
   readonly keys: readonly Slot[];
   readonly values: readonly Slot[];
+  /** The columns of dropped measures, which a write sets to NULL. */
+  readonly dropped: readonly ColumnInfo[];
+  readonly origin?: OriginLayout | undefined;
 }
+
+/** A level's origin with its table. Its `keys` and `values` have the level's fields and aliases, and its own columns. */
+export interface OriginLayout extends Layout, Omit<Origin, keyof Level> {}
 
 export type Slots = Pick<Layout, "time" | "keys" | "values">;
 
@@ -102,6 +108,7 @@ export function toSlot(existing: TableInfo | undefined, field: Field, alias: str
 }
 
 export function layoutOf<Table extends TableInfo>({ levels }: BoundTables<Table>, level: Level): Layout<Table> {
+  if (levels.some(({ origin }) => origin === level)) return level as Layout<Table>;
   return levels.find(({ name }) => name === level.name) as Layout<Table>;
 }
 

@@ -5,6 +5,7 @@ import { parseGrain } from "../../time/grain.js";
 import { ALL_TIME, type Span } from "../../time/span.js";
 import type { ProbeReader } from "../probe.js";
 import type { BucketComparison, Probe, Reader, Row, Slice } from "../reader.js";
+import { repeatsKey, rowCounts } from "./counts.js";
 import { quoteTable } from "./dialect.js";
 import { type BoundTables, countSlot, layoutOf } from "./layout.js";
 import { expectedRows, indent, select, storedRows, within } from "./select.js";
@@ -33,6 +34,8 @@ export function sqlReader(bound: BoundTables, query: Query): ProbeReader {
       return { rows: Number(row?.n_rows), count: count === undefined ? undefined : Number(row?.total) };
     },
     uncounted: (future) => uncounted(bound, query, future),
+    rowCounts: (...asked) => rowCounts(bound, query, ...asked),
+    repeatsKey: (slice) => repeatsKey(bound, query, slice),
     arrivals: (since) => arrivals(bound, query, since),
     partitions: async () => [],
   };

@@ -63,8 +63,8 @@ export interface ScratchSpace<Via> extends ScratchSet {
 /** Runs `work` on a slice that is ready to be read. */
 export type Stager = <T>(slice: Slice, work: (slice: StagedSlice) => Promise<T>) => Promise<T>;
 
-export function isStaged<Via>(staging: Staging<Via> | undefined, { level }: Slice): staging is Staging<Via> {
-  return staging !== undefined && level.input === undefined;
+export function isStaged<Via>(staging: Staging<Via> | undefined, slice: Slice): staging is Staging<Via> {
+  return staging !== undefined && slice.level.input === undefined && !slice.isCarried;
 }
 
 /** The same failure, saying which stage it came from. */

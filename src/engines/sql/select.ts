@@ -11,7 +11,7 @@ import { withoutCopies } from "./dedupe.js";
 import { type Dialect, quoteTable, type SourceDialect } from "./dialect.js";
 import { isRealDate } from "./encoded-time.js";
 import { cutoffOf, SINGLETON } from "./fields.js";
-import { type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "./layout.js";
+import { type BoundTables, keyOf, type Layout, layoutOf, type OriginLayout, type Slot, slotsOf } from "./layout.js";
 import { render } from "./render.js";
 import type { ScratchTables, StagedSlice } from "./scratch.js";
 import { type BoundSource, quotePath } from "./source.js";
@@ -188,6 +188,28 @@ function fromLevel(bound: BoundTables, layout: Layout, input: Layout, { spans, a
   return remote ? rows(layout) : stateFirst(layout, rows);
 }
 
+/** A level's rows from its origin. What the origin lacks is NULL. */
+function fromOrigin({ dialect }: BoundTables, layout: Layout, origin: OriginLayout, spans: readonly Span[]): string {
+  const { time, isMerged } = origin;
+  const column = ({ name }: Slot): string => `finer.${dialect.id(name)}`;
+  const expression = (slot: Slot): string => {
+    if (!time || slot !== time || !layout.time)
+      return isMerged && origin.values.includes(slot) ? merged(dialect, origin, slot) : column(slot);
+    return !isMerged && slot.family === layout.time.family
+      ? column(slot)
+      : bucketOf(dialect, column(slot), layout.calendar, time.axis, layout.time.axis, spans);
+  };
+  const given = layout.time ? origin : { ...origin, time: undefined };
+  const where = time ? [within(dialect, column(time), time.axis, layout.time ? spans : [ALL_TIME])] : [];
+  const rows = select(aliased(given, expression), `${quoteTable(dialect, origin.table)} finer`, where);
+  const converted = aliased(layout, (slot) => {
+    const from = slotsOf(given).find(({ alias }) => alias === slot.alias);
+    if (from && (slot === layout.time || from.type === slot.type)) return slot.alias;
+    return dialect.cast(from?.alias ?? "NULL", { ...slot, ...(from && { field: from }) });
+  });
+  return select(converted, `(\n${indent(isMerged ? grouped(dialect, given, rows) : rows)}\n) carried`, []);
+}
+
 /** A breakdown may lack a key. Any of its rows may then count that key's rows, so none is left out. */
 function keyFilter(dialect: Dialect, layout: Layout, { keys = {} }: Slice, column: (slot: Slot) => string): string[] {
   return Object.entries(keys).flatMap(([name, value]) => {
@@ -200,6 +222,7 @@ function keyFilter(dialect: Dialect, layout: Layout, { keys = {} }: Slice, colum
 /** What a slice's input gives, under the slots' aliases and in its own types. */
 export function computedRows(bound: BoundTables, slice: StagedSlice): string {
   const layout = layoutOf(bound, slice.level);
+  if (slice.isCarried && layout.origin) return fromOrigin(bound, layout, layout.origin, slice.spans);
   if (layout.input) return fromLevel(bound, layout, layout.input, slice);
   return slice.staged?.(slice) ?? bound.shape.rows(bound, layout, slice.spans);
 }

@@ -29,6 +29,8 @@ export function splitReader(bound: BoundTables, target: ProbeReader): ProbeReade
       table === "source" ? fromSource(source.probe(table, end, span)) : target.probe(table, end, span),
     // `adapt` may filter out the very rows that are asked for.
     uncounted: (future) => fromSource(remote.reader(bound, readingOf(bound)).uncounted(future)),
+    rowCounts: (table, ...rest) =>
+      table === "source" ? fromSource(source.rowCounts(table, ...rest)) : target.rowCounts(table, ...rest),
     arrivals: (since) => fromSource(source.arrivals(since)),
     partitions: () => fromSource(source.partitions()),
   };

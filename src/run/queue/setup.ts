@@ -14,6 +14,7 @@ import { planningTime, type TurnOptions } from "../pass.js";
 import { changedMeanwhile, unapplied } from "../refusals.js";
 import type { ApplyReport } from "../report.js";
 import type { ApplyChoices } from "../runner.js";
+import { describeStart, startLevel } from "./history.js";
 
 export function revisionOf(progress: Progress | undefined): number {
   return progress?.queue?.revision ?? 0;
@@ -87,7 +88,7 @@ function planQueue(tables: QueueTables, stored: Progress | undefined): QueuePlan
       notes.push(`${added.join(", ")} will stay NULL in the buckets of ${name} that already have rows.`);
     }
     if (!exists && known) reasons.push(`the target "${name}" is gone, and with it the only copy of its history`);
-    if (!exists && stored) notes.push(`${name} counts only the rows that are drained from now on.`);
+    if (!exists && stored) notes.push(describeStart(level));
     if (exists && !known) notes.push(`${name} is adopted: new rows are added to what it holds.`);
   }
   if (changes.some(({ type }) => type === "rows")) notes.push("What has been counted stays as it is.");
@@ -105,7 +106,7 @@ export async function inspectQueue({ engine, job }: JobWithEngine<QueueJob>): Pr
   // Progress comes first: if another runner then sets the job up, the tables are newer than it, and never older.
   const stored = await engine.state.read(job.name);
   if (!engine.queues) throw unsupported.queues();
-  const tables = await engine.queues.bind(job);
+  const tables = await engine.queues.bind(job, stored);
   const plan = planQueue(tables, stored);
   const subject = { job, tables, stored, isChanged: plan.changes.length > 0 };
   return { ...(await checkOwnership(engine.ownership as JobOwnership, subject)), tables, plan };
@@ -156,12 +157,9 @@ async function carryOut(inspection: QueueInspection, turn: QueueTurn, now: numbe
     deadLetterTable: tables.deadLetters,
     retired: known.filter((name) => !names.includes(name)),
   };
-  progress.levels = Object.fromEntries(
-    tables.levels.map(({ name, signature, exists }) => [
-      name,
-      { ...(exists && progress.levels[name]), signature, owed: {} },
-    ]),
-  );
+  const levels: Progress["levels"] = {};
+  for (const level of tables.levels) levels[level.name] = await startLevel(turn, tables, level, stored);
+  progress.levels = levels;
   progress.pending = ["tick"];
   await recordTables(turn, progress, inspection);
   turn.save(progress);

@@ -54,3 +54,15 @@ export function firstIn(context: JobContext, table: Level | "source"): Promise<n
     timeUpTo(table === "source" ? context.tables.levels[0] : table, context.now),
   );
 }
+
+/** A target that does not exist yet reads as empty. */
+export function beforeCreation({ read, schema }: Tables): Reader {
+  return {
+    ...read,
+    async bounds(probes) {
+      const asked = probes.filter(([table]) => table === "source" || !schema.missing.includes(table));
+      const found = await read.bounds(asked);
+      return probes.map((each) => found[asked.indexOf(each)]);
+    },
+  };
+}

@@ -4,6 +4,7 @@ import { bucketsOf, levelProgress, mark, owe, widenAll } from "../../plan/owed.j
 import { isTimeless } from "../../time/grain.js";
 import { ALL_TIME, clip, type Span, subtract, union } from "../../time/span.js";
 import { anchorProbe, moveAnchor } from "./anchors.js";
+import { carryAgain } from "./carry/fill.js";
 import { firstIn, type JobContext } from "./context.js";
 
 /** Owes all the time that a level's input has rows for, and returns that span. */
@@ -95,5 +96,6 @@ export async function detectEmptiedTargets(
   if (emptied.length === 0) return [];
   for (const level of emptied) await oweHistory(context, level);
   await markLostHistory(context);
+  await carryAgain(context, emptied);
   return emptied.map(({ name }) => `${name} has lost its rows, so its history is owed again, back to the horizon.`);
 }

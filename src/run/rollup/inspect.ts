@@ -2,6 +2,7 @@ import type { Tables } from "../../engines/engine.js";
 import { unsupported } from "../../engines/registry.js";
 import { badJob } from "../../errors.js";
 import { hash } from "../../hash.js";
+import { formersAfterChange, knownColumns, pendingFormers } from "../../plan/carry.js";
 import { type Change, describeChange, describeChanges, notesOnDropped } from "../../plan/changes.js";
 import { type DefinitionChange, definitionChange, storedInputs, unappliedMeasures } from "../../plan/definition.js";
 import type { Progress } from "../../plan/progress.js";
@@ -39,10 +40,13 @@ export async function inspect({ engine, job }: JobWithEngine, mayChange: boolean
   // Without the state that `apply` is about to add, a level or a view that merges it would be refused.
   const awaited = stored ? unappliedMeasures(job, stored) : [];
   const inputs = stored && storedInputs(stored);
+  const dropped = stored && knownColumns(stored);
   const current = await engine.bind(job, {
     ...stored?.rebuilding,
-    inputs,
     ...(awaited.length > 0 && { adding: awaited }),
+    formers: stored && pendingFormers(stored.levels),
+    inputs,
+    dropped,
   });
   const edits = stored ? definitionChange(current, stored).changes : [];
   const isCursorLost = lacksCursor(current) && stored !== undefined;
@@ -57,13 +61,15 @@ export async function inspect({ engine, job }: JobWithEngine, mayChange: boolean
   const changes: readonly Change[] = isCursorLost && edits.length === 0 ? [{ type: "cursor" }] : edits;
   if (!stored || changes.length === 0) return { tables: current, stored, statements: current.schema.changes() };
   if (!mayChange) throw unapplied(job.name, `its definition has changed: ${describeChanges(changes).join(", ")}`);
-  const found = definitionChange(current, { ...stored, levels: stored.rebuilding?.previous ?? stored.levels });
+  const previous = stored.rebuilding?.previous ?? stored.levels;
+  const found = definitionChange(current, { ...stored, levels: previous });
   // The targets were not written during a rebuild that is now abandoned, so they must catch up.
   const newRows = found.newRows || isCursorLost || stored.rebuilding !== undefined;
   const decisive = current.levels.map(({ signature: { key, rows, measures } }) => ({ key, rows, measures }));
   const suffix = `__new_${hash(decisive).slice(0, 6)}`;
   const adding = [...found.addedMeasures, ...(newRows ? ["*"] : [])];
-  const tables = await engine.bind(job, { suffix, levels: found.rekeyed, adding, inputs });
+  const formers = formersAfterChange(current.levels, previous, found.rekeyed);
+  const tables = await engine.bind(job, { suffix, levels: found.rekeyed, adding, inputs, formers, dropped });
   checkRetyped(tables, found.retyped);
   const change = { ...found, changes, newRows, suffix, isCursorLost };
   return { tables, stored, statements: tables.schema.changes(), change };
@@ -103,7 +109,7 @@ export function reportApply(
       ...schema.notes,
       ...(cursor?.notes ?? []),
       ...rekeyed.map(
-        (name) => `${name} is built anew, back to the horizon, and then swapped in. The old table is kept.`,
+        (name) => `${name} is built anew, and then swapped in. The old table is kept.`,
       ),
       ...notesOnDropped(changes),
       ...notes,

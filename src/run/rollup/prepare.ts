@@ -5,14 +5,17 @@ import { definitionChange } from "../../plan/definition.js";
 import { levelProgress } from "../../plan/owed.js";
 import { activeProgress, hasSameTables } from "../../plan/ownership.js";
 import { copyProgress, newProgress, type Progress, SCHEDULED_KINDS } from "../../plan/progress.js";
+import type { Moment } from "../../time/moment.js";
 import { ALL_TIME } from "../../time/span.js";
 import { refuseConflicts } from "../ownership/check.js";
-import type { JobWithEngine } from "../ownership/job-engine.js";
+import type { JobEngine, JobWithEngine } from "../ownership/job-engine.js";
 import { recordTables, takeTables } from "../ownership/take.js";
 import { planningTime, type TurnOptions } from "../pass.js";
 import type { ApplyChoices } from "../runner.js";
 import { readAnchor } from "./anchors.js";
-import type { JobContext } from "./context.js";
+import { startCarrying } from "./carry/fill.js";
+import { historyNotes, refusalOf, type Survey, surveyHistory } from "./carry/survey.js";
+import { beforeCreation, type JobContext } from "./context.js";
 import { markFirstHistory, markLostHistory, oweHistory } from "./history.js";
 import { inspect, type Inspection, ownershipCheckOf } from "./inspect.js";
 import { applyChange } from "./redefine.js";
@@ -28,6 +31,8 @@ async function fillFirstProgress(context: JobContext, trustHistory: boolean): Pr
   await markLostHistory(context);
   await markFirstHistory(context);
   if (anchor === undefined) return [];
+  const survey = await surveyHistory(context, tables.levels.slice(1));
+  startCarrying(context, survey, false);
   // The old job may have stopped long ago, and every kind must cover what came since.
   if (anchor > ALL_TIME.from) {
     for (const kind of SCHEDULED_KINDS) progress.watermarks[kind] = Math.min(anchor, context.now);
@@ -35,6 +40,7 @@ async function fillFirstProgress(context: JobContext, trustHistory: boolean): Pr
   if (isTrusted) Object.assign(progress, { pending: ["tick"], trustedBefore: anchor });
   return [
     `${base.name} already holds rows and is adopted. Its history ${isTrusted ? "is trusted" : "will be checked against the source"}.`,
+    ...historyNotes(tables.job.name, survey, false),
   ];
 }
 
@@ -43,7 +49,8 @@ export async function startingProgress(
   { stored, change }: Inspection,
   context: Omit<JobContext, "progress">,
   latest: Progress | undefined,
-  trustHistory: boolean,
+  { trustHistory, dropHistory }: Omit<ApplyChoices, "adopt">,
+  survey: Survey | undefined,
 ): Promise<{ progress: Progress; notes: string[] }> {
   if (!latest) {
     const progress = newProgress(context.now);
@@ -60,7 +67,27 @@ export async function startingProgress(
   delete progress.rebuilding;
   if (change.rekeyed.length > 0) progress.rebuilding = { suffix: change.suffix, levels: change.rekeyed, previous };
   await applyChange({ ...context, progress }, change);
-  return { progress, notes: [] };
+  if (survey) startCarrying({ ...context, progress }, survey, dropHistory);
+  return { progress, notes: survey ? historyNotes(context.tables.job.name, survey, dropHistory) : [] };
+}
+
+/** What the new tables of a changed definition must take from the old ones. It only reads. */
+export async function surveyChange(
+  { tables, stored, change }: Inspection,
+  engine: JobEngine,
+  moment: Moment | undefined,
+): Promise<Survey | undefined> {
+  if (!stored || !change) return undefined;
+  const progress = copyProgress({ ...stored, levels: stored.rebuilding?.previous ?? stored.levels });
+  const fresh = tables.levels.filter(({ name }) => change.rekeyed.includes(name) || !progress.levels[name]);
+  const clock = await engine.now();
+  const now = planningTime(moment, tables.zone, clock);
+  return surveyHistory({ tables, reader: beforeCreation(tables), progress, now, clock }, fresh);
+}
+
+export function refuseLoss({ job }: Tables, survey: Survey | undefined, dropHistory: boolean): void {
+  const refusal = survey && !dropHistory && refusalOf(job.name, survey.needs);
+  if (refusal) throw refusal;
 }
 
 export interface Prepared extends Inspection {
@@ -98,11 +125,13 @@ export async function prepare(
   const inspection = await inspect({ engine, job }, apply !== undefined);
   const { tables, stored, statements, change } = inspection;
   const { now, waitMs } = options;
-  const { adopt = false, trustHistory = false } = apply ?? {};
+  const { adopt = false, trustHistory = false, dropHistory = false } = apply ?? {};
   if (trustHistory) refuseTrust(tables);
   const check = await ownershipCheckOf(engine, inspection);
   if (check?.blocker) throw check.blocker;
   if (check && !adopt) refuseConflicts(job, check.conflicts);
+  const survey = await surveyChange(inspection, engine, now);
+  refuseLoss(tables, survey, dropHistory);
   if (apply) await tables.cursor?.install();
   if (stored && !change && statements.length === 0 && check?.isRecorded !== false) {
     return { ...inspection, progress: stored, notes: [] };
@@ -118,7 +147,8 @@ export async function prepare(
       inspection,
       context,
       activeProgress(turn.progress),
-      trustHistory,
+      { trustHistory, dropHistory },
+      survey,
     );
     // Others have written to a table that is taken back, so its history is owed again.
     const retaken = tables.levels.filter(({ name }) => check?.conflicts.some(({ claim }) => claim.name === name));

@@ -1,6 +1,6 @@
 import type { DefinitionChange } from "../../plan/definition.js";
 import { type Level, levelsAbove } from "../../plan/level.js";
-import { blankBefore, bucketsOf, levelProgress, owe, widenAll } from "../../plan/owed.js";
+import { addBlank, blankBefore, bucketsOf, levelProgress, owe, widenAll } from "../../plan/owed.js";
 import type { FormerMeasure, LevelProgress } from "../../plan/progress.js";
 import { isTimeless } from "../../time/grain.js";
 import { clip, type Span, union } from "../../time/span.js";
@@ -68,23 +68,18 @@ function addedFrom({ tables, progress }: JobContext, change: DefinitionChange): 
   );
 }
 
-function addHoles(state: LevelProgress, measure: string, holes: readonly Span[]): void {
-  const known = new Map(Object.entries(state.blank ?? {})).get(measure) ?? [];
-  if (holes.length > 0) state.blank = { ...state.blank, [measure]: union([...known, ...holes]) };
-}
-
 /** A level that is new to the job lacks what its input lacks. If it holds rows, it may be a dropped one renamed. */
 function inherit(context: JobContext, level: Level, gone: readonly LevelProgress[], history: Span[]): void {
   const state = levelProgress(context.progress, level);
   if (isTimeless(level.calendar.grain)) return;
   for (const [measure, to] of Object.entries(blankBefore(context.progress, level)))
-    addHoles(state, measure, widenAll(level, clip(history, { to })));
+    addBlank(state, measure, widenAll(level, clip(history, { to })));
   // A level above may now read this one, and must not take a bucket that was never built for an empty one.
   const lost = level.input && levelProgress(context.progress, level.input).lost;
   if (lost) state.lost = widenAll(level, lost);
   const twin = gone.find(({ signature }) => signature.key === level.signature.key);
   if (!twin || state.anchor === undefined) return;
-  for (const [measure, holes] of Object.entries(twin.blank ?? {})) addHoles(state, measure, holes);
+  for (const [measure, holes] of Object.entries(twin.blank ?? {})) addBlank(state, measure, holes);
   if (twin.lost) state.lost = twin.lost;
 }
 
@@ -99,7 +94,7 @@ async function markAdded(
   const state = levelProgress(context.progress, level);
   const first = await firstIn(context, level);
   const stored = widenAll(level, [...history, ...(first === undefined ? [] : [{ from: first, to: context.now + 1 }])]);
-  for (const [measure, from] of added) addHoles(state, measure, widenAll(level, clip(stored, { from })));
+  for (const [measure, from] of added) addBlank(state, measure, widenAll(level, clip(stored, { from })));
 }
 
 function rememberFormer({ tables, progress }: JobContext, change: DefinitionChange, previous: Levels): void {
@@ -113,6 +108,8 @@ function rememberFormer({ tables, progress }: JobContext, change: DefinitionChan
     const holes = union(states.flatMap(({ blank }) => new Map(Object.entries(blank ?? {})).get(name) ?? []));
     formers.set(name, { hash, ...(holes[0] && { staleFrom: holes[0].from }) });
   }
+  for (const name of states[0]?.signature.parts?.outputs ?? [])
+    if (!tables.levels[0].signature.parts?.outputs?.includes(name)) formers.set(name, {});
   if (change.rekeyed.length > 0 || tables.levels.some(({ name }) => !Object.hasOwn(previous, name)))
     for (const [name, former] of formers) if (former.hash) formers.set(name, { ...former, isMissed: true });
   if (formers.size > 0) progress.formerMeasures = Object.fromEntries(formers);

@@ -79,9 +79,9 @@ export class RollupRunner implements JobRunner {
   /** The tables of a rebuild are filled and swapped in before it returns. */
   async apply(now: Moment | undefined, choices: ApplyChoices): Promise<ApplyReport & { passes: PassReport[] }> {
     const { session } = this;
-    const { trustHistory } = choices;
+    const { trustHistory, dropHistory } = choices;
     const options = { now, waitMs: COMMAND_WAIT_MS };
-    const adopted = choices.adopt ? await session.read(() => adoptTables(session, now, trustHistory)) : undefined;
+    const adopted = choices.adopt ? await session.read(() => adoptTables(session, now, choices)) : undefined;
     const prepared = await session.write(async () => {
       this.#paces.clear();
       return (session.schema = await prepare(session, options, choices));
@@ -89,7 +89,7 @@ export class RollupRunner implements JobRunner {
     const { tables, progress, stored } = prepared;
     const notes = trustHistory && stored ? [...prepared.notes, TRUST_IGNORED] : prepared.notes;
     const report = reportApply(prepared, dueViews(tables, progress, true), adopted, notes);
-    const pass = progress.rebuilding && (await this.pass({ ...options, kind: "backfill" }));
+    const pass = progress.rebuilding && (await this.pass({ ...options, kind: "backfill", dropHistory }));
     if (!pass) await this.#updateViews(options, [], progress, true);
     return { ...report, passes: pass ? [pass] : [] };
   }

@@ -1,5 +1,6 @@
 import { formatTableName } from "../../define/job.js";
 import { formatTime } from "../../time/moment.js";
+import { finishCarrying } from "./carry/fill.js";
 import { coverageOf, type TurnContext } from "./context.js";
 import { detectEmptiedTargets } from "./history.js";
 import { createViews } from "./views.js";
@@ -16,6 +17,7 @@ export async function swapIn(context: TurnContext): Promise<string[]> {
   await turn.begin(progress);
   const kept = await turn.swap(`__old_${formatTime(turn.clock).replace(/\D/g, "").slice(0, 14)}`);
   delete progress.rebuilding;
+  finishCarrying(context);
   // On Postgres a view follows its table to the new name, so each is made again, before any reader sees the swap.
   delete progress.views;
   await createViews(context, false);

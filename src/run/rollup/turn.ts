@@ -1,4 +1,5 @@
 import { ChunkSplit, hasCode } from "../../errors.js";
+import { recordParts } from "../../plan/carry.js";
 import type { Pace } from "../../plan/chunk.js";
 import { expire } from "../../plan/expiry.js";
 import type { Level } from "../../plan/level.js";
@@ -11,6 +12,7 @@ import { hull, totalLength } from "../../time/span.js";
 import { anchorProbe } from "./anchors.js";
 import { oweAuditChunk, settleAudit } from "./audit.js";
 import { backlogLength, backlogOf, passCoverage, spare } from "./backlog.js";
+import { carryChunk, followFinerLevels } from "./carry/fill.js";
 import { newPace, nextChunk } from "./chunks.js";
 import { coverageOf, type PassContext } from "./context.js";
 import { recordOutcome } from "./counts.js";
@@ -31,8 +33,14 @@ export async function takeTurn(context: PassContext, paces: Map<string, Pace>): 
   if (isOpening && request.onlyIfDue && !isDue(tables, progress, request.kind, now)) return false;
   const startedAt = performance.now();
   const { kind } = request;
+  recordParts(tables, progress);
   const { hasEmptied, sourceAnswers } = await checkTables(context);
   if (isOpening) await open(context);
+  if (await carryChunk(context, paces)) {
+    await conclude(context, true);
+    await turn.save(progress);
+    return true;
+  }
   const isBehind = kind === "tick" && (await advanceCursor(context));
   // A pass with spans of its own leaves what it happens to notice to the next tick.
   await lookForVanishedRows(context, pass.todo ? "tick" : kind, sourceAnswers);
@@ -67,6 +75,7 @@ export async function takeTurn(context: PassContext, paces: Map<string, Pace>): 
 
   if (pass.isAuditing && progress.audit?.shift)
     progress.audit.shift.timeLeft -= Math.ceil(performance.now() - startedAt);
+  followFinerLevels(context, writes);
   await rememberFirsts(context);
   await conclude(context, isBehind);
   await turn.save(progress);

@@ -16,6 +16,7 @@ import { firstFailure, rowChecks } from "./row-checks.js";
 /** The other columns whose values a write copies. One that defaults to the current time is left out, and so is renewed. */
 function carriedBy(layout: Layout<DorisTable>): (DorisColumn & PairedColumn)[] {
   return otherColumns(layout)
+    .filter((column) => !layout.dropped.includes(column))
     .filter((column) => !/^current_(timestamp|date)/i.test(column.default ?? ""))
     .map((column, index) => ({ ...column, alias: `x${index}` }));
 }
@@ -53,6 +54,7 @@ export function replaceStatement(bound: Bound, slice: Slice, { label, epoch, gua
           ? `s_${alias}`
           : `CASE WHEN in_stored = 1 THEN s_${alias} ELSE CAST(${quote(fallback)} AS ${type}) END`,
     })),
+    ...layout.dropped.map(({ name }) => ({ name, nullable: true, value: "NULL" })),
     ...(hasEpochColumn(layout) ? [{ name: EPOCH_COLUMN, nullable: false, value: String(epoch) }] : []),
     { name: "__DORIS_DELETE_SIGN__", nullable: false, value: "1 - in_expected" },
   ];

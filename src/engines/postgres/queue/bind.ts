@@ -2,6 +2,7 @@ import { findNamed } from "../../../define/fields.js";
 import { formatTableName, type Job, type TableName } from "../../../define/job.js";
 import type { QueueJob } from "../../../define/queue-job.js";
 import { badJob } from "../../../errors.js";
+import type { Progress } from "../../../plan/progress.js";
 import { bindTables } from "../../sql/bind.js";
 import type { Catalog, Dialect } from "../../sql/dialect.js";
 import type { Layout } from "../../sql/layout.js";
@@ -41,9 +42,9 @@ export function hasColumn({ existing }: Layout, column: string): boolean {
   return findNamed(existing?.columns ?? [], column) !== undefined;
 }
 
-export async function bindQueue(job: QueueJob, dialect: Dialect, catalog: Catalog<PostgresTable>): Promise<BoundQueue> {
+export async function bindQueue(job: QueueJob, dialect: Dialect, catalog: Catalog<PostgresTable>, stored?: Progress): Promise<BoundQueue> {
   const rollups: Bound[] = [];
-  for (const rollup of job.queue.rollups) rollups.push(await bindRollup(rollup, dialect, catalog));
+  for (const rollup of job.queue.rollups) rollups.push(await bindRollup(rollup, dialect, catalog, stored));
   const { source } = rollups[0] as Bound;
   if (!["r", "p"].includes(source.table.kind)) {
     throw badJob(
@@ -70,10 +71,13 @@ export async function bindQueue(job: QueueJob, dialect: Dialect, catalog: Catalo
   return { job, source, alias, time, rollups, notify, deadLetters };
 }
 
-async function bindRollup(rollup: Job, dialect: Dialect, catalog: Catalog<PostgresTable>): Promise<Bound> {
+async function bindRollup(rollup: Job, dialect: Dialect, catalog: Catalog<PostgresTable>, stored: Progress | undefined): Promise<Bound> {
   // Every column gets its slot. Which of them may really be added is judged with the DDL.
   const adding = rollup.shape.type === "measures" ? rollup.shape.measures.map(({ name }) => name) : [];
-  const bound = await bindTables(rollup, dialect, catalog, { adding });
+  const table = stored && (await catalog.table(rollup.targets[0].table));
+  const state = table && stored.levels[nameOf(table.name)];
+  const known = [...(state?.dropped ?? []), ...Object.keys(state?.signature.measures ?? {})];
+  const bound = await bindTables(rollup, dialect, catalog, { adding, dropped: known.map((name) => name.toLowerCase()) });
   checkTableLimits(bound);
   const { measure, uses = [] } = bound.fields.find(({ fromBuckets }) => !fromBuckets) ?? {};
   if (!measure) return bound;

@@ -4,6 +4,7 @@ import { badJob } from "../../../errors.js";
 import { hash } from "../../../hash.js";
 import { traitsOf } from "../../../measures/traits.js";
 import type { Level } from "../../../plan/level.js";
+import type { Progress } from "../../../plan/progress.js";
 import { DAY } from "../../../time/duration.js";
 import { ALL_TIME } from "../../../time/span.js";
 import type { Claim } from "../../ownership.js";
@@ -32,6 +33,7 @@ import {
 } from "./bind.js";
 import { addBlankColumn, blankColumn } from "./blank.js";
 import { drain, type Scan } from "./drain.js";
+import { extentOf, fill, withOrigins } from "./fill.js";
 import { drainStatement } from "./statements.js";
 
 /** Batches are cut by address, so a scan must run in that order. And the planner cannot tell how big a batch is. */
@@ -41,11 +43,13 @@ const SCANS = ["synchronize_seqscans = off", "max_parallel_workers_per_gather = 
 const MEMORY = `SELECT set_config('work_mem', '32MB', true)
   WHERE pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('32MB');`;
 
-export async function queueTables(driver: Driver, job: QueueJob): Promise<QueueTables> {
+export async function queueTables(driver: Driver, job: QueueJob, stored?: Progress): Promise<QueueTables> {
   const { server, sketches } = await openServer(driver);
-  const queue = await bindQueue(job, postgresDialect(sketches), postgresCatalog(driver, server));
-  const { zone, table, from } = queue.source;
   const query: Query = (sql) => ask(driver, sql);
+  const catalog = postgresCatalog(driver, server);
+  const bound = await bindQueue(job, postgresDialect(sketches), catalog, stored);
+  const queue = await withOrigins(bound, catalog, query, stored);
+  const { zone, table, from } = queue.source;
   const distributed = `SELECT 1 AS found FROM pg_dist_partition WHERE logicalrelid = ${literal(tableId(table.name))}::regclass`;
   // On a Citus coordinator a distributed table looks empty, so it would never be drained.
   if (server.installed.includes("citus") && (await query(distributed)).length > 0) {
@@ -101,6 +105,7 @@ function levelOf({ job, source, levels: [layout] }: Bound): QueueLevel {
     name: nameOf(layout.table),
     calendar,
     input: undefined,
+    origin: layout.origin,
     signature: { ...signature, key: hash([signature.key, time]) },
     exists: existing !== undefined,
     held: values.filter(({ exists, field }) => exists && !field.isState).map(({ field }) => field.name),
@@ -135,6 +140,14 @@ function createTurn(queue: BoundQueue, lock: JobLock): QueueTurn {
         if (rows.length > 0)
           throw cannotMerge(layout, name, `has rows with no ${state.map((slot) => `"${slot.name}"`).join(" or ")}`);
       }
+    },
+    fill: (level) => fill(rollupOf(level), query),
+    async contents(level) {
+      const rollup = rollupOf(level);
+      const [layout] = rollup.levels;
+      const extent = await extentOf(rollup, query, layout);
+      const asked = !layout.existing && extent && { level: layout, spans: [extent] };
+      return { extent, count: asked ? (await sqlReader(rollup, query).totals(asked, "stored")).count : undefined };
     },
     drain: (from) => drain(queue, query, from as Scan | undefined),
     anchor(level, now) {

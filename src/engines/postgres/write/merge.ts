@@ -14,6 +14,7 @@ export function mergeStatement(dialect: Dialect, layout: Layout, rows: string): 
   );
   const others = layout.values.filter(({ field }) => !field.fromPair);
   if (others.length > 0) assignments.push(aggregateMerge(dialect, layout, others));
+  assignments.push(...layout.dropped.map(({ name }) => `${id(name)} = NULL`));
   return [
     `INSERT INTO ${tableId(layout.table)} AS stored (${columnList(slotsOf(layout))})`,
     rows,

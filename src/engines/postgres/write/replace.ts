@@ -46,6 +46,7 @@ export function replaceStatement(bound: BoundTables, slice: Slice): string {
   const assignments = writtenSlots(layout)
     .filter((slot) => layout.values.includes(slot))
     .map(({ name }) => `${id(name)} = excluded.${id(name)}`);
+  if (assignments.length > 0) assignments.push(...layout.dropped.map(({ name }) => `${id(name)} = NULL`));
   const written = [
     insertInto(
       bound,

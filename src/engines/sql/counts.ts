@@ -1,0 +1,39 @@
+import type { Level } from "../../plan/level.js";
+import { fromPosition } from "../../time/axis.js";
+import type { Calendar } from "../../time/calendar.js";
+import type { Span } from "../../time/span.js";
+import type { Row, Slice } from "../reader.js";
+import { quoteTable } from "./dialect.js";
+import { type BoundTables, keyOf, layoutOf } from "./layout.js";
+import { bucketOf, expectedRows, indent, within } from "./select.js";
+
+type Query = (sql: string) => Promise<Row[]>;
+
+/** As `Reader.rowCounts`. */
+export async function rowCounts(
+  bound: BoundTables,
+  query: Query,
+  table: Level | "source",
+  calendar: Calendar,
+  spans: readonly Span[],
+): Promise<Map<number, number>> {
+  const { source } = bound;
+  const layout = table === "source" ? undefined : layoutOf(bound, table);
+  const [{ dialect }, time] = layout ? [bound, layout.time] : [source, source.time];
+  if (!time) return new Map();
+  const column = dialect.id(time.name);
+  const { axis } = dialect.timeColumn(time.axis);
+  const bucket = dialect.position(axis, bucketOf(dialect, column, calendar, time.axis, axis, spans));
+  const rows = await query(
+    `SELECT ${bucket} AS found, count(*) AS n FROM ${quoteTable(dialect, layout?.table ?? source.table.name)}\n` +
+      `WHERE ${within(dialect, column, time.axis, spans)}\nGROUP BY 1`,
+  );
+  return new Map(rows.flatMap(({ found, n }) => (found ? [[fromPosition(axis, Number(found)), Number(n)]] : [])));
+}
+
+/** As `Reader.repeatsKey`. */
+export async function repeatsKey(bound: BoundTables, query: Query, slice: Slice): Promise<boolean> {
+  const key = keyOf(layoutOf(bound, slice.level)).map(({ alias }) => alias);
+  const rows = `(\n${indent(expectedRows(bound, slice))}\n) expected_rows`;
+  return (await query(`SELECT 1 AS found FROM ${rows} GROUP BY ${key.join(", ")} HAVING count(*) > 1 LIMIT 1`)).length > 0;
+}

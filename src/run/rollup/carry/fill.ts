@@ -1,0 +1,150 @@
+// Fills levels from their origins. It goes before all other writes, so that none of them meets an empty table.
+import { probe } from "../../../engines/probe.js";
+import { ChunkSplit, hasCode } from "../../../errors.js";
+import { obstacleTo } from "../../../plan/carry.js";
+import { cutChunk, type Pace } from "../../../plan/chunk.js";
+import { type Level, type Origin, readersOf } from "../../../plan/level.js";
+import { addBlank, dropOwed, levelProgress, noteWrite, owe, owedBy, widenAll } from "../../../plan/owed.js";
+import { type Carry, copyProgress, type Kind, KINDS } from "../../../plan/progress.js";
+import type { Write } from "../../../plan/writes.js";
+import { isTimeless } from "../../../time/grain.js";
+import { clip, hull, intersect, type Span, subtract, totalLength, union } from "../../../time/span.js";
+import { readAnchor } from "../anchors.js";
+import { newPace } from "../chunks.js";
+import type { JobContext, PassContext } from "../context.js";
+import { countRows } from "../counts.js";
+import { before, extentOf, lostFromStart } from "./source-loss.js";
+import { keepsHistory, refusalOf, type Survey, surveyHistory, unreadBefore } from "./survey.js";
+
+/** Records what a survey found in the progress of the new tables, and owes it. */
+export function startCarrying({ progress }: JobContext, { needs, holes }: Survey, mayDrop: boolean): void {
+  for (const { level, origin, spans, extent, obstacle, state: former } of needs) {
+    const state = levelProgress(progress, level);
+    const isRebuilt = origin.name === level.name;
+    if (obstacle ? !isRebuilt : !extent && !origin.former) continue;
+    const lost = widenAll(level, holes.get(level) ?? []);
+    const blank = former?.blank ?? {};
+    state.carry = { from: origin.former, spans: obstacle ? [] : [...spans], lost, blank, mayDrop };
+    if (!extent || obstacle) continue;
+    owe(progress, level, "backfill", intersect(spans, widenAll(level, [extent])));
+    // What is carried must not be replaced from an input that has only a part of it.
+    if (!level.input) continue;
+    const input = levelProgress(progress, level.input);
+    input.lost = union([...(input.lost ?? []), ...intersect(holes.get(level.input) ?? [], spans)]);
+  }
+}
+
+/** For tables that were emptied: each takes again what its origin can give. */
+export async function carryAgain(context: JobContext, emptied: readonly Level[]): Promise<void> {
+  const { progress } = context;
+  for (const level of emptied) {
+    const { carry } = levelProgress(progress, level);
+    const extent = carry?.from && level.origin && (await extentOf(context, level.origin, carry.spans));
+    if (extent) owe(progress, level, "backfill", intersect(carry.spans, widenAll(level, [extent])));
+  }
+  const fromFiner = emptied.filter(({ origin }) => origin && !origin.former);
+  startCarrying(context, await surveyHistory(context, fromFiner), false);
+}
+
+/** Rows may expire or be purged while a table is filled. What backfill has not reached by then is carried too. */
+async function followSource(context: PassContext, level: Level, origin: Origin, carry: Carry): Promise<void> {
+  const { tables, progress, request } = context;
+  const owed = subtract(levelProgress(progress, level).owed.backfill ?? [], carry.spans);
+  const first = owed.length > 0 ? await probe(context.reader, origin, "first", hull(owed) as Span) : undefined;
+  if (first === undefined || isTimeless(origin.calendar.grain)) return;
+  const gone = [before(unreadBefore(context))];
+  if (keepsHistory(context)) gone.push(...(await lostFromStart(context, origin, origin.calendar.next(first))));
+  const extent = await extentOf(context, origin, intersect(owed, widenAll(level, gone)));
+  if (!extent) return;
+  const obstacle = obstacleTo(level, origin, [extent]);
+  if (!obstacle) carry.spans = union([...carry.spans, ...intersect(owed, widenAll(level, [extent]))]);
+  const refusal = refusalOf(tables.job.name, [{ level, origin, extent, obstacle }]);
+  if (refusal && !carry.mayDrop && !request.dropHistory) throw refusal;
+}
+
+/** Carries one chunk, if any is owed. Returns false, with nothing written, if none is. */
+export async function carryChunk(context: PassContext, paces: Map<string, Pace>): Promise<boolean> {
+  const { tables, progress } = context;
+  if (!progress.rebuilding && owedBy(progress, "backfill").length === 0) finishCarrying(context);
+  for (const level of tables.levels) {
+    const [{ origin }, state] = [level, levelProgress(progress, level)];
+    if (!state.carry || !origin) continue;
+    if (state.carry.from && !level.input) await followSource(context, level, origin, state.carry);
+    const owed = intersect(Object.values(state.owed).flat(), state.carry.spans);
+    if (owed.length === 0) continue;
+    const key = `${level.name} from its origin`;
+    const pace = paces.get(key) ?? newPace(tables, level);
+    paces.set(key, pace);
+    await carry(context, level, origin, owed, pace);
+    return true;
+  }
+  return false;
+}
+
+async function carry(context: PassContext, level: Level, origin: Origin, owed: Span[], pace: Pace): Promise<void> {
+  const { tables, turn, progress, request, pass } = context;
+  const state = levelProgress(progress, level);
+  const { from, lost, ...carried } = state.carry as Carry;
+  const whole = hull(owed) as Span;
+  const lasts = await context.reader.bounds((origin.obstacle ? [] : [origin, level]).map((each) => [each, "last", whole]));
+  const to = Math.max(...lasts.map((last) => (last === undefined ? -Infinity : level.calendar.next(last))));
+  const spans = cutChunk(level.calendar, clip(owed, { to }), pace.size);
+  const done = clip(owed, { from: spans[0]?.from ?? -Infinity });
+  const blank = Object.entries(from ? carried.blank : (progress.levels[origin.name]?.blank ?? {}));
+  if (spans.length > 0) {
+    await turn.begin(copyProgress(progress));
+    const cutoffs = blank.map(([measure, holes]) => [measure, (hull(holes) as Span).to] as const);
+    const slice = { level, spans, isCarried: true, blankBefore: origin.isMerged ? Object.fromEntries(cutoffs) : {} };
+    const startedAt = performance.now();
+    const { rows } = await turn.replace(slice).catch((error: unknown) => {
+      throw hasCode(error, "TOO_BIG") && pace.split(totalLength(spans)) ? new ChunkSplit() : error;
+    });
+    pace.took(totalLength(spans), performance.now() - startedAt);
+    countRows(context, rows);
+    noteWrite(progress, level, spans);
+    await readAnchor(context, level);
+  }
+  for (const measure of [...origin.newValues, ...origin.stateless]) addBlank(state, measure, spans);
+  for (const [measure, holes] of blank) addBlank(state, measure, intersect(widenAll(level, holes), spans));
+  state.lost = union([...subtract(state.lost ?? [], done), ...intersect(lost, done)]);
+  if (state.lost.length === 0) delete state.lost;
+  const kind = intersect(state.owed.backfill ?? [], done).length > 0 ? "backfill" : request.kind;
+  for (const each of KINDS) dropOwed(progress, level, each, done);
+  if (pass.todo) pass.todo[level.name] = subtract(pass.todo[level.name] ?? [], done);
+  for (const reader of readersOf(tables, level)) oweTo(context, reader, kind, widenAll(reader, done));
+  followFinerLevels(context, [{ level, spans }], kind);
+}
+
+function oweTo({ progress, request, pass }: PassContext, level: Level, kind: Kind, spans: readonly Span[]): void {
+  owe(progress, level, kind, spans);
+  if (pass.todo && kind === request.kind) pass.todo[level.name] = union([...(pass.todo[level.name] ?? []), ...spans]);
+}
+
+/** A bucket that was filled from a finer level goes on following it, until `--force` computes it from the source. */
+export function followFinerLevels(
+  context: PassContext,
+  writes: readonly Pick<Write, "level" | "spans">[],
+  kind: Kind = context.request.kind,
+): void {
+  const { tables, progress, request } = context;
+  const writtenTo = (name: string): readonly Span[] => writes.find(({ level }) => level.name === name)?.spans ?? [];
+  for (const level of tables.levels) {
+    const [{ origin }, { carry: state }] = [level, levelProgress(progress, level)];
+    if (!state || state.from || !origin) continue;
+    if (request.force && !request.keys) state.spans = subtract(state.spans, writtenTo(level.name));
+    state.spans = subtract(state.spans, widenAll(level, progress.levels[origin.name]?.lost ?? []));
+    oweTo(context, level, kind, intersect(state.spans, widenAll(level, writtenTo(origin.name))));
+  }
+}
+
+/** Once the new tables are whole. What was carried though it has not expired is now the guard's to judge. */
+export function finishCarrying(context: JobContext): void {
+  const { tables, progress } = context;
+  for (const level of tables.levels) {
+    const state = levelProgress(progress, level);
+    if (!state.carry) continue;
+    const spans = intersect(state.carry.spans, widenAll(level, [before(unreadBefore(context))]));
+    if (state.carry.from || spans.length === 0) delete state.carry;
+    else state.carry.spans = spans;
+  }
+}

@@ -1,0 +1,191 @@
+// Decides, before anything is changed, what history each new table must take from its origin.
+import { badJob, describeError, type TidemarkError } from "../../../errors.js";
+import { obstacleTo } from "../../../plan/carry.js";
+import { hasHorizon, horizonOf } from "../../../plan/coverage.js";
+import type { Level, Origin } from "../../../plan/level.js";
+import { blankIn, widenAll } from "../../../plan/owed.js";
+import type { LevelProgress, Progress } from "../../../plan/progress.js";
+import { isTimeless } from "../../../time/grain.js";
+import { formatTime } from "../../../time/moment.js";
+import { ALL_TIME, clip, hull, intersect, type Span, subtract, union } from "../../../time/span.js";
+import { probe } from "../../../engines/probe.js";
+import type { JobContext } from "../context.js";
+import { before, extentOf, lostDays, lostFromStart } from "./source-loss.js";
+
+/** What one level needs from its origin. */
+export interface Need {
+  readonly level: Level;
+  readonly origin: Origin;
+  /** The time that its input cannot give, and that which is older than all rows. */
+  readonly spans: readonly Span[];
+  /** Where the origin has rows in `spans`. Unset if it has none there. */
+  readonly extent: Span | undefined;
+  readonly obstacle: string | undefined;
+  /** The origin's own progress, if it is a former table. */
+  readonly state: LevelProgress | undefined;
+}
+
+export interface Survey {
+  readonly needs: readonly Need[];
+  /** By level: the time in which it will lack rows that a level above has counted. */
+  readonly holes: ReadonlyMap<Level, readonly Span[]>;
+}
+
+/** A table that has history today, under the level that it stands for. */
+interface Witness {
+  readonly level: Level;
+  readonly table: Level;
+  readonly extent: Span;
+  readonly state: LevelProgress | undefined;
+}
+
+async function witnessesOf(context: JobContext, fresh: readonly Level[]): Promise<Witness[]> {
+  const witnesses: Witness[] = [];
+  for (const level of context.tables.levels) {
+    const isFresh = fresh.includes(level);
+    const table = !isFresh ? level : level.origin?.former && level.origin;
+    const extent = table && (await extentOf(context, table));
+    if (table && extent) witnesses.push({ level, table, extent, state: context.progress.levels[table.name] });
+  }
+  return witnesses;
+}
+
+/** The time in which a table lacks rows that were counted: it has been pruned, or has less history than a coarser one. */
+function prunedFrom({ table, extent, state }: Witness, witnesses: readonly Witness[]): Span[] {
+  if (isTimeless(table.calendar.grain)) return [];
+  const isShort = witnesses.some((other) => other.table.calendar.next(other.extent.from) <= extent.from);
+  const isPruned = isShort || (state?.first ?? Infinity) < extent.from;
+  return union([...(state?.lost ?? []), ...(isPruned ? [before(extent.from)] : [])]);
+}
+
+/** The time before which the job does not read its source. */
+export function unreadBefore({ tables, progress, clock }: JobContext): number {
+  return Math.max(horizonOf(tables.job, progress, clock) ?? -Infinity, tables.since ?? -Infinity, ALL_TIME.from);
+}
+
+/** Whether a stored bucket that has lost its source rows is to be kept. A job with no time mirrors its source. */
+export function keepsHistory({ tables: { job } }: JobContext): boolean {
+  return job.source.retention !== "forever" && (hasHorizon(job) || job.source.timeColumn !== undefined);
+}
+
+/** The time that has been counted, and that the source cannot give again. */
+async function goneFromSource(context: JobContext, witnesses: readonly Witness[]): Promise<Span[]> {
+  const timed = witnesses.filter(({ table }) => !isTimeless(table.calendar.grain));
+  const [finest] = timed;
+  if (!finest) return [];
+  const { table, extent } = finest;
+  const gone = [before(unreadBefore(context)), ...timed.flatMap(({ state }) => state?.held ?? [])];
+  if (keepsHistory(context)) {
+    const seenBy = Math.min(...timed.map((each) => each.table.calendar.next(each.extent.from)));
+    gone.push(...(await lostFromStart(context, table, seenBy)));
+    const rest = subtract([extent], widenAll(table, gone));
+    gone.push(...(await lostDays(context, table, rest)));
+  }
+  return clip(gone, { from: prunedFrom(finest, timed)[0]?.from ?? extent.from });
+}
+
+/**
+ * `fresh` are the levels whose tables are new or empty. The context's progress is that of the tables as they are today,
+ * before any change of definition.
+ */
+export async function surveyHistory(context: JobContext, fresh: readonly Level[]): Promise<Survey> {
+  const needs: Need[] = [];
+  const holes = new Map<Level, Span[]>();
+  if (!fresh.some(({ origin }) => origin)) return { needs, holes };
+  const witnesses = await witnessesOf(context, fresh);
+  if (witnesses.length === 0) return { needs, holes };
+  const gone = await goneFromSource(context, witnesses);
+  for (const level of context.tables.levels) {
+    const missing = widenAll(level, level.input ? (holes.get(level.input) ?? []) : gone);
+    const witness = witnesses.find((each) => each.level === level);
+    const need = fresh.includes(level) ? await needOf(context, level, missing, witnesses, holes) : undefined;
+    if (need) needs.push(need);
+    const pruned = witness && !need?.obstacle ? prunedFrom(witness, witnesses) : missing;
+    const unmergeable = witness ? withoutState(context.progress, witness, need, witnesses) : [];
+    const isFilled = need && !need.origin.former && !need.obstacle;
+    holes.set(level, intersect(missing, isFilled ? subtract(missing, need.spans) : [...pruned, ...unmergeable]));
+  }
+  return { needs, holes };
+}
+
+/** Where a table has a measure's values, but not the state from which the levels above could make theirs. */
+function withoutState(progress: Progress, own: Witness, need: Need | undefined, all: readonly Witness[]): Span[] {
+  if (need?.origin.stateless.length) return [ALL_TIME];
+  const awaited = all.filter(({ level }) => level.input === own.level).flatMap(({ state }) => state?.awaits ?? []);
+  const cutoffs = Object.entries(blankIn(progress, own.table)).filter(([measure]) => awaited.includes(measure));
+  return cutoffs.map(([, to]) => before(to));
+}
+
+async function needOf(
+  context: JobContext,
+  level: Level,
+  missing: readonly Span[],
+  witnesses: readonly Witness[],
+  holes: ReadonlyMap<Level, readonly Span[]>,
+): Promise<Need | undefined> {
+  const { origin } = level;
+  const witness = witnesses.find((each) => (origin?.former ? each.level === level : each.level.name === origin?.name));
+  if (!origin || !witness) return undefined;
+  const own = widenAll(level, [witness.extent]);
+  let spans = clip(missing, { to: (hull(own) as Span).to });
+  if (!level.input) {
+    const firstRow = (await probe(context.reader, "source", "first", ALL_TIME)) ?? Infinity;
+    const empty = before(level.calendar.floor(Math.min(firstRow, witness.extent.from)));
+    const unread = clip(widenAll(level, [before(unreadBefore(context))]), { to: (hull(own) as Span).to });
+    spans = union([...spans, ...unread, empty]);
+  }
+  // A bucket of which the finer level has only a part is left out.
+  if (!origin.former) spans = subtract(spans, widenAll(level, holes.get(witness.level) ?? []));
+  // A table that is taken over keeps its own rows.
+  const adopted = origin.former?.name === level.name ? undefined : await extentOf(context, level);
+  if (adopted) spans = subtract(spans, [adopted]);
+  const extent = await extentOf(context, witness.table, spans);
+  const obstacle = extent && (obstacleTo(level, origin, [extent]) ?? (await repeatedKey(context, level, extent)));
+  return { level, origin, spans, extent, obstacle, state: origin.former && witness.state };
+}
+
+async function repeatedKey({ reader }: JobContext, level: Level, extent: Span): Promise<string | undefined> {
+  const slice = { level, spans: widenAll(level, [extent]), isCarried: true };
+  const repeats = level.origin?.mayRepeatKeys && (await reader.repeatsKey(slice));
+  return repeats ? "several of its rows have the same values in the new key" : undefined;
+}
+
+function describeSpan({ calendar }: Level, { from, to }: Span): string {
+  return isTimeless(calendar.grain) ? "" : ` from ${formatTime(from)} to ${formatTime(to)}`;
+}
+
+/** Only a rebuild takes history away. A level with a new name leaves the old table as it is. */
+function isLoss({ level, origin, obstacle }: Loss): boolean {
+  return obstacle !== undefined && origin.former?.name === level.name;
+}
+
+type Loss = Pick<Need, "level" | "origin" | "extent" | "obstacle">;
+
+function describeLoss({ level, origin, extent, obstacle }: Loss): string {
+  return `${level.name} would lose its history${describeSpan(origin, extent as Span)}, which cannot be computed again or carried over: ${obstacle}`;
+}
+
+/** The refusal of a change that would lose history, if this one would. */
+export function refusalOf(job: string, needs: readonly Loss[]): TidemarkError | undefined {
+  const losses = needs.filter(isLoss).map(describeLoss);
+  if (losses.length === 0) return undefined;
+  return badJob(
+    losses.join("; "),
+    `Name a new target, which leaves this one as it is. Or run "tidemark apply ${job} --drop-history", which starts the new table without that history, and keeps the old one under another name.`,
+  );
+}
+
+/** What `plan` and `apply` tell of it. */
+export function historyNotes(job: string, { needs }: Survey, dropHistory: boolean): string[] {
+  const refusal = dropHistory ? undefined : refusalOf(job, needs);
+  const notes = needs.flatMap(({ level, origin, extent, obstacle }) => {
+    if (!extent || (refusal && obstacle)) return [];
+    const span = describeSpan(origin, extent);
+    if (obstacle) return `${level.name} starts without the history that ${origin.name} has${span}: ${obstacle}.`;
+    const from = origin.name === level.name ? "its old table" : origin.name;
+    const nulls = [...origin.newKeys, ...origin.newValues];
+    const verb = nulls.length === 1 ? "is" : "are";
+    return `${level.name} takes its history${span} from ${from}, since it cannot be computed again.${nulls.length > 0 ? ` There, ${nulls.join(", ")} ${verb} NULL.` : ""}`;
+  });
+  return refusal ? [`apply will refuse this change, because ${describeError(refusal)}`, ...notes] : notes;
+}
