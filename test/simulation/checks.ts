@@ -1,0 +1,136 @@
+// What must hold after each step's sweeps. A check also moves the model on to what the tables now count.
+import assert from "node:assert/strict";
+import { HOUR } from "../../src/time/duration.js";
+import { bucketOf, type Level, MEASURES, readsSource } from "./job.js";
+import { type Counted, groupBy, type Model } from "./model.js";
+
+type Span = { readonly from: number; readonly to: number };
+
+export interface StoredRow {
+  readonly t: number;
+  readonly key: string;
+  readonly values: Readonly<Record<string, number | null>>;
+}
+
+/** What a user can see. */
+export interface Seen {
+  readonly tables: ReadonlyMap<string, readonly StoredRow[]>;
+  readonly state: string;
+  readonly held: readonly (Span & { readonly target: string })[];
+  readonly gaps: readonly (Span & { readonly target: string })[];
+  readonly failures: readonly { readonly errorCode?: string; readonly error?: string }[];
+  /** The span of a `rerun --force` that has just run. */
+  readonly forced?: Span | undefined;
+}
+
+const iso = (time: number) => new Date(time).toISOString();
+const isIn = (spans: readonly Span[], time: number) => spans.some(({ from, to }) => time >= from && time < to);
+
+function rowsOf(model: Model, level: Level, rows: readonly Counted[]): Map<string, Record<string, number>> {
+  const valuesOf = (group: Counted[]) =>
+    Object.fromEntries(model.job.measures.map((name) => [name, MEASURES[name].of(group.map(({ row }) => row))]));
+  return new Map([...groupBy(rows, (each) => model.keyOf(level.grain, each))].map(([key, own]) => [key, valuesOf(own)]));
+}
+
+/** Whether a bucket's stored rows are a GROUP BY over these. A measure that came later may be NULL, but never partial. */
+function isCountOf(model: Model, level: Level, bucket: number, stored: readonly StoredRow[], rows: readonly Counted[]) {
+  const expected = rowsOf(model, level, rows);
+  const matches = (name: string, value: number | null, wanted: number) =>
+    value === null ? bucket < (model.blankBefore.get(name) ?? -Infinity) : Math.abs(value - wanted) < 1e-6;
+  return (
+    new Set(stored.map(({ key }) => key)).size === stored.length &&
+    stored.length === expected.size &&
+    stored.every(({ key, values }) => {
+      const wanted = expected.get(key);
+      return wanted && Object.entries(values).every(([name, value]) => matches(name, value, wanted[name]));
+    })
+  );
+}
+
+/** Each bucket is right, or it is as it was and is expired or named as held. Returns the rows that the level counts. */
+function checkBuckets(model: Model, seen: Seen, level: Level): Counted[] {
+  const { job } = model;
+  const byBucket = (rows: readonly Counted[]) => groupBy(rows, ({ row }) => bucketOf(job, level.grain, row.t));
+  const isDirect = readsSource(job, level);
+  const finest = model.counted.get(job.levels[0].table) ?? [];
+  const [input, before] = [isDirect ? model.countable() : finest, model.counted.get(level.table) ?? []].map(byBucket);
+  const below = byBucket(finest);
+  const stored = groupBy(seen.tables.get(level.table) ?? [], ({ t }) => bucketOf(job, level.grain, t));
+  const held = seen.held.filter(({ target }) => target === level.table);
+  return [...new Set([...stored.keys(), ...input.keys(), ...before.keys()])].flatMap((bucket) => {
+    const [right, old, own] = [input.get(bucket) ?? [], before.get(bucket) ?? [], stored.get(bucket) ?? []];
+    const isPruned = bucket < model.prunedBefore;
+    if (isPruned && level === job.levels[0] && own.length === 0) return old;
+    const isExpired = isDirect && bucket < model.horizon && model.sweptAt !== undefined;
+    const isForced = seen.forced !== undefined && isIn([seen.forced], bucket);
+    const allowed: Counted[][] = [];
+    if (isExpired || isPruned || isIn(held, bucket)) allowed.push(old);
+    if (!isExpired || isForced) allowed.unshift(right);
+    // A level that was added after its time had expired takes it from the finest.
+    if (isExpired && level !== job.levels[0] && own[0]?.values.u === null) allowed.push(below.get(bucket) ?? []);
+    const found = allowed.find((rows) => isCountOf(model, level, bucket, own, rows));
+    if (found) return found;
+    const show = (rows: Iterable<[string, object]>) => JSON.stringify([...rows].sort());
+    const state = isExpired ? "expired" : isIn(held, bucket) ? "held" : "neither expired nor held";
+    return assert.fail(
+      `${level.table} is wrong at ${iso(bucket)}, which is ${state}.\n` +
+        `  stored: ${show(own.map(({ key, values }) => [key, values]))}\n` +
+        allowed.map((rows) => `  wanted: ${show(rowsOf(model, level, rows))}`).join("\n"),
+    );
+  });
+}
+
+/** No purge takes a row out of a table, unless that was forced. */
+function checkNothingErased(model: Model, { forced }: Seen, level: Level, after: readonly Counted[]): void {
+  const ids = new Set(after.map(({ row }) => row.id));
+  const erased = (model.counted.get(level.table) ?? []).find(
+    ({ row }) => model.guarded.has(row.id) && !ids.has(row.id) && !(forced && isIn([forced], row.t)),
+  );
+  assert.ok(!erased, `${level.table} has lost the purged row ${JSON.stringify(erased?.row)} of ${erased && iso(erased.row.t)}`);
+}
+
+/** A row that was on time and expired uncounted is in a named gap, and there is no gap without such a cause. */
+function checkGaps(model: Model, { gaps, held }: Seen): void {
+  const { job } = model;
+  const [{ table, grain }] = job.levels;
+  const ids = new Set(model.counted.get(table)?.map(({ row }) => row.id));
+  const own = gaps.filter(({ target }) => target === table);
+  for (const { id, t, j } of [...model.source, ...model.purged]) {
+    const isMissed = model.fresh.has(id) && !ids.has(id) && !(job.isFiltered && j === "q");
+    if (isMissed && bucketOf(job, grain, t) < model.horizon)
+      assert.ok(isIn(own, t), `the row of ${iso(t)} expired uncounted, and no gap is named there`);
+  }
+  assert.ok(model.mayHaveGaps || gaps.length === 0, `a gap is named with no cause: ${JSON.stringify(gaps)}`);
+  if (held.length > 0) model.mayHaveGaps = true;
+}
+
+/** A hold fails the job, has a cause, and ends with the command that it prints. */
+function checkHolds(model: Model, { held, failures, state, forced }: Seen): void {
+  assert.equal(failures.length > 0, held.length > 0, `holds ${JSON.stringify(held)}, failures ${JSON.stringify(failures)}`);
+  if (held.length === 0) return;
+  assert.notEqual(state, "ok");
+  assert.ok(!forced, "a hold has outlasted the command that it printed");
+  const source = new Map(model.source.map((row) => [row.id, row]));
+  const hasLeft = ({ row }: Counted) => source.get(row.id)?.t !== row.t || source.get(row.id)?.k !== row.k;
+  const hasCause = ({ table, grain }: Level) =>
+    model.counted.get(table)?.some((each) => bucketOf(model.job, grain, each.row.t) >= model.horizon && hasLeft(each));
+  assert.ok(model.job.levels.some(hasCause), `the source has all its rows, but these are held: ${JSON.stringify(held)}`);
+}
+
+export function check(model: Model, seen: Seen): void {
+  const { job } = model;
+  if (model.sweptAt !== undefined && model.horizon > model.dayOf(model.sweptAt - HOUR)) model.mayHaveGaps = true;
+  const unfilledTo = Math.max(model.horizon, ...seen.held.map(({ to }) => to));
+  for (const [measure, to] of model.blankBefore) if (to === Infinity) model.blankBefore.set(measure, unfilledTo);
+  const other = seen.failures.find(({ errorCode }) => errorCode !== "HELD");
+  assert.ok(!other, `a pass failed: ${other?.error}`);
+  for (const level of job.levels) {
+    const counted = checkBuckets(model, seen, level);
+    checkNothingErased(model, seen, level, counted);
+    model.counted.set(level.table, counted);
+  }
+  checkHolds(model, seen);
+  checkGaps(model, seen);
+  model.fresh.clear();
+  model.sweptAt = model.now;
+}

@@ -1,0 +1,183 @@
+// Lives through one seeded history, and checks the tables after each step.
+import assert from "node:assert/strict";
+import { Connections } from "../../src/app/connections.js";
+import { DAY } from "../../src/time/duration.js";
+import { check, type Seen, type StoredRow } from "./checks.js";
+import { add, chooseStep, Dice, firstJob, type Outcome, passTime, rowsBetween, START } from "./generator.js";
+import { definitionOf, type Job, type Level } from "./job.js";
+import { Model } from "./model.js";
+import { startProcess } from "./process.js";
+import { type Dialect, Source, type Sql } from "./source.js";
+
+const STEPS = 6;
+
+/** A database of its own, in which any number of histories run, one after another. */
+export class Simulation {
+  /** How often each kind of step was taken, and each kind of outcome seen. */
+  readonly tally: Record<string, number> = {};
+  readonly connections: Connections;
+  readonly dialect: Dialect;
+
+  constructor(dialect: Dialect, connection: object) {
+    [this.dialect, this.connections] = [dialect, new Connections({ default: connection }, ".")];
+  }
+
+  readonly sql: Sql = async (statement) => (await (await this.connections.database("default")).sql(statement)).rows;
+
+  /** Throws, with the whole story, if a check fails. */
+  async live(seed: number): Promise<void> {
+    await this.#clear();
+    const history = new History(this, seed);
+    await history.live().catch((error) => {
+      throw new Error(`history ${seed}: ${error.message}\n${history.story.join("\n")}`, { cause: error });
+    });
+  }
+
+  close(): Promise<void> {
+    return this.connections.close();
+  }
+
+  async #clear(): Promise<void> {
+    if (this.dialect === "postgres") {
+      await this.sql("DROP SCHEMA IF EXISTS public, tidemark CASCADE");
+      await this.sql("CREATE SCHEMA public");
+      return;
+    }
+    for (const row of await this.sql("SHOW TABLES")) await this.sql(`DROP TABLE ${Object.values(row)[0]} FORCE`);
+  }
+}
+
+class History {
+  readonly story: string[] = [];
+  readonly dice: Dice;
+  readonly model: Model;
+  readonly source: Source;
+  readonly #simulation: Simulation;
+  #process;
+  #seen: Seen;
+
+  constructor(simulation: Simulation, seed: number) {
+    const { sql, dialect } = simulation;
+    this.#simulation = simulation;
+    this.dice = new Dice(seed);
+    this.model = new Model(firstJob(this.dice, `s${seed}`, dialect === "postgres"), START);
+    this.source = new Source(sql, dialect, `s${seed}`, this.dice.oneIn(5) ? START - 3 * DAY : undefined);
+  }
+
+  async live(): Promise<void> {
+    const { dice, model } = this;
+    await this.source.create();
+    await add(this, rowsBetween(this, START - dice.pick(1, 6, 12) * DAY, START));
+    await this.#apply(model.job);
+    await this.#sweep();
+    for (let step = 0; step < STEPS; step++) {
+      if (this.#seen.held.length > 0 && dice.oneIn(3)) await this.#force();
+      this.#note(await passTime(this));
+      let outcome: Outcome = {};
+      // A change of the job comes last, so that it meets what was just done to the source.
+      for (let left = dice.pick(1, 1, 2, 3); left > 0 && !outcome.job && !outcome.isRetyped; left--) {
+        const [name, { take }] = chooseStep(this);
+        this.#note(name);
+        outcome = (await take(this)) ?? {};
+      }
+      model.guardPurgedRows(outcome.job !== undefined || outcome.isRetyped === true);
+      // The running process meets the new type first. It may fail, but not write a wrong number.
+      if (outcome.isRetyped) await this.#process.run("tick");
+      if (outcome.job || outcome.isRetyped) await this.#apply(outcome.job ?? model.job);
+      await this.#sweep();
+    }
+    await this.#verify();
+  }
+
+  #note(event: string, detail: unknown = ""): void {
+    const { tally } = this.#simulation;
+    tally[event] = (tally[event] ?? 0) + 1;
+    this.story.push(`${new Date(this.model.now).toISOString()} ${event} ${detail && JSON.stringify(detail)}`);
+  }
+
+  #start(job: Job, crashPoint?: number) {
+    return startProcess(this.#simulation.connections, definitionOf(job), () => this.model.now, crashPoint);
+  }
+
+  /** Now and then, another process tries the command first, and dies part of the way through. */
+  async #maybeCrash(job: Job, command: "apply" | "run"): Promise<void> {
+    if (!this.dice.oneIn(command === "apply" ? 3 : 6)) return;
+    const point = this.dice.below(80);
+    const doomed = await this.#start(job, point);
+    await doomed[command]().catch(() => {});
+    if (doomed.hasCrashed()) this.#note(`crash in ${command}`, { point });
+  }
+
+  /** A change that would lose history may be refused, and is then taken back. */
+  async #apply(job: Job): Promise<void> {
+    const { model } = this;
+    this.#note("apply", job);
+    await this.#maybeCrash(job, "apply");
+    const process = await this.#start(job);
+    try {
+      const { passes } = await process.apply();
+      const failed = passes.find(({ outcome, errorCode }) => outcome !== "success" && errorCode !== "HELD");
+      assert.ok(!failed, `apply failed: ${failed?.error}`);
+    } catch (error) {
+      if (!error.hint?.includes("--drop-history")) throw error;
+      assert.ok(model.mayLoseHistory(), `refused, though the source has all its rows: ${error.message}`);
+      this.#note("refused", error.message);
+      return;
+    }
+    this.#process = process;
+    model.redefine(job);
+  }
+
+  async #sweep(forced?: Seen["forced"]): Promise<void> {
+    const { model } = this;
+    await this.#maybeCrash(model.job, "run");
+    const passes = await this.#process.run();
+    if (!passes.some(({ kind }) => kind === "daily")) passes.push(...(await this.#process.run("daily")));
+    let status = await this.#process.status();
+    if (status.levels.some(({ owed }) => owed.length > 0)) {
+      passes.push(...(await this.#process.run()));
+      status = await this.#process.status();
+    }
+    const spans = (named) => named.map(({ target, from, to }) => ({ target, from: Date.parse(from), to: Date.parse(to) }));
+    const tables = new Map();
+    for (const level of model.job.levels) tables.set(level.table, await this.#read(level));
+    const [held, gaps] = [spans(status.held), spans(status.gaps)];
+    // A tick fails while a hold stands, and a later pass of the same run may end that hold.
+    const failures = passes.filter(({ outcome, errorCode }) => outcome !== "success" && (errorCode !== "HELD" || held[0]));
+    this.#seen = { tables, state: status.state, held, gaps, failures, forced };
+    if (held.length > 0) this.#note("held", status.held);
+    if (gaps.length > 0) this.#note("gaps", status.gaps);
+    check(model, this.#seen);
+  }
+
+  /** Runs the command that the last failure printed. */
+  async #force(): Promise<void> {
+    const { error } = this.#seen.failures.at(-1);
+    const [, from, to] = /"tidemark rerun \w+ --from (\S+) --to (\S+) --force"/.exec(error) ?? assert.fail(error);
+    const span = { from: Date.parse(from), to: Date.parse(to) };
+    this.#note("force", { from, to });
+    const pass = await this.#process.force(span);
+    assert.equal(pass.outcome, "success", pass.error);
+    await this.#sweep(span);
+  }
+
+  async #read({ table }: Level): Promise<StoredRow[]> {
+    const { dimensions, measures } = this.model.job;
+    const columns = ["ts", ...Object.keys(dimensions), ...measures];
+    return (await this.#simulation.sql(`SELECT ${columns.join(", ")} FROM ${table}`)).map((row) => {
+      const t = Date.parse(`${row.ts.slice(0, 19)}Z`);
+      return {
+        t,
+        key: [new Date(t).toISOString(), ...Object.keys(dimensions).map((name) => String(row[name]))].join(" "),
+        values: Object.fromEntries(measures.map((name) => [name, row[name] === null ? null : Number(row[name])])),
+      };
+    });
+  }
+
+  /** The checks have passed, so `verify` may find only what is held. */
+  async #verify(): Promise<void> {
+    if (this.#seen.held.length > 0) return;
+    const { levels } = await this.#process.verify();
+    assert.deepEqual(levels.filter(({ spans }) => spans.length > 0), [], "verify finds a difference in right tables");
+  }
+}

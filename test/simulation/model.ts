@@ -1,0 +1,122 @@
+// What has really happened in one history. It knows nothing of how Tidemark keeps its progress.
+import { DAY } from "../../src/time/duration.js";
+import { bucketOf, horizonOf, type Job, type Row } from "./job.js";
+
+/** A row as it was when a table counted it. `unknown` are the columns that were no dimension then, or since. */
+export interface Counted {
+  readonly row: Row;
+  readonly unknown: readonly string[];
+}
+
+export class Model {
+  job: Job;
+  now: number;
+  /** When the last sweep ran. Unset before the first. */
+  sweptAt: number | undefined;
+  /** The rows that the source has. */
+  source: Row[] = [];
+  /** The rows that a purge has taken. They are still history, unlike those deleted as mistakes. */
+  purged: Row[] = [];
+  /** By table: the rows that it counts. */
+  readonly counted = new Map<string, Counted[]>();
+  /** The ids of the rows that were on time, and have not been through a sweep. */
+  readonly fresh = new Set<number>();
+  /** The ids of the purged rows that no table may lose. */
+  readonly guarded = new Set<number>();
+  /** By measure: it may be NULL in buckets that start before this time. Infinity until the next check. */
+  readonly blankBefore = new Map<string, number>();
+  /** The finest table's rows before this time were deleted by hand. */
+  prunedBefore = -Infinity;
+  /** Whether some time has expired while it was unread or held. */
+  mayHaveGaps = false;
+  #nextId = 1;
+
+  constructor(job: Job, now: number) {
+    [this.job, this.now] = [job, now];
+  }
+
+  get horizon(): number {
+    return horizonOf(this.job, this.now);
+  }
+
+  newId(): number {
+    return this.#nextId++;
+  }
+
+  dayOf(time: number): number {
+    return bucketOf(this.job, "1d", time);
+  }
+
+  /** The source's rows that pass the job's filter. */
+  countable(): Counted[] {
+    return this.source.filter(({ j }) => !this.job.isFiltered || j !== "q").map((row) => ({ row, unknown: [] }));
+  }
+
+  /** Whether a table counts a row that has expired or has left the source. */
+  mayLoseHistory(): boolean {
+    const times = new Map(this.source.map(({ id, t }) => [id, t]));
+    const isGone = ({ row }: Counted) => times.get(row.id) !== row.t || this.dayOf(row.t) < this.horizon;
+    return this.job.levels.some(({ table }) => this.counted.get(table)?.some(isGone));
+  }
+
+  /** Follows a change of definition that `apply` has taken. */
+  redefine(job: Job): void {
+    const before = this.job;
+    const unknown = ["k", "j"].filter((column) => !Object.values(before.dimensions).includes(column));
+    const finest = this.counted.get(before.levels[0].table) ?? [];
+    for (const level of job.levels) {
+      const rows = this.counted.get(level.table) ?? finest;
+      const isCopy = job.shape === "sync";
+      this.counted.set(
+        level.table,
+        rows.map((each) => (isCopy ? each : { ...each, unknown: [...new Set([...each.unknown, ...unknown])] })),
+      );
+    }
+    const isNewLevel = job.levels.some(({ table }) => !before.levels.some((level) => level.table === table));
+    for (const measure of job.measures) {
+      if (!before.measures.includes(measure) || (measure === "u" && isNewLevel)) this.blankBefore.set(measure, Infinity);
+    }
+    this.job = job;
+  }
+
+  /**
+   * Marks the purged rows that must be kept, by the rule in docs/guarantees.md: they are older than all that the source
+   * has, or their day, or the one beside it, is left with under half of its rows. A smaller delete is a correction.
+   */
+  guardPurgedRows(isRedefined: boolean): void {
+    const { job } = this;
+    const counted = this.counted.get(job.levels[0].table) ?? [];
+    const rowsByDay = (rows: readonly Counted[]): Map<number, number> => {
+      const days = groupBy(rows, ({ row }) => this.dayOf(row.t));
+      return new Map([...days].map(([day, own]) => [day, groupBy(own, (each) => this.keyOf(job.levels[0].grain, each)).size]));
+    };
+    const left = rowsByDay(isRedefined ? this.source.map((row) => ({ row, unknown: [] })) : this.countable());
+    // Rows of two definitions cannot be compared, so then only a day that has none left counts.
+    const halved = [...rowsByDay(counted)]
+      .filter(([day, stored]) => day >= this.horizon && (isRedefined ? !left.has(day) : 2 * (left.get(day) ?? 0) < stored))
+      .map(([day]) => day);
+    const firstRow = Math.min(...this.source.map(({ t }) => t));
+    const ids = new Set(counted.map(({ row }) => row.id));
+    for (const { id, t } of this.purged.filter((row) => ids.has(row.id))) {
+      const reach = isRedefined ? 0 : DAY;
+      if (t < firstRow || halved.some((day) => Math.abs(day - this.dayOf(t)) <= reach)) this.guarded.add(id);
+    }
+  }
+
+  /** The key of the target row that counts a row. */
+  keyOf(grain: Job["levels"][number]["grain"], { row, unknown }: Counted): string {
+    const { job } = this;
+    const time = job.shape === "sync" ? row.t : bucketOf(job, grain, row.t);
+    const keys = Object.values(job.dimensions).map((column) => (unknown.includes(column) ? null : row[column]));
+    return [new Date(time).toISOString(), ...keys.map(String)].join(" ");
+  }
+}
+
+export function groupBy<T, K>(items: readonly T[], keyOf: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    groups.set(key, [...(groups.get(key) ?? []), item]);
+  }
+  return groups;
+}
