@@ -59,7 +59,10 @@ export interface Reader {
   totals(slice: Slice, side: "stored" | "expected"): Promise<Totals>;
   /** How many of the source's rows pass the job's filter, and have no usable time or one at or after `future`. */
   uncounted(future: number): Promise<number>;
-  /** The rows in each of a calendar's buckets that has any. In the source it counts all, whatever the job's filter. */
+  /**
+   * The rows in each of a calendar's buckets that has any. In the source it counts all, whatever the job's filter. In a
+   * table that has a plain `count()`, it adds that up.
+   */
   rowCounts(table: Level | "source", calendar: Calendar, spans: readonly Span[]): Promise<Map<number, number>>;
   /** Whether two of the slice's expected rows have the same key. */
   repeatsKey(slice: Slice): Promise<boolean>;

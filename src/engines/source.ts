@@ -34,7 +34,10 @@ export interface SourceOf<Bound> {
     column: ColumnType & { readonly name: string },
     reading: Reading,
   ): Promise<string | undefined>;
-  reader(bound: Bound, reading: Reading): Pick<ProbeReader, "probe" | "rowCounts" | "uncounted" | "arrivals" | "partitions">;
+  reader(
+    bound: Bound,
+    reading: Reading,
+  ): Pick<ProbeReader, "probe" | "rowCounts" | "uncounted" | "arrivals" | "partitions">;
   /** The doctor's checks of a job's source. */
   examine(bound: Bound): Promise<Checked[]>;
   /** Streams a SELECT's rows, and throws unless the last has arrived. */

@@ -23,7 +23,11 @@ export function formersAfterChange(
   const formers = pendingFormers(previous);
   for (const { name, input, signature } of levels) {
     const alike = dropped.filter((former) => former.signature.rows === signature.rows);
-    if (rekeyed.includes(name)) formers.set(name, all.filter((former) => former.name === name));
+    if (rekeyed.includes(name))
+      formers.set(
+        name,
+        all.filter((former) => former.name === name),
+      );
     else if (!input && !Object.hasOwn(previous, name)) formers.set(name, alike.reverse());
   }
   return formers;

@@ -57,6 +57,8 @@ export interface Carry {
   /** Unset when the origin is a finer level of the job. */
   readonly from?: FormerLevel | undefined;
   spans: Span[];
+  /** Those of `spans` that have been carried and have not expired. They are now the guard's to hold or replace. */
+  released: Span[];
   /** What the origin itself lacks, as in `LevelProgress`. */
   readonly lost: readonly Span[];
   readonly blank: Readonly<Record<string, readonly Span[]>>;

@@ -76,9 +76,13 @@ export function history(database) {
     const tidemark = await change(more);
     await db.insert("e", ["10:01:30", "y", "q", 128]);
     await run(tidemark, "10:02");
-    expect(await db.rows(table)).toEqual(
-      ["00:00 1 128", "01-20 00:00 1 1", "02-10 00:00 3 14", "03-02 00:00 1 16", "03-08 00:00 2 96"],
-    );
+    expect(await db.rows(table)).toEqual([
+      "00:00 1 128",
+      "01-20 00:00 1 1",
+      "02-10 00:00 3 14",
+      "03-02 00:00 1 16",
+      "03-08 00:00 2 96",
+    ]);
     expect(await db.rows("e_1mo")).toEqual([...MONTHS.slice(0, 2), "03-01 00:00 4 240"]);
   });
 
@@ -102,11 +106,16 @@ export function history(database) {
     ["all but its oldest row", "ts > '2025-01-21' AND ts < '2025-03-05'"],
     ["all its rows", "v > 0"],
   ])("with no retention, a rebuild keeps what the source has lost: %s", async (_, purge) => {
-    const { db, change } = await purged({}, purge);
-    const tidemark = await change({ dimensions: ["k"], source: {} });
+    const { db, job } = await purged({}, purge);
+    const tidemark = await job({ dimensions: ["k"], source: {} });
+    expect((await tidemark.apply({ now: at("10:01") })).jobs[0].passes).toMatchObject([{ errorCode: "HELD" }]);
     expect(await totals(db, "e_1mo")).toEqual(MONTHS);
     await tidemark.run({ now: at("03-11 04:00") });
     expect(await totals(db, "e_1mo")).toEqual(MONTHS);
+    await db.sql("TRUNCATE TABLE e");
+    await db.insert("e", ...ROWS);
+    await run(tidemark, "03-12 04:00", "daily");
+    expect(await db.rows("e_1mo", "ts, k, n")).toContain("02-01 00:00 y 2");
   });
 
   const distinct = { dimensions: ["k"], levels: undefined, measures: { n: count(), u: countDistinct("j") } };
@@ -131,9 +140,13 @@ export function history(database) {
   test("a zone that keeps the hours' edges gives the days of that zone", async () => {
     const { db, change } = await purged({ levels: { "1d": { table: "e_1d", timeAs: "date" } } });
     await change({ timeZone: "Pacific/Honolulu" });
-    expect(await db.rows("e_1d")).toEqual(
-      ["01-19 00:00 1 1", "02-09 00:00 2 6", "02-10 00:00 1 8", "03-01 00:00 1 16", "03-07 00:00 2 96"],
-    );
+    expect(await db.rows("e_1d")).toEqual([
+      "01-19 00:00 1 1",
+      "02-09 00:00 2 6",
+      "02-10 00:00 1 8",
+      "03-01 00:00 1 16",
+      "03-07 00:00 2 96",
+    ]);
   });
 
   test("a query's history is carried by the names of its columns", async () => {
@@ -178,13 +191,17 @@ export function history(database) {
     const db = await database.open();
     await db.table("e");
     await db.table("e_1m", { ts: "time", n: "bigint", mean: "double" }, "ts");
-    await db.insert("e_1m", ["03-01 08:00", 2, 5], ["03-01 09:00", 3, 7]);
+    await db.insert("e_1m", ["03-01 08:00", 2, 5], ["03-01 09:00", 3, 7], ["03-08 09:00", 1, 1]);
     await db.insert("e", "03-08 09:00=1", "03-08 10:00=2", "03-09 09:00=8");
     const levels = { "1d": "e_1d", "1mo": "e_1mo" };
     const tidemark = await db.tidemark(rollup({ measures: { n: count(), mean: avg("v") }, levels }));
     await adopt(tidemark);
     await run(tidemark, "10:00");
-    expect(await db.rows("e_1d", "ts, n, mean")).toEqual(["03-01 00:00 5 NULL", "03-08 00:00 2 1.5", "03-09 00:00 1 8"]);
+    expect(await db.rows("e_1d", "ts, n, mean")).toEqual([
+      "03-01 00:00 5 NULL",
+      "03-08 00:00 2 1.5",
+      "03-09 00:00 1 8",
+    ]);
     expect(await db.rows("e_1mo", "ts, n, mean")).toEqual(["03-01 00:00 8 NULL"]);
   });
 
@@ -194,7 +211,11 @@ export function history(database) {
     await run(tidemark, "10:01");
     await db.insert("e", ["10:01:30", "y", "q", 128]);
     await run(tidemark, "10:02");
-    expect(await db.rows("e_1mo", "ts, n, u")).toEqual(["01-01 00:00 1 NULL", "02-01 00:00 3 NULL", "03-01 00:00 4 NULL"]);
+    expect(await db.rows("e_1mo", "ts, n, u")).toEqual([
+      "01-01 00:00 1 NULL",
+      "02-01 00:00 3 NULL",
+      "03-01 00:00 4 NULL",
+    ]);
   });
 
   test("a dropped measure is NULL in the rows that are written again, and stays in the others", async () => {

@@ -29,7 +29,9 @@ const isIn = (spans: readonly Span[], time: number) => spans.some(({ from, to })
 function rowsOf(model: Model, level: Level, rows: readonly Counted[]): Map<string, Record<string, number>> {
   const valuesOf = (group: Counted[]) =>
     Object.fromEntries(model.job.measures.map((name) => [name, MEASURES[name].of(group.map(({ row }) => row))]));
-  return new Map([...groupBy(rows, (each) => model.keyOf(level.grain, each))].map(([key, own]) => [key, valuesOf(own)]));
+  return new Map(
+    [...groupBy(rows, (each) => model.keyOf(level.grain, each))].map(([key, own]) => [key, valuesOf(own)]),
+  );
 }
 
 /** Whether a bucket's stored rows are a GROUP BY over these. A measure that came later may be NULL, but never partial. */
@@ -86,7 +88,10 @@ function checkNothingErased(model: Model, { forced }: Seen, level: Level, after:
   const erased = (model.counted.get(level.table) ?? []).find(
     ({ row }) => model.guarded.has(row.id) && !ids.has(row.id) && !(forced && isIn([forced], row.t)),
   );
-  assert.ok(!erased, `${level.table} has lost the purged row ${JSON.stringify(erased?.row)} of ${erased && iso(erased.row.t)}`);
+  assert.ok(
+    !erased,
+    `${level.table} has lost the purged row ${JSON.stringify(erased?.row)} of ${erased && iso(erased.row.t)}`,
+  );
 }
 
 /** A row that was on time and expired uncounted is in a named gap, and there is no gap without such a cause. */
@@ -106,7 +111,11 @@ function checkGaps(model: Model, { gaps, held }: Seen): void {
 
 /** A hold fails the job, has a cause, and ends with the command that it prints. */
 function checkHolds(model: Model, { held, failures, state, forced }: Seen): void {
-  assert.equal(failures.length > 0, held.length > 0, `holds ${JSON.stringify(held)}, failures ${JSON.stringify(failures)}`);
+  assert.equal(
+    failures.length > 0,
+    held.length > 0,
+    `holds ${JSON.stringify(held)}, failures ${JSON.stringify(failures)}`,
+  );
   if (held.length === 0) return;
   assert.notEqual(state, "ok");
   assert.ok(!forced, "a hold has outlasted the command that it printed");
@@ -114,7 +123,10 @@ function checkHolds(model: Model, { held, failures, state, forced }: Seen): void
   const hasLeft = ({ row }: Counted) => source.get(row.id)?.t !== row.t || source.get(row.id)?.k !== row.k;
   const hasCause = ({ table, grain }: Level) =>
     model.counted.get(table)?.some((each) => bucketOf(model.job, grain, each.row.t) >= model.horizon && hasLeft(each));
-  assert.ok(model.job.levels.some(hasCause), `the source has all its rows, but these are held: ${JSON.stringify(held)}`);
+  assert.ok(
+    model.job.levels.some(hasCause),
+    `the source has all its rows, but these are held: ${JSON.stringify(held)}`,
+  );
 }
 
 export function check(model: Model, seen: Seen): void {

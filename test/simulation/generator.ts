@@ -9,7 +9,7 @@ export class Dice {
   #state: number;
 
   constructor(seed: number) {
-    this.#state = (Math.imul(seed + 1, 0x9e3779b1) >>> 0) % 0x7ffffffe + 1;
+    this.#state = ((Math.imul(seed + 1, 0x9e3779b1) >>> 0) % 0x7ffffffe) + 1;
   }
 
   /** A whole number from 0 up to `limit`, which is not included. */
@@ -57,11 +57,17 @@ export function firstJob(dice: Dice, name: string, canTrackByXid: boolean): Job 
   const shape = dice.pick("measures", "measures", "measures", "measures", "query", "sync");
   const hasDistinct = shape === "measures" && dice.oneIn(5);
   const grain = dice.pick("1h", "6h", "6h", "1d");
-  const above = shape === "sync" ? [] : shape === "query" || hasDistinct ? dice.pick([], ["1d"]) : dice.pick(["1mo"], ["1d", "1mo"], ["1w"], []);
+  const above =
+    shape === "sync"
+      ? []
+      : shape === "query" || hasDistinct
+        ? dice.pick([], ["1d"])
+        : dice.pick(["1mo"], ["1d", "1mo"], ["1w"], []);
   return {
     name,
     shape,
-    track: shape === "measures" ? dice.pick(undefined, undefined, "arrival", canTrackByXid ? "xid" : undefined) : undefined,
+    track:
+      shape === "measures" ? dice.pick(undefined, undefined, "arrival", canTrackByXid ? "xid" : undefined) : undefined,
     offset: dice.pick(0, 0, 8),
     levels: [...new Set([grain, ...above])].map((each) => ({ table: `${name}_${each}`, grain: each })),
     dimensions: shape === "sync" ? { id: "id", k: "k" } : dice.pick({}, { k: "k" }),
@@ -84,7 +90,11 @@ export function rowsBetween(context: Context, from: number, to: number): Row[] {
   return rows;
 }
 
-export async function add({ model, source }: Context, rows: readonly Row[], how: "insert" | "attach" = "insert"): Promise<void> {
+export async function add(
+  { model, source }: Context,
+  rows: readonly Row[],
+  how: "insert" | "attach" = "insert",
+): Promise<void> {
   model.source.push(...rows);
   if (rows.length > 0) await source[how](rows, model.now);
 }
@@ -131,18 +141,26 @@ export const STEPS: Record<string, Step> = {
   "late rows": {
     weight: 4,
     take: (context) =>
-      add(context, [1, 2].map(() => newRow(context, context.dice.between(firstTime(context), context.model.now)))),
+      add(
+        context,
+        [1, 2].map(() => newRow(context, context.dice.between(firstTime(context), context.model.now))),
+      ),
   },
   "a test row": {
     weight: 2,
-    take: (context) => add(context, [newRow(context, context.dice.pick(DAY, firstTime(context) - 9 * DAY, context.model.now - MINUTE))]),
+    take: (context) =>
+      add(context, [newRow(context, context.dice.pick(DAY, firstTime(context) - 9 * DAY, context.model.now - MINUTE))]),
   },
   "delete the oldest row": {
     weight: 2,
     isPossible: hasRows,
     take: (context) => remove(context, [context.model.source.reduce((a, b) => (a.t <= b.t ? a : b))]),
   },
-  "delete a row": { weight: 3, isPossible: hasRows, take: (context) => remove(context, [context.dice.pick(...context.model.source)]) },
+  "delete a row": {
+    weight: 3,
+    isPossible: hasRows,
+    take: (context) => remove(context, [context.dice.pick(...context.model.source)]),
+  },
   "update a row": {
     weight: 4,
     isPossible: hasRows,
@@ -254,7 +272,9 @@ export const STEPS: Record<string, Step> = {
     weight: 2,
     async take({ dice, model: { job } }) {
       const [base, ...above] = job.levels;
-      const grain = dice.pick(...["1h", "6h", "1d"].filter((each) => !job.levels.some((level) => level.grain === each)));
+      const grain = dice.pick(
+        ...["1h", "6h", "1d"].filter((each) => !job.levels.some((level) => level.grain === each)),
+      );
       return withLevels(job, [{ ...base, grain }, ...above]);
     },
   },
@@ -267,7 +287,11 @@ export const STEPS: Record<string, Step> = {
       const grain = job.measures.includes("u") ? "1d" : dice.pick("1d", "1w", "1mo");
       const others = above.filter((level) => level.grain !== grain);
       const isAdded = others.length === above.length && base.grain !== grain;
-      return withLevels(job, [base, ...others, ...(isAdded ? [{ table: `${job.name}_l${model.newId()}`, grain }] : [])]);
+      return withLevels(job, [
+        base,
+        ...others,
+        ...(isAdded ? [{ table: `${job.name}_l${model.newId()}`, grain }] : []),
+      ]);
     },
   },
   "change the filter": {

@@ -134,16 +134,19 @@ class History {
     const passes = await this.#process.run();
     if (!passes.some(({ kind }) => kind === "daily")) passes.push(...(await this.#process.run("daily")));
     let status = await this.#process.status();
-    if (status.levels.some(({ owed }) => owed.length > 0)) {
+    if (status.levels.some(({ owed }) => owed.some(({ kind }) => kind !== "daily"))) {
       passes.push(...(await this.#process.run()));
       status = await this.#process.status();
     }
-    const spans = (named) => named.map(({ target, from, to }) => ({ target, from: Date.parse(from), to: Date.parse(to) }));
+    const spans = (named) =>
+      named.map(({ target, from, to }) => ({ target, from: Date.parse(from), to: Date.parse(to) }));
     const tables = new Map();
     for (const level of model.job.levels) tables.set(level.table, await this.#read(level));
     const [held, gaps] = [spans(status.held), spans(status.gaps)];
     // A tick fails while a hold stands, and a later pass of the same run may end that hold.
-    const failures = passes.filter(({ outcome, errorCode }) => outcome !== "success" && (errorCode !== "HELD" || held[0]));
+    const failures = passes.filter(
+      ({ outcome, errorCode }) => outcome !== "success" && (errorCode !== "HELD" || held[0]),
+    );
     this.#seen = { tables, state: status.state, held, gaps, failures, forced };
     if (held.length > 0) this.#note("held", status.held);
     if (gaps.length > 0) this.#note("gaps", status.gaps);
@@ -178,6 +181,10 @@ class History {
   async #verify(): Promise<void> {
     if (this.#seen.held.length > 0) return;
     const { levels } = await this.#process.verify();
-    assert.deepEqual(levels.filter(({ spans }) => spans.length > 0), [], "verify finds a difference in right tables");
+    assert.deepEqual(
+      levels.filter(({ spans }) => spans.length > 0),
+      [],
+      "verify finds a difference in right tables",
+    );
   }
 }

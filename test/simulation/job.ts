@@ -81,7 +81,10 @@ export function definitionOf(job: Job) {
   const levels = Object.fromEntries(above.map(({ grain, table }) => [grain, table]));
   if (shape === "query") {
     const keys = Object.entries(dimensions);
-    const list = keys.reduce((all, [key, column]) => sql`${all}, ${sql.id(column)} AS ${sql.id(key)}`, sql`count(*) AS n`);
+    const list = keys.reduce(
+      (all, [key, column]) => sql`${all}, ${sql.id(column)} AS ${sql.id(key)}`,
+      sql`count(*) AS n`,
+    );
     const group = keys.reduce((all, [, column]) => sql`${all}, ${sql.id(column)}`, sql`1`);
     const query = ({ bucket, inSpan }) => sql`
       SELECT ${bucket("ts")} AS ts, ${list}, sum(v) AS s FROM ${sql.id(name)}

@@ -74,7 +74,8 @@ export class Model {
     }
     const isNewLevel = job.levels.some(({ table }) => !before.levels.some((level) => level.table === table));
     for (const measure of job.measures) {
-      if (!before.measures.includes(measure) || (measure === "u" && isNewLevel)) this.blankBefore.set(measure, Infinity);
+      if (!before.measures.includes(measure) || (measure === "u" && isNewLevel))
+        this.blankBefore.set(measure, Infinity);
     }
     this.job = job;
   }
@@ -88,12 +89,16 @@ export class Model {
     const counted = this.counted.get(job.levels[0].table) ?? [];
     const rowsByDay = (rows: readonly Counted[]): Map<number, number> => {
       const days = groupBy(rows, ({ row }) => this.dayOf(row.t));
-      return new Map([...days].map(([day, own]) => [day, groupBy(own, (each) => this.keyOf(job.levels[0].grain, each)).size]));
+      return new Map(
+        [...days].map(([day, own]) => [day, groupBy(own, (each) => this.keyOf(job.levels[0].grain, each)).size]),
+      );
     };
     const left = rowsByDay(isRedefined ? this.source.map((row) => ({ row, unknown: [] })) : this.countable());
     // Rows of two definitions cannot be compared, so then only a day that has none left counts.
     const halved = [...rowsByDay(counted)]
-      .filter(([day, stored]) => day >= this.horizon && (isRedefined ? !left.has(day) : 2 * (left.get(day) ?? 0) < stored))
+      .filter(
+        ([day, stored]) => day >= this.horizon && (isRedefined ? !left.has(day) : 2 * (left.get(day) ?? 0) < stored),
+      )
       .map(([day]) => day);
     const firstRow = Math.min(...this.source.map(({ t }) => t));
     const ids = new Set(counted.map(({ row }) => row.id));

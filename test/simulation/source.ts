@@ -38,7 +38,9 @@ export class Source {
     const columns = "ts timestamptz, id int, k varchar(8), j varchar(8), v int, arrived timestamptz";
     await this.#sql(`CREATE TABLE ${name} (${columns}) ${this.isPartitioned ? "PARTITION BY RANGE (ts)" : ""}`);
     if (!this.isPartitioned) return;
-    await this.#sql(`CREATE TABLE ${name}_new PARTITION OF ${name} FOR VALUES FROM (${time(this.#edge)}) TO (MAXVALUE)`);
+    await this.#sql(
+      `CREATE TABLE ${name}_new PARTITION OF ${name} FOR VALUES FROM (${time(this.#edge)}) TO (MAXVALUE)`,
+    );
     await this.#sql(`CREATE TABLE ${name}_rest PARTITION OF ${name} DEFAULT`);
   }
 
@@ -54,7 +56,9 @@ export class Source {
   async update(row: Row, now: number): Promise<void> {
     // Doris cannot update a key.
     if (!this.#isPostgres) return this.delete([row]).then(() => this.insert([row], now));
-    await this.#sql(`UPDATE ${this.#name} SET ts = ${time(row.t)}, k = ${text(row.k)}, v = ${row.v} WHERE id = ${row.id}`);
+    await this.#sql(
+      `UPDATE ${this.#name} SET ts = ${time(row.t)}, k = ${text(row.k)}, v = ${row.v} WHERE id = ${row.id}`,
+    );
   }
 
   async truncate(): Promise<void> {

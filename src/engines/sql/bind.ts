@@ -129,7 +129,19 @@ function bindShape(
 }
 
 async function layOut<Table extends TableInfo>(
-  { job, source, shape, dialect, catalog, fields, remote, suffix = "", levels, adding = [], dropped = [] }: Binding<Table>,
+  {
+    job,
+    source,
+    shape,
+    dialect,
+    catalog,
+    fields,
+    remote,
+    suffix = "",
+    levels,
+    adding = [],
+    dropped = [],
+  }: Binding<Table>,
   target: Target,
 ): Promise<Layout<Table>> {
   const known = await catalog.table(target.table);

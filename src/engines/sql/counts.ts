@@ -4,7 +4,7 @@ import type { Calendar } from "../../time/calendar.js";
 import type { Span } from "../../time/span.js";
 import type { Row, Slice } from "../reader.js";
 import { quoteTable } from "./dialect.js";
-import { type BoundTables, keyOf, layoutOf } from "./layout.js";
+import { type BoundTables, countSlot, keyOf, layoutOf } from "./layout.js";
 import { bucketOf, expectedRows, indent, within } from "./select.js";
 
 type Query = (sql: string) => Promise<Row[]>;
@@ -24,8 +24,10 @@ export async function rowCounts(
   const column = dialect.id(time.name);
   const { axis } = dialect.timeColumn(time.axis);
   const bucket = dialect.position(axis, bucketOf(dialect, column, calendar, time.axis, axis, spans));
+  const count = layout && countSlot(layout);
+  const total = count ? `sum(coalesce(${dialect.id(count.name)}, 1))` : "count(*)";
   const rows = await query(
-    `SELECT ${bucket} AS found, count(*) AS n FROM ${quoteTable(dialect, layout?.table ?? source.table.name)}\n` +
+    `SELECT ${bucket} AS found, ${total} AS n FROM ${quoteTable(dialect, layout?.table ?? source.table.name)}\n` +
       `WHERE ${within(dialect, column, time.axis, spans)}\nGROUP BY 1`,
   );
   return new Map(rows.flatMap(({ found, n }) => (found ? [[fromPosition(axis, Number(found)), Number(n)]] : [])));
@@ -35,5 +37,7 @@ export async function rowCounts(
 export async function repeatsKey(bound: BoundTables, query: Query, slice: Slice): Promise<boolean> {
   const key = keyOf(layoutOf(bound, slice.level)).map(({ alias }) => alias);
   const rows = `(\n${indent(expectedRows(bound, slice))}\n) expected_rows`;
-  return (await query(`SELECT 1 AS found FROM ${rows} GROUP BY ${key.join(", ")} HAVING count(*) > 1 LIMIT 1`)).length > 0;
+  return (
+    (await query(`SELECT 1 AS found FROM ${rows} GROUP BY ${key.join(", ")} HAVING count(*) > 1 LIMIT 1`)).length > 0
+  );
 }

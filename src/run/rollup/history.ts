@@ -50,6 +50,17 @@ export async function markLostHistory(context: JobContext, overrides?: Map<Level
   }
 }
 
+/** Whether the finest level's own count shows that the source has lost no row of this bucket. */
+async function hasAllRows({ tables: { job, levels }, reader }: JobContext, bucket: Span): Promise<boolean> {
+  const { shape, source } = job;
+  const measures = shape.type === "measures" && !source.where && !source.join ? shape.measures : [];
+  if (!measures.some(({ type, column, where }) => type === "count" && !column && !where)) return false;
+  if ((await probe(reader, levels[0], "first", bucket)) === undefined) return false;
+  const rowsIn = async (table: Level | "source"): Promise<number> =>
+    (await reader.rowCounts(table, levels[0].calendar, [bucket])).get(bucket.from) ?? 0;
+  return (await rowsIn("source")) >= (await rowsIn(levels[0]));
+}
+
 /**
  * For a job's first progress. What it adopts from before the source's first row counts as expired, and so does the
  * bucket of that row, which may have lost rows too. What no table holds yet is read however old it is.
@@ -68,7 +79,8 @@ export async function markFirstHistory(context: JobContext): Promise<void> {
     mark(progress, level, "adopted", widenAll(level, [{ from, to: now + 1 }]));
   }
   if (stored.some(({ to }) => to <= (firstRow ?? Infinity))) {
-    const to = base.calendar.next(firstRow ?? now);
+    const bucket = base.calendar.widen({ from: firstRow ?? now, to: (firstRow ?? now) + 1 });
+    const to = firstRow !== undefined && (await hasAllRows(context, bucket)) ? bucket.from : bucket.to;
     const damaged = await probe(reader, base, "last", { from: ALL_TIME.from, to });
     progress.horizon = damaged === undefined ? to : base.calendar.next(damaged);
     return;

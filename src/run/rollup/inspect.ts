@@ -108,9 +108,7 @@ export function reportApply(
       ...(adopted?.notes ?? []),
       ...schema.notes,
       ...(cursor?.notes ?? []),
-      ...rekeyed.map(
-        (name) => `${name} is built anew, and then swapped in. The old table is kept.`,
-      ),
+      ...rekeyed.map((name) => `${name} is built anew, and then swapped in. The old table is kept.`),
       ...notesOnDropped(changes),
       ...notes,
     ],

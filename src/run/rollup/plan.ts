@@ -20,7 +20,10 @@ import { preview } from "./preview.js";
 import { staleViews } from "./views.js";
 
 export async function plan(own: JobWithEngine, moment: Moment | undefined): Promise<PlanReport> {
-  const { inspection, context, notes, candidate } = await preview(own, moment, { trustHistory: false, dropHistory: false });
+  const { inspection, context, notes, candidate } = await preview(own, moment, {
+    trustHistory: false,
+    dropHistory: false,
+  });
   const { tables, progress, now } = context;
   const adopted = candidate && (await previewAdoption(candidate));
   const merge = tables.cursor?.explain(now);

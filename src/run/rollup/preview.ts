@@ -21,7 +21,11 @@ interface Preview {
   readonly survey: Survey | undefined;
 }
 
-export async function preview(own: JobWithEngine, moment: Moment | undefined, choices: Omit<ApplyChoices, "adopt">): Promise<Preview> {
+export async function preview(
+  own: JobWithEngine,
+  moment: Moment | undefined,
+  choices: Omit<ApplyChoices, "adopt">,
+): Promise<Preview> {
   const { trustHistory } = choices;
   const { engine, job, key: predecessor } = await withPredecessor(own);
   const inspection = await inspect({ engine, job }, true);
@@ -51,4 +55,3 @@ export async function adoptTables(
   if (candidate?.blocker) throw candidate.blocker;
   return candidate && adopt(own.engine, candidate);
 }
-

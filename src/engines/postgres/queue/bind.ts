@@ -42,7 +42,12 @@ export function hasColumn({ existing }: Layout, column: string): boolean {
   return findNamed(existing?.columns ?? [], column) !== undefined;
 }
 
-export async function bindQueue(job: QueueJob, dialect: Dialect, catalog: Catalog<PostgresTable>, stored?: Progress): Promise<BoundQueue> {
+export async function bindQueue(
+  job: QueueJob,
+  dialect: Dialect,
+  catalog: Catalog<PostgresTable>,
+  stored?: Progress,
+): Promise<BoundQueue> {
   const rollups: Bound[] = [];
   for (const rollup of job.queue.rollups) rollups.push(await bindRollup(rollup, dialect, catalog, stored));
   const { source } = rollups[0] as Bound;
@@ -71,13 +76,21 @@ export async function bindQueue(job: QueueJob, dialect: Dialect, catalog: Catalo
   return { job, source, alias, time, rollups, notify, deadLetters };
 }
 
-async function bindRollup(rollup: Job, dialect: Dialect, catalog: Catalog<PostgresTable>, stored: Progress | undefined): Promise<Bound> {
+async function bindRollup(
+  rollup: Job,
+  dialect: Dialect,
+  catalog: Catalog<PostgresTable>,
+  stored: Progress | undefined,
+): Promise<Bound> {
   // Every column gets its slot. Which of them may really be added is judged with the DDL.
   const adding = rollup.shape.type === "measures" ? rollup.shape.measures.map(({ name }) => name) : [];
   const table = stored && (await catalog.table(rollup.targets[0].table));
   const state = table && stored.levels[nameOf(table.name)];
   const known = [...(state?.dropped ?? []), ...Object.keys(state?.signature.measures ?? {})];
-  const bound = await bindTables(rollup, dialect, catalog, { adding, dropped: known.map((name) => name.toLowerCase()) });
+  const bound = await bindTables(rollup, dialect, catalog, {
+    adding,
+    dropped: known.map((name) => name.toLowerCase()),
+  });
   checkTableLimits(bound);
   const { measure, uses = [] } = bound.fields.find(({ fromBuckets }) => !fromBuckets) ?? {};
   if (!measure) return bound;

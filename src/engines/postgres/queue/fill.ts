@@ -47,9 +47,16 @@ export async function withOrigins(
       const table = await catalog.table(tableOfLevel(name));
       const sibling = queue.rollups.find(({ levels }) => nameOf(levels[0].table) === name)?.levels[0];
       const parts = state.signature.parts ?? sibling?.signature.parts;
-      const isOnSameTime = parts?.timeColumn === layout.signature.parts?.timeColumn || isTimeless(layout.calendar.grain);
+      const isOnSameTime =
+        parts?.timeColumn === layout.signature.parts?.timeColumn || isTimeless(layout.calendar.grain);
       if (!table || !isOnSameTime) continue;
-      const origin = matchOrigin(layout, { name, signature: { ...state.signature, parts }, table, parts, isFiner: true });
+      const origin = matchOrigin(layout, {
+        name,
+        signature: { ...state.signature, parts },
+        table,
+        parts,
+        isFiner: true,
+      });
       const bound: Bound = { ...rollup, levels: [{ ...layout, origin }] };
       const extent = hasAll(layout, origin) && (await extentOf(bound, query, origin));
       if (extent && !obstacleTo(layout, origin, [extent])) fitting.push(bound);
@@ -65,5 +72,7 @@ export async function fill(rollup: Bound, query: Query): Promise<void> {
   const [level] = rollup.levels;
   const extent = level.origin && (await extentOf(rollup, query, level.origin));
   if (!extent) return;
-  await query(replaceStatement(rollup, { level, spans: [level.calendar.widen(extent)], isCarried: true, isVacant: true }));
+  await query(
+    replaceStatement(rollup, { level, spans: [level.calendar.widen(extent)], isCarried: true, isVacant: true }),
+  );
 }

@@ -1,10 +1,20 @@
 // Fills levels from their origins. It goes before all other writes, so that none of them meets an empty table.
-import { probe } from "../../../engines/probe.js";
 import { ChunkSplit, hasCode } from "../../../errors.js";
 import { obstacleTo } from "../../../plan/carry.js";
 import { cutChunk, type Pace } from "../../../plan/chunk.js";
 import { type Level, type Origin, readersOf } from "../../../plan/level.js";
-import { addBlank, dropOwed, levelProgress, noteWrite, owe, owedBy, widenAll } from "../../../plan/owed.js";
+import {
+  addBlank,
+  dropOwed,
+  levelProgress,
+  mark,
+  marked,
+  noteWrite,
+  owe,
+  owedBy,
+  unmark,
+  widenAll,
+} from "../../../plan/owed.js";
 import { type Carry, copyProgress, type Kind, KINDS } from "../../../plan/progress.js";
 import type { Write } from "../../../plan/writes.js";
 import { isTimeless } from "../../../time/grain.js";
@@ -13,8 +23,8 @@ import { readAnchor } from "../anchors.js";
 import { newPace } from "../chunks.js";
 import type { JobContext, PassContext } from "../context.js";
 import { countRows } from "../counts.js";
-import { before, extentOf, lostFromStart } from "./source-loss.js";
-import { keepsHistory, refusalOf, type Survey, surveyHistory, unreadBefore } from "./survey.js";
+import { before, extentOf, keepsHistory, lostFromStart, readsFrom } from "./source-loss.js";
+import { beyondReach, refusalOf, type Survey, surveyHistory } from "./survey.js";
 
 /** Records what a survey found in the progress of the new tables, and owes it. */
 export function startCarrying({ progress }: JobContext, { needs, holes }: Survey, mayDrop: boolean): void {
@@ -24,13 +34,14 @@ export function startCarrying({ progress }: JobContext, { needs, holes }: Survey
     if (obstacle ? !isRebuilt : !extent && !origin.former) continue;
     const lost = widenAll(level, holes.get(level) ?? []);
     const blank = former?.blank ?? {};
-    state.carry = { from: origin.former, spans: obstacle ? [] : [...spans], lost, blank, mayDrop };
+    state.carry = { from: origin.former, spans: obstacle ? [] : [...spans], released: [], lost, blank, mayDrop };
+    for (const name of ["gaps", "unread", "unfilled"] as const) mark(progress, level, name, former?.[name] ?? []);
     if (!extent || obstacle) continue;
+    mark(progress, level, "held", widenAll(level, intersect(former?.held ?? [], spans)));
     owe(progress, level, "backfill", intersect(spans, widenAll(level, [extent])));
     // What is carried must not be replaced from an input that has only a part of it.
     if (!level.input) continue;
-    const input = levelProgress(progress, level.input);
-    input.lost = union([...(input.lost ?? []), ...intersect(holes.get(level.input) ?? [], spans)]);
+    mark(progress, level.input, "lost", intersect(holes.get(level.input) ?? [], spans));
   }
 }
 
@@ -40,7 +51,9 @@ export async function carryAgain(context: JobContext, emptied: readonly Level[])
   for (const level of emptied) {
     const { carry } = levelProgress(progress, level);
     const extent = carry?.from && level.origin && (await extentOf(context, level.origin, carry.spans));
-    if (extent) owe(progress, level, "backfill", intersect(carry.spans, widenAll(level, [extent])));
+    if (!extent) continue;
+    carry.released = [];
+    owe(progress, level, "backfill", intersect(carry.spans, widenAll(level, [extent])));
   }
   const fromFiner = emptied.filter(({ origin }) => origin && !origin.former);
   startCarrying(context, await surveyHistory(context, fromFiner), false);
@@ -49,11 +62,13 @@ export async function carryAgain(context: JobContext, emptied: readonly Level[])
 /** Rows may expire or be purged while a table is filled. What backfill has not reached by then is carried too. */
 async function followSource(context: PassContext, level: Level, origin: Origin, carry: Carry): Promise<void> {
   const { tables, progress, request } = context;
-  const owed = subtract(levelProgress(progress, level).owed.backfill ?? [], carry.spans);
-  const first = owed.length > 0 ? await probe(context.reader, origin, "first", hull(owed) as Span) : undefined;
-  if (first === undefined || isTimeless(origin.calendar.grain)) return;
-  const gone = [before(unreadBefore(context))];
-  if (keepsHistory(context)) gone.push(...(await lostFromStart(context, origin, origin.calendar.next(first))));
+  const state = levelProgress(progress, level);
+  const owed = subtract(state.owed.backfill ?? [], carry.spans);
+  if (owed.length === 0 || isTimeless(origin.calendar.grain)) return;
+  const gone = [
+    ...beyondReach(context, state),
+    ...(keepsHistory(context) ? await lostFromStart(context, [origin]) : []),
+  ];
   const extent = await extentOf(context, origin, intersect(owed, widenAll(level, gone)));
   if (!extent) return;
   const obstacle = obstacleTo(level, origin, [extent]);
@@ -70,23 +85,35 @@ export async function carryChunk(context: PassContext, paces: Map<string, Pace>)
     const [{ origin }, state] = [level, levelProgress(progress, level)];
     if (!state.carry || !origin) continue;
     if (state.carry.from && !level.input) await followSource(context, level, origin, state.carry);
-    const owed = intersect(Object.values(state.owed).flat(), state.carry.spans);
+    const spans = subtract(state.carry.spans, state.carry.released);
+    // The finer level reads the source for it.
+    if (!state.carry.from) unmark(progress, level, "unread", spans);
+    const owed = intersect(Object.values(state.owed).flat(), spans);
     if (owed.length === 0) continue;
     const key = `${level.name} from its origin`;
     const pace = paces.get(key) ?? newPace(tables, level);
     paces.set(key, pace);
-    await carry(context, level, origin, owed, pace);
+    await carryNewest(context, level, origin, owed, pace);
     return true;
   }
   return false;
 }
 
-async function carry(context: PassContext, level: Level, origin: Origin, owed: Span[], pace: Pace): Promise<void> {
+async function carryNewest(
+  context: PassContext,
+  level: Level,
+  origin: Origin,
+  owed: Span[],
+  pace: Pace,
+): Promise<void> {
   const { tables, turn, progress, request, pass } = context;
   const state = levelProgress(progress, level);
-  const { from, lost, ...carried } = state.carry as Carry;
+  const carried = state.carry as Carry;
+  const { from, lost } = carried;
   const whole = hull(owed) as Span;
-  const lasts = await context.reader.bounds((origin.obstacle ? [] : [origin, level]).map((each) => [each, "last", whole]));
+  const lasts = await context.reader.bounds(
+    (origin.obstacle ? [] : [origin, level]).map((each) => [each, "last", whole]),
+  );
   const to = Math.max(...lasts.map((last) => (last === undefined ? -Infinity : level.calendar.next(last))));
   const spans = cutChunk(level.calendar, clip(owed, { to }), pace.size);
   const done = clip(owed, { from: spans[0]?.from ?? -Infinity });
@@ -106,11 +133,17 @@ async function carry(context: PassContext, level: Level, origin: Origin, owed: S
   }
   for (const measure of [...origin.newValues, ...origin.stateless]) addBlank(state, measure, spans);
   for (const [measure, holes] of blank) addBlank(state, measure, intersect(widenAll(level, holes), spans));
-  state.lost = union([...subtract(state.lost ?? [], done), ...intersect(lost, done)]);
-  if (state.lost.length === 0) delete state.lost;
+  unmark(progress, level, "lost", done);
+  mark(progress, level, "lost", intersect(lost, done));
   const kind = intersect(state.owed.backfill ?? [], done).length > 0 ? "backfill" : request.kind;
   for (const each of KINDS) dropOwed(progress, level, each, done);
   if (pass.todo) pass.todo[level.name] = subtract(pass.todo[level.name] ?? [], done);
+  const doubted = level.input
+    ? intersect(spans, marked(progress, level, "held"))
+    : subtract(spans, widenAll(level, [before(readsFrom(context))]));
+  carried.released = union([...carried.released, ...doubted]);
+  mark(progress, level, "held", doubted);
+  oweTo(context, level, kind, doubted);
   for (const reader of readersOf(tables, level)) oweTo(context, reader, kind, widenAll(reader, done));
   followFinerLevels(context, [{ level, spans }], kind);
 }
@@ -133,18 +166,19 @@ export function followFinerLevels(
     if (!state || state.from || !origin) continue;
     if (request.force && !request.keys) state.spans = subtract(state.spans, writtenTo(level.name));
     state.spans = subtract(state.spans, widenAll(level, progress.levels[origin.name]?.lost ?? []));
-    oweTo(context, level, kind, intersect(state.spans, widenAll(level, writtenTo(origin.name))));
+    oweTo(
+      context,
+      level,
+      kind,
+      intersect(subtract(state.spans, state.released), widenAll(level, writtenTo(origin.name))),
+    );
   }
 }
 
-/** Once the new tables are whole. What was carried though it has not expired is now the guard's to judge. */
-export function finishCarrying(context: JobContext): void {
-  const { tables, progress } = context;
-  for (const level of tables.levels) {
-    const state = levelProgress(progress, level);
-    if (!state.carry) continue;
-    const spans = intersect(state.carry.spans, widenAll(level, [before(unreadBefore(context))]));
-    if (state.carry.from || spans.length === 0) delete state.carry;
-    else state.carry.spans = spans;
+/** Once the new tables are whole. Only a level that follows a finer one goes on carrying. */
+export function finishCarrying({ progress }: JobContext): void {
+  for (const state of Object.values(progress.levels)) {
+    const { carry } = state;
+    if (carry && (carry.from || subtract(carry.spans, carry.released).length === 0)) delete state.carry;
   }
 }

@@ -1,6 +1,8 @@
 // Finds the time for which a table has buckets and the source no longer has the rows.
 import { probe } from "../../../engines/probe.js";
+import type { Probe } from "../../../engines/reader.js";
 import { cutChunk } from "../../../plan/chunk.js";
+import { horizonOf } from "../../../plan/coverage.js";
 import type { Level } from "../../../plan/level.js";
 import { Calendar } from "../../../time/calendar.js";
 import { DAY } from "../../../time/duration.js";
@@ -28,23 +30,42 @@ export async function extentOf(
   return first === undefined || last === undefined ? undefined : { from: first, to: table.calendar.next(last) };
 }
 
-/**
- * The time that the source's oldest rows have left, given a bucket that had rows before `seenBy`. The bucket of the
- * first row that remains may have lost some too. `table` is the finest that has history.
- */
-export async function lostFromStart(context: JobContext, table: Level, seenBy: number): Promise<Span[]> {
-  const { reader, progress } = context;
-  const firstRow = await probe(reader, "source", "first", ALL_TIME);
-  if (firstRow !== undefined && firstRow < Math.min(seenBy, (progress.firstRow ?? Infinity) + 1)) return [];
-  const cut = firstRow === undefined ? ALL_TIME.to : table.calendar.next(firstRow);
-  const last = await probe(reader, table, "last", before(cut));
-  if (last !== undefined) return [before(table.calendar.next(last))];
-  return seenBy === Infinity ? [] : [before(table.calendar.floor(firstRow ?? context.now))];
+/** The time before which the job does not read its source. */
+export function readsFrom({ tables: { job, zone, since }, progress, clock }: JobContext): number {
+  return Math.max(horizonOf(job, progress, clock, zone) ?? -Infinity, since ?? -Infinity, ALL_TIME.from);
+}
+
+/** Whether a stored bucket that has lost its source rows is to be kept. A job with no time column mirrors its source. */
+export function keepsHistory({ tables: { job } }: JobContext): boolean {
+  return job.source.retention !== "forever" && job.source.timeColumn !== undefined;
 }
 
 /**
- * The days in which the source has rows for under half of the table's buckets, or under half as many rows as the table.
- * A purge may also have cut into the day on either side, so the buckets there that have no rows left count too.
+ * The time that the source's oldest rows have left before they expired. The bucket of the first row that remains may
+ * have lost some too. `tables` are those that have history, finest first.
+ */
+export async function lostFromStart(context: JobContext, tables: readonly [Level, ...Level[]]): Promise<Span[]> {
+  const { reader, progress, now } = context;
+  const [finest] = tables;
+  const unexpired = ({ calendar }: Level): Span => ({ from: calendar.ceil(readsFrom(context)), to: ALL_TIME.to });
+  const [firstRow = ALL_TIME.to, ...firsts] = await reader.bounds([
+    ["source", "first", ALL_TIME],
+    ...tables.map((table): Probe => [table, "first", unexpired(table)]),
+  ]);
+  const hasOlderBucket = tables.some(({ calendar }, index) => {
+    const first = firsts[index];
+    return first !== undefined && calendar.next(first) <= firstRow;
+  });
+  const lastSeen = progress.firstRow ?? Infinity;
+  if (!hasOlderBucket && !(lastSeen >= readsFrom(context) && lastSeen < firstRow)) return [];
+  const to = firstRow < ALL_TIME.to ? finest.calendar.ceil(firstRow) : firstRow;
+  const last = await probe(reader, finest, "last", { ...unexpired(finest), to });
+  return [before(last === undefined ? finest.calendar.floor(Math.min(firstRow, now)) : finest.calendar.next(last))];
+}
+
+/**
+ * The days in which the source has rows for under half of the table's buckets, or under half of the rows that it counts.
+ * A purge seldom ends at midnight, so the buckets that lack rows in the day on either side are among them.
  */
 export async function lostDays(context: JobContext, table: Level, spans: readonly Span[]): Promise<Span[]> {
   const { tables, reader } = context;
@@ -67,7 +88,7 @@ export async function lostDays(context: JobContext, table: Level, spans: readonl
     for (const [bucket, rows] of counts.stored) {
       const day = totals.get(days.floor(bucket)) ?? { buckets: 0, kept: 0, rows: 0, keptRows: 0 };
       const keptRows = counts.source.get(bucket) ?? 0;
-      const emptied = keptRows > 0 ? [] : [{ from: bucket, to: calendar.next(bucket) }];
+      const emptied = keptRows >= (comparesRows ? rows : 1) ? [] : [{ from: bucket, to: calendar.next(bucket) }];
       const gone = hull([...emptied, ...(day.gone ? [day.gone] : [])]);
       totals.set(days.floor(bucket), {
         buckets: day.buckets + 1,
@@ -82,6 +103,8 @@ export async function lostDays(context: JobContext, table: Level, spans: readonl
   const lost = [...totals]
     .filter(([, day]) => 2 * day.kept < day.buckets || (comparesRows && 2 * day.keptRows < day.rows))
     .map(([from]) => ({ from, to: days.next(from) }));
-  const beside = lost.flatMap(({ from, to }) => [days.floor(from - 1), to].flatMap((day) => totals.get(day)?.gone ?? []));
+  const beside = lost.flatMap(({ from, to }) =>
+    [days.floor(from - 1), to].flatMap((day) => totals.get(day)?.gone ?? []),
+  );
   return union([...lost, ...beside]);
 }

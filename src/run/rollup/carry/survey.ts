@@ -1,16 +1,15 @@
 // Decides, before anything is changed, what history each new table must take from its origin.
+import { probe } from "../../../engines/probe.js";
 import { badJob, describeError, type TidemarkError } from "../../../errors.js";
 import { obstacleTo } from "../../../plan/carry.js";
-import { hasHorizon, horizonOf } from "../../../plan/coverage.js";
 import type { Level, Origin } from "../../../plan/level.js";
 import { blankIn, widenAll } from "../../../plan/owed.js";
 import type { LevelProgress, Progress } from "../../../plan/progress.js";
 import { isTimeless } from "../../../time/grain.js";
 import { formatTime } from "../../../time/moment.js";
 import { ALL_TIME, clip, hull, intersect, type Span, subtract, union } from "../../../time/span.js";
-import { probe } from "../../../engines/probe.js";
 import type { JobContext } from "../context.js";
-import { before, extentOf, lostDays, lostFromStart } from "./source-loss.js";
+import { before, extentOf, keepsHistory, lostDays, lostFromStart, readsFrom } from "./source-loss.js";
 
 /** What one level needs from its origin. */
 export interface Need {
@@ -58,14 +57,9 @@ function prunedFrom({ table, extent, state }: Witness, witnesses: readonly Witne
   return union([...(state?.lost ?? []), ...(isPruned ? [before(extent.from)] : [])]);
 }
 
-/** The time before which the job does not read its source. */
-export function unreadBefore({ tables, progress, clock }: JobContext): number {
-  return Math.max(horizonOf(tables.job, progress, clock) ?? -Infinity, tables.since ?? -Infinity, ALL_TIME.from);
-}
-
-/** Whether a stored bucket that has lost its source rows is to be kept. A job with no time mirrors its source. */
-export function keepsHistory({ tables: { job } }: JobContext): boolean {
-  return job.source.retention !== "forever" && (hasHorizon(job) || job.source.timeColumn !== undefined);
+/** The time that a level may not read from the source. A first backfill reads even what has expired. */
+export function beyondReach(context: JobContext, state: LevelProgress | undefined): Span[] {
+  return subtract([before(readsFrom(context))], state?.unfilled ?? []);
 }
 
 /** The time that has been counted, and that the source cannot give again. */
@@ -74,12 +68,10 @@ async function goneFromSource(context: JobContext, witnesses: readonly Witness[]
   const [finest] = timed;
   if (!finest) return [];
   const { table, extent } = finest;
-  const gone = [before(unreadBefore(context)), ...timed.flatMap(({ state }) => state?.held ?? [])];
+  const gone = [...beyondReach(context, finest.state), ...(finest.state?.held ?? [])];
   if (keepsHistory(context)) {
-    const seenBy = Math.min(...timed.map((each) => each.table.calendar.next(each.extent.from)));
-    gone.push(...(await lostFromStart(context, table, seenBy)));
-    const rest = subtract([extent], widenAll(table, gone));
-    gone.push(...(await lostDays(context, table, rest)));
+    gone.push(...(await lostFromStart(context, [table, ...timed.slice(1).map((each) => each.table)])));
+    gone.push(...(await lostDays(context, table, subtract([extent], widenAll(table, gone)))));
   }
   return clip(gone, { from: prunedFrom(finest, timed)[0]?.from ?? extent.from });
 }
@@ -96,8 +88,9 @@ export async function surveyHistory(context: JobContext, fresh: readonly Level[]
   if (witnesses.length === 0) return { needs, holes };
   const gone = await goneFromSource(context, witnesses);
   for (const level of context.tables.levels) {
-    const missing = widenAll(level, level.input ? (holes.get(level.input) ?? []) : gone);
     const witness = witnesses.find((each) => each.level === level);
+    const held = witness?.state?.held ?? [];
+    const missing = widenAll(level, [...held, ...(level.input ? (holes.get(level.input) ?? []) : gone)]);
     const need = fresh.includes(level) ? await needOf(context, level, missing, witnesses, holes) : undefined;
     if (need) needs.push(need);
     const pruned = witness && !need?.obstacle ? prunedFrom(witness, witnesses) : missing;
@@ -131,11 +124,11 @@ async function needOf(
   if (!level.input) {
     const firstRow = (await probe(context.reader, "source", "first", ALL_TIME)) ?? Infinity;
     const empty = before(level.calendar.floor(Math.min(firstRow, witness.extent.from)));
-    const unread = clip(widenAll(level, [before(unreadBefore(context))]), { to: (hull(own) as Span).to });
+    const unread = clip(widenAll(level, beyondReach(context, witness.state)), { to: (hull(own) as Span).to });
     spans = union([...spans, ...unread, empty]);
   }
   // A bucket of which the finer level has only a part is left out.
-  if (!origin.former) spans = subtract(spans, widenAll(level, holes.get(witness.level) ?? []));
+  if (!origin.former) spans = subtract(intersect(spans, own), widenAll(level, holes.get(witness.level) ?? []));
   // A table that is taken over keeps its own rows.
   const adopted = origin.former?.name === level.name ? undefined : await extentOf(context, level);
   if (adopted) spans = subtract(spans, [adopted]);
