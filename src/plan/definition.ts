@@ -84,9 +84,7 @@ export function definitionChange({ levels }: Pick<BoundJob, "levels">, progress:
     /^(sql|ratio)#/.test(now[name] ?? "") && kept.some((pair) => width(pair.now, name) > width(pair.stored, name));
   const gainsState = (name: string): boolean =>
     retyped.includes(name) && (typeOf(now[name]) === `${typeOf(stored[name])}${FOR_VIEW}` || startsMerging(name));
-  const addedMeasures = differing.filter(
-    (name) => !hasSameType(stored[name], now[name] as string) || gainsState(name),
-  );
+  const addedMeasures = differing.filter((name) => !hasSameType(stored[name], now[name] as string) || gainsState(name));
   const newlyMerged = addedMeasures.filter((name) => withoutView(now[name]) === stored[name]);
   const rekeyed = kept.filter((pair) => pair.now.key !== pair.stored.key).map(({ name }) => name);
   const isRewritten = kept.some((pair) => pair.now.rows !== pair.stored.rows);

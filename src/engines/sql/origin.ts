@@ -1,4 +1,5 @@
 import { findNamed } from "../../define/fields.js";
+import type { NamedMeasure } from "../../define/job.js";
 import { traitsOf } from "../../measures/traits.js";
 import { hasSameType } from "../../plan/definition.js";
 import type { FormerLevel, TableParts } from "../../plan/progress.js";
@@ -7,7 +8,7 @@ import { Calendar, ZonelessCalendar } from "../../time/calendar.js";
 import { nests, parseGrain } from "../../time/grain.js";
 import { UTC, Zone } from "../../time/zone.js";
 import { type ColumnInfo, type ColumnType, scaleOf, type TableInfo } from "./dialect.js";
-import { type Field, SINGLETON } from "./fields.js";
+import { belongsTo, type Field, measuresOf, SINGLETON } from "./fields.js";
 import { type Layout, type OriginLayout, type Slot, slotsOf } from "./layout.js";
 
 /** A table that holds a level's history, and how it is laid out. `parts` is unset if that could not be found out. */
@@ -37,17 +38,21 @@ export function matchOrigin(layout: Layout, candidate: Candidate): OriginLayout 
   const losesOffset = time?.family === "instant" && layout.time?.family === "wall";
   const isMerged = !isCopy && (droppedKey !== undefined || !isSameBucket || losesOffset);
 
+  const isAsBefore = (measure: NamedMeasure): boolean =>
+    hasSameType(signature.measures[measure.name], layout.signature.measures[measure.name] as string);
   const found = layout.values.flatMap((slot) => {
     if (slot === layout.time) return time ? [time] : [];
-    const { measure } = slot.field;
-    const isSame =
-      !measure || hasSameType(signature.measures[measure.name], layout.signature.measures[measure.name] as string);
-    return (isSame && withColumn(slot, table, slot.name)) || [];
+    // Shared state has been kept up if any of its measures has.
+    const measures = measuresOf(slot.field);
+    return ((measures.length === 0 || measures.some(isAsBefore)) && withColumn(slot, table, slot.name)) || [];
   });
-  const hasAllOf = ({ measure }: Field): boolean =>
-    layout.values.every((slot) => slot.field.measure !== measure || found.some(({ alias }) => alias === slot.alias));
+  const slotsFor = (measure: Field["measure"]): Slot[] =>
+    layout.values.filter(({ field }) => belongsTo(field, measure));
+  const hasAllOf = (measure: Field["measure"]): boolean => slotsFor(measure).every((slot) => found.some(isFor(slot)));
   const merges = ({ field }: Slot): boolean =>
-    hasAllOf(field) && found.every((slot) => slot.field.measure !== field.measure || slot.field.fromBuckets);
+    (field.sharedBy ?? [field.measure]).some(
+      (measure) => hasAllOf(measure) && slotsFor(measure).every((slot) => slot.field.fromBuckets),
+    );
   const unmerged = isMerged ? found.filter((slot) => !merges(slot)) : [];
   const values = found.filter((slot) => !unmerged.includes(slot));
   const newKeys = layout.keys.filter((slot) => slot.field !== SINGLETON && !keys.some(isFor(slot)));
@@ -61,6 +66,8 @@ export function matchOrigin(layout: Layout, candidate: Candidate): OriginLayout 
     if (isCopy && time && time.family !== (layout.time ?? time).family) return "its times are of another type";
     if (!isCopy && !isSameBucket && !nests(calendar.grain, layout.calendar.grain))
       return `buckets of ${calendar.grain.name} cannot be made into buckets of ${layout.calendar.grain.name}`;
+    if (!isCopy && isSameBucket && calendar.grain.weekStart !== layout.calendar.grain.weekStart)
+      return "its weeks start on another day";
     if (!layout.time && !layout.input && time) return 'a job with the grain "all" mirrors its source';
     if (unmerged[0] && !isFiner) {
       const how = droppedKey === undefined ? "into the new buckets" : `without "${droppedKey}"`;
@@ -69,7 +76,7 @@ export function matchOrigin(layout: Layout, candidate: Candidate): OriginLayout 
     if (values.length === 0 && newValues.length > 0) return "it has none of the new columns";
     for (const slot of [...layout.keys, ...layout.values].filter((each) => each !== layout.time)) {
       const from = [...keys, ...values].find(isFor(slot));
-      const isCount = slot.field.measure && traitsOf(slot.field.measure).final === "count";
+      const isCount = slot.field.builtIn && !slot.field.isState && traitsOf(slot.field.builtIn).final === "count";
       if (from && !isCount && !holdsAll(slot, from))
         return `it holds "${from.name}" as ${from.type}, and ${slot.type} cannot hold all such values`;
     }
@@ -85,7 +92,7 @@ export function matchOrigin(layout: Layout, candidate: Candidate): OriginLayout 
     obstacle: obstacle(),
     newKeys: newKeys.map((slot) => slot.name),
     newValues: newValues.map(measureOf),
-    stateless: values.filter(({ field }) => field.measure && !field.isState && !hasAllOf(field)).map(measureOf),
+    stateless: values.filter(({ field }) => field.measure && !field.isState && !hasAllOf(field.measure)).map(measureOf),
     mayRepeatKeys: isCopy && Object.keys(own.keys).length > 0 && !keepsKey,
   };
 }

@@ -16,7 +16,10 @@ type Bound = Pick<BoundSource, "zone" | "time" | "table">;
 function keysOf({ shape }: Job, target: Target): Key[] {
   return shape.type !== "measures"
     ? shape.keyColumns.map((name) => [canonical(name) as string])
-    : (target.dimensions ?? shape.dimensions).map(({ name, column }) => [canonical(name ?? column) as string, canonical(column) as string]);
+    : (target.dimensions ?? shape.dimensions).map(({ name, column }) => [
+        canonical(name ?? column) as string,
+        canonical(column) as string,
+      ]);
 }
 
 function columnZoneOf({ time }: Bound): Zone | undefined {

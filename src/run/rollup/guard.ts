@@ -14,7 +14,7 @@ import {
   storedRows,
   withDaysAround,
 } from "../../plan/guard.js";
-import { type Level, spansOf } from "../../plan/level.js";
+import { hasKeys, type Level, spansOf } from "../../plan/level.js";
 import { longestLookback } from "../../plan/open.js";
 import { blankBefore, mark, marked, widenAll } from "../../plan/owed.js";
 import type { Kind } from "../../plan/progress.js";
@@ -23,7 +23,7 @@ import { isTimeless } from "../../time/grain.js";
 import { clip, hull, intersect, type Span, subtract, totalLength, union } from "../../time/span.js";
 import type { Verdicts } from "../pass.js";
 import { nextChunk } from "./chunks.js";
-import { firstIn, type JobContext, upToNow } from "./context.js";
+import { coverageOf, firstIn, type JobContext, upToNow } from "./context.js";
 import { lookForVanishedRows } from "./vanished.js";
 
 /** What the guard needs of a pass, or of a dry run. */
@@ -33,6 +33,11 @@ export interface Guard {
   readonly kind: Kind;
   readonly verdicts: Verdicts;
   paceOf(level: Level): Pace;
+}
+
+/** A `--force` of some keys does not vouch for a breakdown that mixes them with others. */
+export function guardFor(guard: Guard, level: Level, keys: object | undefined): Guard {
+  return hasKeys(level, keys) ? guard : { ...guard, coverage: coverageOf(guard.context) };
 }
 
 function within(level: Level, buckets: readonly BucketComparison[], spans: readonly Span[]): BucketComparison[] {

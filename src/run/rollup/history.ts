@@ -53,7 +53,7 @@ export async function markLostHistory(context: JobContext, overrides?: Map<Level
 /** Whether the finest level's own count shows that the source has lost no row of this bucket. */
 async function hasAllRows({ tables: { job, levels }, reader }: JobContext, bucket: Span): Promise<boolean> {
   const { shape, source } = job;
-  const measures = shape.type === "measures" && !source.where && !source.join ? shape.measures : [];
+  const measures = shape.type === "measures" && !source.where && !source.join && !source.dedupe ? shape.measures : [];
   if (!measures.some(({ type, column, where }) => type === "count" && !column && !where)) return false;
   if ((await probe(reader, levels[0], "first", bucket)) === undefined) return false;
   const rowsIn = async (table: Level | "source"): Promise<number> =>

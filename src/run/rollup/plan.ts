@@ -34,7 +34,8 @@ export async function plan(own: JobWithEngine, moment: Moment | undefined): Prom
   // The tick is shown even when it is not due, since its statement matters most.
   for (const kind of KINDS.filter((each) => each === "tick" || isDue(tables, progress, each, now))) {
     await openPass(context, kind);
-    const owedAt = (level: Level): Span[] => subtract(levelProgress(progress, level).owed[kind] ?? [], coverage.held(level));
+    const owedAt = (level: Level): Span[] =>
+      subtract(levelProgress(progress, level).owed[kind] ?? [], coverage.held(level));
     for (const write of await chooseWrites(tables.levels, coverage, owedAt)) {
       if (write.spans.length + write.spared.length > 0) writes.push(reportWrite(context, kind, write));
     }

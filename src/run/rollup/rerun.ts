@@ -16,7 +16,7 @@ import type { RerunChoices, RerunSelection } from "../runner.js";
 import type { Session } from "../session.js";
 import { newPace } from "./chunks.js";
 import { coverageOf, type JobContext, upToNow } from "./context.js";
-import { eachComparison, type Guard, guardedSpans, holdAtOnce, holdLosses } from "./guard.js";
+import { eachComparison, type Guard, guardedSpans, guardFor, holdAtOnce, holdLosses } from "./guard.js";
 import { inspect } from "./inspect.js";
 import { detectPruning } from "./pruning.js";
 import { rerunRequest } from "./selection.js";
@@ -98,7 +98,7 @@ async function forecast(session: Session, context: JobContext, request: PassRequ
   });
   expire(tables, progress, coverageOf(context));
   const paces = new Map(levels.map((level) => [level, newPace(tables, level)]));
-  const coverage = coverageOf(context, { forced: request.force ? hull(own) : undefined });
+  const coverage = coverageOf(context, { forced: request.force ? hull(own) : undefined, forcedKeys: request.keys });
   const paceOf = (level: Level): Pace => paces.get(level) as Pace;
   const guard: Guard = { context, coverage, kind: "rerun", verdicts: pass.verdicts, paceOf };
   const written = new Map<Level, Slice>();
@@ -107,7 +107,9 @@ async function forecast(session: Session, context: JobContext, request: PassRequ
     const assumed = level.input && written.get(level.input);
     const asked = widenAll(level, level.input ? (assumed?.spans ?? []) : own);
     pass.spared[level.name] = intersect(asked, coverage.protected(level));
-    const spans = await session.read(() => unheld(guard, level, coverage.writable(level, asked)));
+    const spans = await session.read(() =>
+      unheld(guardFor(guard, level, request.keys), level, coverage.writable(level, asked)),
+    );
     if (!request.keys) pay(progress, level, spans);
     const whole = { level, spans: widenAll(level, own), keys: request.keys };
     const before = await session.read(() => reader.totals(whole, "stored"));

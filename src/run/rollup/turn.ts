@@ -17,6 +17,7 @@ import { newPace, nextChunk } from "./chunks.js";
 import { coverageOf, type PassContext } from "./context.js";
 import { recordOutcome } from "./counts.js";
 import { advanceCursor } from "./cursor.js";
+import { guardFor } from "./guard.js";
 import { detectEmptiedTargets } from "./history.js";
 import { countUncounted, openPass } from "./opening.js";
 import { detectPruning, pruningProbes, rememberCountedFrom, rememberFirsts } from "./pruning.js";
@@ -65,7 +66,7 @@ export async function takeTurn(context: PassContext, paces: Map<string, Pace>): 
     for (const write of writes) {
       // The history of a target that was just found emptied has not been saved as owed by an earlier turn.
       const isHistory = kind === "backfill" && !hasEmptied && !write.level.input;
-      await writeChunk(context, guard, write, isHistory);
+      await writeChunk(context, guardFor(guard, write.level, request.keys), write, isHistory);
     }
   } catch (error) {
     if (!hasCode(error, "TOO_BIG")) throw error;
