@@ -77,7 +77,9 @@ export function guard(database) {
     await held(pass("tick", "10:02"));
     await db.insert("e", ...lost.toSpliced(10, 2));
     await succeeds(pass("tick", "10:03"));
-    expect([await total("e_1mo"), (await statusOf(tidemark)).state]).toEqual([82, "ok"]);
+    expect(await total("e_1mo")).toBe(82);
+    // `status` goes by the real clock, so a job that runs in the past is stale at best.
+    expect(await statusOf(tidemark)).toMatchObject({ state: "stale", held: [], owedSeconds: 0 });
   });
 
   test.each([

@@ -50,7 +50,7 @@ export function horizon(database) {
     );
     await run(tidemark, "10:00");
     expect(await db.rows("e_1mo")).toEqual(["01-01 00:00 31 31", "02-01 00:00 28 28", "03-01 00:00 9 9"]);
-    expect(await statusOf(tidemark)).toMatchObject({ state: "ok", countedFrom: at("01-01"), gaps: [] });
+    expect(await statusOf(tidemark)).toMatchObject({ held: [], owedSeconds: 0, countedFrom: at("01-01"), gaps: [] });
     await db.sql("DELETE FROM e WHERE ts < '2025-01-20'");
     await succeeds(tidemark.rerun("e", { from: at("01-01"), to: at("02-01") }));
     expect(await db.rows("e_1mo")).toContain("01-01 00:00 31 31");

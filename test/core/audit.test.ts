@@ -121,8 +121,8 @@ describe("a standing hold", () => {
     engine.source = engine.source.filter(({ t }) => t < time("02-01") || t >= time("02-03"));
     await pass("daily", 0);
     const tables = await engine.bind(compileJob(definition));
-    const { complete } = coverage(tables, await engine.progress(), { now: NOW }, NOW);
-    expect(tables.levels.map((level) => complete(level))).toEqual(
+    const covered = coverage(tables, await engine.progress(), { now: NOW }, NOW);
+    expect(tables.levels.map((level) => covered.complete(level))).toEqual(
       [time("03:00"), time("00:00")].map((to) => [
         { from: ALL_TIME.from, to: time("02-01") },
         { from: time("02-03"), to },

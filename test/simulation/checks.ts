@@ -72,7 +72,7 @@ function checkBuckets(model: Model, seen: Seen, level: Level): Counted[] {
     if (isExpired && level !== job.levels[0] && own[0]?.values.u === null) allowed.push(below.get(bucket) ?? []);
     const found = allowed.find((rows) => isCountOf(model, level, bucket, own, rows));
     if (found) return found;
-    const show = (rows: Iterable<[string, object]>) => JSON.stringify([...rows].sort());
+    const show = (rows: Iterable<[string, object]>) => JSON.stringify([...rows].sort(([a], [b]) => a.localeCompare(b)));
     const state = isExpired ? "expired" : isIn(held, bucket) ? "held" : "neither expired nor held";
     return assert.fail(
       `${level.table} is wrong at ${iso(bucket)}, which is ${state}.\n` +

@@ -76,9 +76,9 @@ class History {
       let outcome: Outcome = {};
       // A change of the job comes last, so that it meets what was just done to the source.
       for (let left = dice.pick(1, 1, 2, 3); left > 0 && !outcome.job && !outcome.isRetyped; left--) {
-        const [name, { take }] = chooseStep(this);
+        const [name, kind] = chooseStep(this);
         this.#note(name);
-        outcome = (await take(this)) ?? {};
+        outcome = (await kind.take(this)) ?? {};
       }
       model.guardPurgedRows(outcome.job !== undefined || outcome.isRetyped === true);
       // The running process meets the new type first. It may fail, but not write a wrong number.
@@ -89,10 +89,10 @@ class History {
     await this.#verify();
   }
 
-  #note(event: string, detail: unknown = ""): void {
+  #note(event: string, detail?: unknown): void {
     const { tally } = this.#simulation;
     tally[event] = (tally[event] ?? 0) + 1;
-    this.story.push(`${new Date(this.model.now).toISOString()} ${event} ${detail && JSON.stringify(detail)}`);
+    this.story.push(`${new Date(this.model.now).toISOString()} ${event} ${JSON.stringify(detail) ?? ""}`);
   }
 
   #start(job: Job, crashPoint?: number) {

@@ -208,13 +208,14 @@ async function asEvidence(
 
 /** Compares spans a chunk at a time, newest first. */
 export async function eachComparison(
-  { context, paceOf }: Guard,
+  guard: Guard,
   level: Level,
   spans: readonly Span[],
   listsAll: boolean,
   take: (spans: Span[], buckets: BucketComparison[]) => Promise<unknown>,
 ): Promise<void> {
-  const pace = paceOf(level);
+  const { context } = guard;
+  const pace = guard.paceOf(level);
   for (let left = union(spans); left.length > 0; ) {
     const chunk = await nextChunk(context, level, left, pace.size);
     left = subtract(left, [...chunk.spans, ...chunk.skipped]);

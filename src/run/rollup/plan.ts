@@ -40,7 +40,7 @@ export async function plan(own: JobWithEngine, moment: Moment | undefined): Prom
       if (write.spans.length + write.spared.length > 0) writes.push(reportWrite(context, kind, write));
     }
   }
-  const held = reportMarked(tables.levels, coverage.held);
+  const held = reportMarked(tables.levels, (level) => coverage.held(level));
   const all = held.length > 0 ? [...notes, describeError(holdError(tables.job.name, held))] : notes;
   return { ...reportApply(inspection, staleViews(tables, progress, false), adopted, all), writes };
 }

@@ -15,8 +15,8 @@ import { blankColumn } from "./blank.js";
 
 /** From a table's first bucket to the end of its last. */
 export async function extentOf(bound: Bound, query: Query, table: Layout): Promise<Span | undefined> {
-  const { probe } = sqlReader(bound, query);
-  const [first, last] = [await probe(table, "first", ALL_TIME), await probe(table, "last", ALL_TIME)];
+  const reader = sqlReader(bound, query);
+  const [first, last] = [await reader.probe(table, "first", ALL_TIME), await reader.probe(table, "last", ALL_TIME)];
   return first === undefined || last === undefined ? undefined : { from: first, to: table.calendar.next(last) };
 }
 
