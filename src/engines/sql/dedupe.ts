@@ -66,8 +66,9 @@ function namedColumns({ dialect, table, time }: BoundSource, jobSql: string): re
   return table.columns.filter(({ name }) => takesRow || name === time?.name || new RegExp(word(name)).test(text));
 }
 
-function sortKey({ dialect, resolve }: BoundSource, column: ColumnInfo): string | undefined {
-  const { sql } = resolve(column.name);
+function sortKey(source: BoundSource, column: ColumnInfo): string | undefined {
+  const { dialect } = source;
+  const { sql } = source.resolve(column.name);
   if (column.family === "other" && dialect.sortable) return dialect.sortable(sql, column);
   return column.family === "other" || column.family === "text" ? verbatim(dialect, sql) : sql;
 }

@@ -5,9 +5,9 @@ import type { SourceDialect } from "./dialect.js";
 /** How a database spells the steps that decode an integer time. */
 interface Decoding {
   /** Divides whole numbers, rounding towards zero. */
-  quotient(dividend: string, divisor: bigint): string;
+  readonly quotient: (dividend: string, divisor: bigint) => string;
   /** The date for a number such as 20250310. It is given only real dates. */
-  date(number: string): string;
+  readonly date: (number: string) => string;
 }
 
 /** The same dialect, also for axes that have an `encoding`. Bounds stay constants on the bare column. */
