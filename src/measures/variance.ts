@@ -13,10 +13,10 @@ export function stddev(column: Column, options?: MeasureOptions): Measure<number
 
 /**
  * The state is exact, so large values with a small spread lose nothing. Where one column is too narrow for the sum of
- * squares, `__carry` holds its upper digits.
+ * squares, `__carry` holds its upper digits. Where decimals are summed without their point, `__scale` says where it was.
  */
 export const VARIANCE = {
-  state: { __count: "count", __sum: "sum", __squares: "sum", __carry: "sum" },
+  state: { __count: "count", __sum: "sum", __squares: "sum", __carry: "sum", __scale: "max" },
   sharedAs: "variance",
   final: "fraction",
   needsRawInput: true,

@@ -12,7 +12,7 @@ test("the suffixes of state columns, which are a stored format, stay as they are
     avg: ["__sum", "__count"],
     first: ["__at", "__by"],
     last: ["__at", "__by"],
-    stddev: ["__count", "__sum", "__squares", "__carry"],
+    stddev: ["__count", "__sum", "__squares", "__carry", "__scale"],
     approxQuantile: ["__bins"],
     topK: ["__counts"],
     countDistinct: ["__sha", "__bitmap"],

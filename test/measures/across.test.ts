@@ -41,3 +41,13 @@ describe.skipIf(!postgres.available || !dorisDouble.available).each([
     expect(await refusal((await open({ seen: bloom("k") })).tidemark)).toMatch(/the measure seen is bloom\(\)/);
   });
 });
+
+test.skipIf(!dorisDouble.available)("between two Doris databases, the spread of decimals merges", async () => {
+  const [source, target] = [await dorisDouble.open(), await dorisDouble.open()];
+  await source.table("e", { ts: "time", v: "decimal(12, 2)" });
+  await source.insert("e", ["10:00", -0.25], ["10:00", 0.25], ["10:01", 0.75]);
+  const tidemark = await across(source, target, { measures: { spread: stddev("v") }, levels: { "1h": "e_1h" } });
+  expect((await tidemark.plan()).jobs[0].notes).toEqual([]);
+  await run(tidemark, "10:10");
+  expect(await target.rows("e_1h", "spread")).toEqual(["0.5"]);
+});

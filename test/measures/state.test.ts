@@ -13,7 +13,7 @@ import {
   variance,
 } from "tidemark";
 import { describe, expect, test } from "vitest";
-import { postgres } from "../support/databases.js";
+import { dorisDouble, postgres } from "../support/databases.js";
 import { at, expectClean, retentionSince, rollup, run } from "../support/world.js";
 import { withoutExtensions } from "./all.js";
 
@@ -120,6 +120,24 @@ describe.skipIf(!postgres.available)("shared state", () => {
     const { errors } = await (await db.tidemark(queue({ m: sql`${sum("v")} / count(*)` }))).apply();
     expect(JSON.stringify(errors)).toMatch(/the measure m \(sql\) cannot be merged here.*no aggregate/);
   });
+});
+
+test.skipIf(!dorisDouble.available)("on Doris, a variance never adds up sums of two scales", async () => {
+  const db = await dorisDouble.open();
+  await db.table("e", { ts: "time", v: "decimal(12, 1)" });
+  const rows = ["09:00=1", "09:01=3", "10:00=1", "10:20=3"];
+  await db.insert("e", ...rows);
+  const job = rollup({ measures: { squared: variance("v") }, levels, sweeps: false });
+  await run(await db.tidemark(job), "10:30");
+  // The double cannot modify a column.
+  await db.sql("DROP TABLE e");
+  await db.table("e", { ts: "time", v: "decimal(14, 3)" });
+  await db.insert("e", ...rows, "10:31=5");
+  const tidemark = await db.tidemark(job);
+  await run(tidemark, "10:32");
+  expect(await db.rows("e_1h", "ts, squared")).toEqual(["09:00 2", "10:00 NULL"]);
+  await tidemark.verify({ now: at("10:32"), repair: true });
+  expect(await db.rows("e_1h", "ts, squared")).toEqual(["09:00 2", "10:00 4"]);
 });
 
 describe.skipIf(!postgres.available)("a target that was made without state", () => {

@@ -144,12 +144,22 @@ export const SCALARS: Record<string, Entry> = {
 
   concat: [1, Infinity, (args) => typed(`CONCAT(${args.map(text).join(", ")})`, VARCHAR)],
   hex: [1, 1, ([arg]) => typed(`HEX(${text(arg)})`, VARCHAR)],
-  get_json_bigint: [2, 2, ([json, path]) => typed(`JSON_VALUE(${text(json)}, ${path.sql})`, BIGINT)],
+  json_extract_bigint: [2, 2, ([json, path]) => typed(`JSON_VALUE(${text(json)}, ${path.sql})`, BIGINT)],
   // Any hash will do, as long as it can be negative.
   murmur_hash3_32: [
     1,
     1,
     ([arg]) => typed(`CAST(CONV(LEFT(MD5(${text(arg)}), 8), 16, 10) AS SIGNED) - ${2 ** 31}`, INT),
+  ],
+  split_part: [
+    3,
+    3,
+    ([whole, by, place]) => {
+      const upTo = (count: number) => `SUBSTRING_INDEX(${text(whole)}, ${by.sql}, ${count})`;
+      const part = Number(fixed(place));
+      const exists = `${upTo(Math.max(part - 1, 1))} <> ${text(whole)}`;
+      return typed(`IF(${exists}, SUBSTRING_INDEX(${upTo(part)}, ${by.sql}, -1), NULL)`, VARCHAR);
+    },
   ],
   lower: same("LOWER", 1, 1, VARCHAR),
   upper: same("UPPER", 1, 1, VARCHAR),

@@ -58,6 +58,8 @@ export const extreme: Builders["min" | "max"] = (measure: MeasureInput) => ({
 /** The most digits of a decimal whose square, without its point, fits a LARGEINT. */
 const MAX_SQUARED_DIGITS = 18;
 const WORD = 2n ** 64n;
+/** The `__scale` of sums whose inputs had their point in different places, because the source's column was altered. */
+const MIXED = -1;
 
 /** Integers and short decimals are summed exactly, without their point. A sum of squares takes two LARGEINT columns. */
 export const variance: Builders["variance" | "stddev"] = (measure: MeasureInput) => {
@@ -88,8 +90,14 @@ export const variance: Builders["variance" | "stddev"] = (measure: MeasureInput)
     __sum: sum("__sum", whole),
     __squares: sum("__squares", low(whole)),
     __carry: sum("__carry", high(whole)),
+    __scale: {
+      fromRows: `max(CASE WHEN ${value} IS NOT NULL THEN ${scale} END)`,
+      fromBuckets: (of) =>
+        `CASE WHEN min(${of("__scale")}) < max(${of("__scale")}) THEN ${MIXED} ELSE max(${of("__scale")}) END`,
+      stored: BIGINT,
+    } satisfies MergingFormula,
   };
-  const spread = (count: string, all: string, squares: string, carry: string): string => {
+  const spread = (count: string, all: string, squares: string, carry: string, places: string): string => {
     const float = (number: string): string => `CAST(${number} AS DOUBLE)`;
     const n = wide(`nullif(${count}, 0)`);
     const [mean, rest] = [`(${all} DIV ${n})`, `(${all} % ${n})`];
@@ -99,9 +107,8 @@ export const variance: Builders["variance" | "stddev"] = (measure: MeasureInput)
     const distances =
       `CASE WHEN abs(${float(upper)}) < 1e18 THEN ${float(`${upper} * ${wide(WORD)} + ${lower}`)}` +
       ` ELSE ${float(upper)} * pow(2, 64) + ${float(lower)} END`;
-    return finish(
-      `(${distances} - pow(${float(rest)}, 2) / ${float(n)}) / nullif(${count} - 1, 0) / pow(10, ${2 * scale})`,
-    );
+    const unit = `pow(10, 2 * nullif(${places}, ${MIXED}))`;
+    return finish(`(${distances} - pow(${float(rest)}, 2) / ${float(n)}) / nullif(${count} - 1, 0) / ${unit}`);
   };
   return { value: { ...finalValue(spread, ...Object.values(state)), stored: DOUBLE }, state };
 };
@@ -109,11 +116,13 @@ export const variance: Builders["variance" | "stddev"] = (measure: MeasureInput)
 export const histogram: Builders["histogram"] = (measure) => {
   inputType(measure, NUMBERS);
   const bins = Array.from({ length: (measure.bounds?.length ?? 0) + 1 }, (_, index) => index);
+  // The list is read as text, because JSON paths differ by release: `get_json_bigint` of 2.1 gives NULL for '$[0]'.
+  const countIn = (list: string, bin: number): string =>
+    `CAST(split_part(replace(replace(${list}, '[', ''), ']', ''), ', ', ${bin + 1}) AS BIGINT)`;
   return {
     value: {
       fromRows: histogramText(measure, text),
-      fromBuckets: (of) =>
-        jsonList(bins.map((bin) => text(`coalesce(sum(get_json_bigint(${of("")}, '$[${bin}]')), 0)`))),
+      fromBuckets: (of) => jsonList(bins.map((bin) => text(`coalesce(sum(${countIn(of(""), bin)}), 0)`))),
       stored: STRING,
     },
   };
