@@ -2,7 +2,7 @@ import { type Builders, finalValue, type Formula, type MeasureSql, type MergingF
 import type { ColumnType, MeasureInput } from "../../sql/dialect.js";
 import { canonicalJson, memberDigest } from "../digest.js";
 import { BIGINT, filter, folds, JSONB, member, type Sketches, whereNotNull } from "./input.js";
-import { elementsOf, entriesOf, hashOfText, readFrom, sorted } from "./sparse.js";
+import { asSketch, elementsOf, entriesOf, hashOfText, readFrom, sorted } from "./sparse.js";
 
 /** 2^16 registers: a standard error of 0.4%, in 40 kB at most. */
 const HLL_SHAPE = "16, 5";
@@ -72,27 +72,42 @@ function plainHashOf(measure: MeasureInput): string {
  * above its value. A first entry of -1 says that the sketch is past `MAX_EXACT`. This is a stored format.
  */
 function withRegisters(measure: MeasureInput): MeasureSql<"approxCountDistinct"> {
-  const reduced = (entries: string): string =>
-    `(SELECT CASE WHEN cardinality(tidemark_least) > ${MAX_EXACT} THEN array_prepend(-1, tidemark_least)` +
-    ` ELSE ${sorted(`SELECT entry FROM ${entries} GROUP BY entry`)} END` +
-    ` FROM ${sorted(`SELECT max(entry) FROM ${entries} GROUP BY entry >> 16`)} registers (tidemark_least))`;
-  const fraction = `((entry & ${2 ** FRACTION_BITS - 1}) + 1)::float8 / ${2 ** FRACTION_BITS}`;
-  const entry = `((((entry >> 48) & ${REGISTERS - 1})::int << 16) + floor(ln(${fraction}) * -${STEPS})::int)`;
+  // `all` selects every entry, and `least` one for each register. Few `inputs` cannot be past the limit, which spares `least`.
+  const reduced = (inputs: string, all: string, least: string): string => {
+    const exact = `(SELECT array_agg(DISTINCT entry ORDER BY entry) FROM (${all}) values_ (entry))`;
+    return (
+      `CASE WHEN ${inputs} > ${MAX_EXACT} THEN (SELECT CASE WHEN cardinality(tidemark_least) > ${MAX_EXACT}` +
+      ` THEN array_prepend(-1, tidemark_least) ELSE ${exact} END FROM ${sorted(least)} registers (tidemark_least)) ELSE ${exact} END`
+    );
+  };
+  const [register, fraction] = [`((entry >> 48) & ${REGISTERS - 1})`, `(entry & ${2 ** FRACTION_BITS - 1})`];
+  const entryOf = (bits: string): string =>
+    `(${register}::int << 16) + floor(ln((${bits} + 1)::float8 / ${2 ** FRACTION_BITS}) * -${STEPS})::int`;
   const hashes = elementsOf(`array_agg(${plainHashOf(measure)})${whereNotNull(measure)}`);
   const sketch: MergingFormula = {
-    fromRows: reduced(`(SELECT ${entry} AS entry FROM ${hashes} OFFSET 0) values_`),
-    fromBuckets: (of) =>
-      reduced(`(SELECT entry FROM ${entriesOf(of("__registers"), INTEGERS)} WHERE entry >= 0) values_`),
+    fromRows: reduced(
+      `count(${measure.value})${filter(measure.where)}`,
+      `SELECT ${entryOf(fraction)} FROM ${hashes}`,
+      `SELECT ${entryOf(`min(${fraction})`)} FROM ${hashes} GROUP BY ${register}`,
+    ),
+    fromBuckets(of) {
+      const entries = entriesOf(of("__registers"), INTEGERS);
+      return reduced(
+        `sum(cardinality(${of("__registers")}))`,
+        `SELECT entry FROM ${entries}`,
+        `SELECT max(entry) FROM ${entries} GROUP BY entry >> 16 HAVING max(entry) >= 0`,
+      );
+    },
     stored: INTEGERS,
   };
   // The most likely count, if each register's least hash is exponential, and an empty register's is over 1.
-  const used = "(count(*) - 1)";
-  const least = `sum(exp(((entry & 65535) + 0.5::float8) / -${STEPS})) FILTER (WHERE entry >= 0)`;
-  const estimate = `round(${REGISTERS} * ${used} / (${REGISTERS} - ${used} + ${least}))::bigint`;
+  const least = `sum(exp(((entry & 65535) + 0.5::float8) / -${STEPS}))`;
+  const estimate = `SELECT round(${REGISTERS} * count(*) / (${REGISTERS} - count(*) + ${least}))::bigint FROM ${elementsOf("tidemark_sketch[2:]")}`;
   const size = readFrom(
     "__registers",
     sketch,
-    (state) => `(SELECT CASE WHEN min(entry) < 0 THEN ${estimate} ELSE count(*) END FROM ${elementsOf(state)})`,
+    (state) =>
+      `(SELECT CASE WHEN tidemark_sketch[1] < 0 THEN (${estimate}) ELSE coalesce(cardinality(tidemark_sketch), 0) END FROM ${asSketch(state)})`,
   );
   const withoutState = countDistinct({ ...measure, mustMerge: false }).value.fromRows;
   return { value: { ...size, withoutState, stored: BIGINT }, state: { __registers: sketch } };

@@ -2,7 +2,7 @@ import { badJob } from "../../../errors.js";
 import { type Builders, type Formula, NUMBERS } from "../../sql/aggregates.js";
 import type { MeasureInput } from "../../sql/dialect.js";
 import { filter, type Sketches } from "./input.js";
-import { countOf, elementsOf, keyOf, readFrom, sparseCounts } from "./sparse.js";
+import { asSketch, countOf, elementsOf, keyOf, readFrom, sparseCounts } from "./sparse.js";
 
 const TDIGEST_COMPRESSION = 200;
 
@@ -56,10 +56,14 @@ export const approxQuantile: Builders["approxQuantile"] = (measure) => {
     `(SELECT ${key} AS entry FROM ${elementsOf(`array_agg(${number})${finite}`)}) keys`,
     "__bins",
   );
-  const middle = `(abs(min(key)) - ${OFFSET}) * ${width} - ln(${(GROWTH + 1) / 2}::float8)`;
-  const read = (state: string): string =>
-    `(SELECT sign(min(key)::float8) * exp(least(greatest(${middle}, ${MIN_LOG}), ${MAX_LOG})) FROM (` +
-    `SELECT ${keyOf("entry")} AS key, sum(${countOf("entry")}) OVER (ORDER BY place) AS rank, sum(${countOf("entry")}) OVER () AS total` +
-    ` FROM unnest(${state}) WITH ORDINALITY bins (entry, place)) ranked WHERE rank >= ${measure.parameter}::float8 * total)`;
+  const middle = `(abs(key) - ${OFFSET}) * ${width} - ln(${(GROWTH + 1) / 2}::float8)`;
+  const total = `(SELECT sum(${countOf("entry")}) FROM ${elementsOf("tidemark_sketch")})`;
+  const ranked =
+    `SELECT ${keyOf("entry")} AS key, place, sum(${countOf("entry")}) OVER (ORDER BY place ROWS UNBOUNDED PRECEDING) AS rank` +
+    " FROM unnest(tidemark_sketch) WITH ORDINALITY bins (entry, place)";
+  const found =
+    `SELECT sign(key::float8) * exp(least(greatest(${middle}, ${MIN_LOG}), ${MAX_LOG})) FROM (${ranked}) ranked` +
+    ` WHERE rank >= ${measure.parameter}::float8 * ${total} ORDER BY place LIMIT 1`;
+  const read = (state: string): string => `(SELECT (${found}) FROM ${asSketch(state)})`;
   return { value: readFrom("__bins", bins, read), state: { __bins: bins } };
 };

@@ -24,6 +24,11 @@ export function entriesOf(column: string, { type }: ColumnType = BIGINTS): strin
   return `(SELECT unnest(list) AS entry FROM unnest(array_agg(ROW(${column}))) parts (list ${type})) entries`;
 }
 
+/** A table of one row, with a sketch as its column `tidemark_sketch`. The sketch is computed once, however often it is read. */
+export function asSketch(state: string): string {
+  return `(SELECT ${state} OFFSET 0) sketch (tidemark_sketch)`;
+}
+
 /** The sketch that has the one column of a SELECT as its entries. NULL if there are none. */
 export function sorted(select: string): string {
   return `(SELECT array_agg(entry ORDER BY entry) FROM (${select}) unsorted (entry))`;
@@ -33,8 +38,9 @@ export function keyOf(entry: string): string {
   return `(${entry} >> ${COUNT_BITS})`;
 }
 
+/** As a float, which holds every count exactly. A sum of `bigint` would be a `numeric`, which is far slower. */
 export function countOf(entry: string): string {
-  return `(${entry} & ${2 ** COUNT_BITS - 1})`;
+  return `(${entry} & ${2 ** COUNT_BITS - 1})::float8`;
 }
 
 /** Counts by key, which merge by adding. `keys` is a table with an `entry` for each key that is counted. */
