@@ -1,6 +1,9 @@
 // Measures the error, size and cost of the sketches that need no extension, on a million values, at every level.
+// Exits 1 if an error or a time misses its goal. `--no-errors` leaves out the errors, which are the same in every run.
+// Usage: npm run build && npx jiti bench/sketches.ts [--no-errors]
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { parseArgs } from "node:util";
 import pg from "pg";
 import {
   approxCountDistinct,
@@ -14,11 +17,12 @@ import {
 } from "../dist/index.js";
 import { startPostgres } from "../test/servers/postgres.js";
 
+const { values: flags } = parseArgs({ options: { "no-errors": { type: "boolean" } } });
+
 const ROWS = 1_000_000;
+const MAX_TIMES = 3;
 const LEVELS = { "1m": "minute", "1h": "hour", "1d": "day" };
 const QUANTILES = { p50: 0.5, p95: 0.95, p99: 0.99 };
-const quantiles = (measure: typeof quantile): Record<string, Measure> =>
-  Object.fromEntries(Object.entries(QUANTILES).map(([name, q]) => [name, measure("v", q)]));
 
 const server = await startPostgres();
 const plainUrl = Object.assign(new URL(server.url), { username: "plain", password: "plain" }).href;
@@ -126,28 +130,34 @@ try {
   );
   await admin.query("VACUUM ANALYZE e");
   const docs = readFileSync(new URL("../docs/measures.md", import.meta.url), "utf8");
-  for (const [definition] of docs.matchAll(/^CREATE FUNCTION.*?;$/gms)) await admin.query(definition);
+  for (const [definition] of docs.matchAll(/^CREATE FUNCTION.*?(?=^```)/gms)) await admin.query(definition);
 
   const ids = { ids: approxCountDistinct("id") };
+  const p95 = { p95: approxQuantile("v", 0.95) };
+  const three = Object.fromEntries(Object.entries(QUANTILES).map(([name, q]) => [name, approxQuantile("v", q)]));
+  await backfill("quantiles", plainUrl, three);
+  await backfill("small_quantiles", plainUrl, three, "k");
   const plain = {
-    quantiles: await backfill("quantiles", plainUrl, quantiles(approxQuantile)),
+    p95: await backfill("p95", plainUrl, p95),
     distincts: await backfill("distincts", plainUrl, ids),
-    smallQuantiles: await backfill("small_quantiles", plainUrl, quantiles(approxQuantile), "k"),
+    smallP95: await backfill("small_p95", plainUrl, p95, "k"),
     smallDistincts: await backfill("small_distincts", plainUrl, ids, "k"),
   };
   await backfill("bloom", plainUrl, { seen: bloom("id", { capacity: ROWS }) });
   await backfill("count_min", plainUrl, { hits: countMin("url") });
-  await checkErrors();
+  if (!flags["no-errors"]) await checkErrors();
 
-  // A superuser's job creates the extensions, and uses them. One quantile stands against three, since each has a digest.
-  const p95 = { p95: quantile("v", 0.95) };
+  // A superuser's job creates the extensions, and uses them. One quantile is their best case, since each has its own digest.
+  const digest = { p95: quantile("v", 0.95) };
   for (const [what, seconds, name, measures, by] of [
-    ["three approxQuantile against one tdigest", plain.quantiles, "tdigest", p95],
+    ["approxQuantile against tdigest", plain.p95, "tdigest", digest],
     ["approxCountDistinct against hll", plain.distincts, "hll", ids],
-    ["the same quantiles in 40,000 groups", plain.smallQuantiles, "small_tdigest", p95, "k"],
-    ["the same counts in 40,000 groups", plain.smallDistincts, "small_hll", ids, "k"],
+    ["the same quantile in 40,000 groups", plain.smallP95, "small_tdigest", digest, "k"],
+    ["the same count in 40,000 groups", plain.smallDistincts, "small_hll", ids, "k"],
   ] as const) {
-    console.log(`${what}: ${(seconds / (await backfill(name, server.url, measures, by))).toFixed(2)} times`);
+    const times = seconds / (await backfill(name, server.url, measures, by));
+    console.log(`${what}: ${times.toFixed(2)} times`);
+    if (times > MAX_TIMES) process.exitCode = 1;
   }
 } finally {
   await admin.end();

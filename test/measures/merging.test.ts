@@ -1,5 +1,5 @@
 import fc from "fast-check";
-import { countDistinct, defineQueueRollup, quantile } from "tidemark";
+import { countDistinct, defineQueueRollup, quantile, sql } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { MEASURE_TYPES } from "../../src/measures/traits.js";
 import { postgres } from "../support/databases.js";
@@ -76,6 +76,18 @@ describe.skipIf(!postgres.available)("merging any split of the rows equals aggre
     await db.sql("CREATE TABLE latest AS SELECT DISTINCT ON (g) * FROM e_3h ORDER BY g, ts DESC");
     expect(await unshared(db, "latest", "whole", `g, ${Object.keys(measures).join(", ")}`)).toEqual([]);
     await expectClean(tidemark, { to: at("13:00") });
+  });
+
+  test("in a breakdown, whose parts share their times", async () => {
+    const db = await open();
+    await db.insert("e", ...ROWS);
+    const levels = [{ grain: "1d", table: "by_group", dimensions }];
+    const job = rollup({ grain: "1d", dimensions: ["g", { part: sql`v % 2` }], measures: ALL, levels });
+    const tidemark = await db.tidemark(job);
+    expect((await tidemark.plan()).jobs[0].notes).toEqual([]);
+    await run(tidemark, "13:00");
+    await aggregateWhole(db);
+    expect(await unshared(db, "by_group", "whole")).toEqual([]);
   });
 
   test("when tracking by xid adds each batch", async () => {

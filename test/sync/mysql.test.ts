@@ -1,4 +1,4 @@
-import { count, quantile, sql } from "tidemark";
+import { count, histogram, quantile, ratio, sql, stddev, sum, variance } from "tidemark";
 import { describe, expect, test as anyTest } from "vitest";
 import { postgres } from "../support/databases.js";
 import { mysqlSources, sequence } from "../support/extra-servers.js";
@@ -61,6 +61,27 @@ describe.each(mysqlSources())("a source on $name", ({ name, available, open }) =
     await run(await between(source, totals, ...jobs), "10:02");
     expect(await totals.rows("e_1m")).toEqual(["10:00 3 7"]);
     expect(await totals.rows("e_1d", "day, n, s")).toEqual(["00:00 1 2", "03-09 00:00 2 2"]);
+  });
+
+  test("its spreads, ratios and histograms merge at the target, and keep every digit", async () => {
+    const [source, totals] = [await open(), await postgres.open()];
+    await source.sql("CREATE TABLE e (ts DATETIME, v BIGINT, d DECIMAL(9, 2))");
+    const huge = 2n ** 63n - 10n;
+    await source.sql(
+      `INSERT INTO e VALUES ('2025-03-10 10:00', ${huge}, -0.25), ('2025-03-10 10:00', ${huge + 2n}, 0.25),
+        ('2025-03-10 10:01', ${huge + 4n}, 0.75), ('2025-03-10 10:02', NULL, NULL)`,
+    );
+    const measures = {
+      spread: stddev("v"),
+      squared: variance("d"),
+      share: ratio(sum("d"), count()),
+      sizes: histogram("d", [0.25]),
+    };
+    const tidemark = await between(source, totals, rollup({ target, measures, levels: { "1h": "e_1h" } }));
+    expect((await tidemark.plan()).jobs[0].notes).toEqual([]);
+    await run(tidemark, "10:10");
+    expect(await totals.rows("e_1h", "spread, squared, share, sizes")).toEqual(["2 0.25 0.1875 [1, 2]"]);
+    await expectClean(tidemark);
   });
 
   test("a value that it blanks or cuts with only a warning fails the pass", async () => {
