@@ -6,7 +6,9 @@ import { startPostgres } from "../test/servers/postgres.js";
 import { Simulation } from "../test/simulation/history.js";
 
 const [histories = 100, firstSeed = 0] = process.argv.slice(2, 4).map(Number);
-const server = process.argv[4] ? undefined : await startPostgres({ settings: { jit: "off", full_page_writes: "off" } });
+// The tables are tiny, so most of the server's work is planning. Each history leaves dead rows in the catalogs.
+const settings = { jit: "off", full_page_writes: "off", join_collapse_limit: "1", autovacuum_naptime: "10s" };
+const server = process.argv[4] ? undefined : await startPostgres({ settings });
 const url = process.argv[4] ?? server.url;
 const dialect = url.startsWith("doris") ? "doris" : "postgres";
 const name = `tidemark_simulation_${randomBytes(4).toString("hex")}`;

@@ -92,6 +92,31 @@ export function guard(database) {
     expect(await db.rows("e_1m")).toContain("03-01 00:00 18 18");
   });
 
+  test("a purge that goes on past the horizon is held, also inside the first bucket that has not expired", async () => {
+    const options = { grain: "1d", source: { retention: at("03-05") } };
+    const { db, pass, total } = await counted(series("03-04", 24, 6), options);
+    await db.sql("DELETE FROM e WHERE ts < '2025-03-05 03:00:00'");
+    expect((await held(pass("daily", "10:01"))).held).toMatchObject([{ from: at("03-05"), to: at("03-06") }]);
+    expect(await total("e_1m")).toBe(24);
+  });
+
+  test("a breakdown that reads the source is held too, and is not forced by a key that it lacks", async () => {
+    const { db, tidemark, pass, total } = await counted(["02-10 09:00=1", "02-10 09:30=2", "03-09 09:00=1"], {
+      source: { dedupe: { key: "v" } },
+      dimensions: ["v"],
+      measures: { n: count(), spread: sql`max(v) - min(v)` },
+      levels: [{ grain: "1d", table: "total_1d", dimensions: [] }],
+    });
+    await db.insert("e", "03-09 09:00=1");
+    await db.sql("DELETE FROM e WHERE ts < '2025-03-01'");
+    await tidemark.rerun("e", { from: at("02-10"), to: at("02-11"), keys: { v: 1 }, force: true });
+    expect([await total("e_1m"), await total("total_1d")]).toEqual([2, 3]);
+    await held(pass("tick", "10:01"));
+    await held(pass("daily", "10:01"));
+    expect((await statusOf(tidemark)).held).toContainEqual({ target: "total_1d", from: at("02-10"), to: at("02-11") });
+    expect([await total("e_1m"), await total("total_1d")]).toEqual([2, 3]);
+  });
+
   test("new rows are counted beside a hold, which declaring the retention ends", async () => {
     const { db, pass } = await counted(series("03-01", 9, 24), { levels });
     await db.sql("DELETE FROM e WHERE ts < '2025-03-04'");

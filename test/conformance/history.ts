@@ -1,4 +1,4 @@
-import { avg, count, countDistinct, defineSync, last, max, sql, sum } from "tidemark";
+import { avg, count, countDistinct, defineSync, last, max, ratio, sql, stddev, sum } from "tidemark";
 import { expect, test } from "vitest";
 import { adopt, at, expectClean, retentionSince, rollup, run } from "../support/world.js";
 
@@ -66,6 +66,22 @@ export function history(database) {
       "02-10 10:00 q 1 8 8 8 8",
     ]);
     expect(await totals(db, "e_1mo")).toEqual(MONTHS);
+  });
+
+  test("measures that share state are carried and merged, in a breakdown too", async () => {
+    const measures = { n: count(), s: sum("v"), spread: stddev("v"), mean: ratio(sum("v"), count()) };
+    const levels = (dimensions) => [{ grain: "1mo", table: "e_1mo", dimensions }];
+    const { db, change } = await purged({ dimensions: ["k", "j"], measures, levels: levels(["k"]) });
+    const tidemark = await change({ grain: "1d", dimensions: ["j"], levels: levels([]) });
+    const columns = "ts, n, CAST(round(spread * 100) AS int) AS spread, CAST(round(mean * 100) AS int) AS mean";
+    expect(await db.rows("e_1h", columns)).toContain("02-10 00:00 2 141 300");
+    expect(await db.rows("e_1mo", columns)).toEqual([
+      "01-01 00:00 1 NULL 100",
+      "02-01 00:00 3 306 467",
+      "03-01 00:00 3 2444 3733",
+    ]);
+    await run(tidemark, "10:02");
+    await expectClean(tidemark);
   });
 
   test.each([
@@ -165,14 +181,14 @@ export function history(database) {
     expect(errors[0].error).toContain('"n" cannot be merged without "k"');
   });
 
-  test("a copy keeps its expired rows under a new key, unless they would repeat it", async () => {
+  test("a copy keeps its expired rows under a new key or grain, unless they would repeat it", async () => {
     const db = await database.open();
     await db.table("e", { ts: "time", k: "text", j: "text", v: "bigint" });
     await db.insert("e", ...ROWS);
-    const job = (keyColumns, source = {}) =>
+    const job = (keyColumns, source = {}, grain = "1d") =>
       db.tidemark(
         defineSync({
-          ...{ name: "e", target: "copy", columns: ["ts", "k", "v"], keyColumns },
+          ...{ name: "e", target: "copy", columns: ["ts", "k", "v"], keyColumns, grain },
           source: { table: "e", timeColumn: "ts", timeZone: "UTC", ...source },
         }),
       );
@@ -182,7 +198,7 @@ export function history(database) {
     const { errors } = await (await job(["k"], { retention })).apply({ now: at("10:01") });
     expect(errors[0].error).toContain("several of its rows have the same values in the new key");
     for (const key of [["v"], undefined]) {
-      await apply(await job(key, { retention }));
+      await apply(await job(key, { retention }, "1h"));
       expect(await db.rows("copy", "ts, k, v")).toEqual(before);
     }
   });

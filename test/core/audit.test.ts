@@ -111,7 +111,8 @@ describe("a standing hold", () => {
     for (const kind of ["tick", "tick", "hourly"]) {
       engine.source.push({ t: engine.clock, v: 1 });
       expect(await pass(kind, MINUTE)).toMatchObject({ outcome: "failure", errorCode: "HELD" });
-      expect(totalLength(engine.read)).toBeLessThan(kind === "tick" ? 2 * HOUR : 2 * DAY);
+      // A tick reaches back to the anchor by six hours at most. The hold is 67 days long.
+      expect(totalLength(engine.read)).toBeLessThan(kind === "tick" ? 8 * HOUR : 2 * DAY);
     }
     expect(total()).toBe(194 + stray.length + 3);
   });

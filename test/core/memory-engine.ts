@@ -130,6 +130,13 @@ export class MemoryEngine {
         return { compared: pairs.length, buckets };
       },
       totals: async (slice, side) => ({ rows: this.#pairs(job, slice).filter((pair) => pair[side]).length }),
+      rowCounts: async (table, calendar, spans) => {
+        const counts = new Map();
+        const rows = table === "source" ? this.source : this.tables.get(table.table);
+        for (const { t, n = 1 } of rows.filter((row) => isIn(spans, row.t)))
+          counts.set(calendar.floor(t), (counts.get(calendar.floor(t)) ?? 0) + n);
+        return counts;
+      },
       uncounted: async (future) => this.source.filter(({ t }) => t >= future).length,
       arrivals: async (since) =>
         this.source.filter(({ arrived }) => arrived >= since).map(({ t }) => ({ from: t, to: t + 1 })),

@@ -23,7 +23,7 @@ export function startProcess(engine, definition) {
         mayHold,
       ),
     apply: async ({ trustHistory = false, now } = {}) =>
-      checked((await runner.apply(instant(now), trustHistory)).passes),
+      checked((await runner.apply(instant(now), { adopt: false, trustHistory, dropHistory: false })).passes),
   };
 }
 

@@ -34,7 +34,7 @@ async function live(db, seed) {
   const stored = (ms) => new Date(ms).toISOString().slice(0, 23).replace("T", " ");
   let now = Date.parse("2025-01-27T00:00Z");
   let expiredBefore = now - RETENTION;
-  let [grains, isTracked, wasBase] = [["1h", "1d", "1mo"], false, false];
+  let [grains, isTracked] = [["1h", "1d", "1mo"], false];
   const log = [];
   const extrasIn = new Map();
   for (const [index, { wait, events, extras, crash, prunes, runs, ...next }] of steps.entries()) {
@@ -49,8 +49,6 @@ async function live(db, seed) {
     }
     if (chosen) grains = Object.keys(UNITS).filter((grain) => chosen.includes(grain));
     for (const grain of grains) extrasIn.set(grain, extras);
-    // The finest level may keep the last values of a measure that was dropped for a while.
-    wasBase ||= grains[0] === "1d";
     if (next.track) isTracked = next.track === "xid" && db.dialect === "postgres";
     const job = rollup({
       source: { retention: `${Math.floor((Date.now() - expiredBefore) / SECOND)}s` },
@@ -80,7 +78,7 @@ async function live(db, seed) {
       expect([await held("n"), await held("s")], story).toEqual([await plain("count(*)"), await plain("sum(v)")]);
       const recent = `ts >= '${stored(expiredBefore + 2 * DAY)}'`;
       for (const name of extras) {
-        const filled = wasBase && grain === "1d" ? recent : `(${name} IS NOT NULL OR ${recent})`;
+        const filled = `(${name} IS NOT NULL OR ${recent})`;
         expect(await plain(`round(${EXTRAS[name][1]}, 3)`), `${name} in ${story}`).toEqual(
           expect.arrayContaining(await held(`round(${name}, 3)`, filled)),
         );

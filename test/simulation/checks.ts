@@ -29,9 +29,7 @@ const isIn = (spans: readonly Span[], time: number) => spans.some(({ from, to })
 function rowsOf(model: Model, level: Level, rows: readonly Counted[]): Map<string, Record<string, number>> {
   const valuesOf = (group: Counted[]) =>
     Object.fromEntries(model.job.measures.map((name) => [name, MEASURES[name].of(group.map(({ row }) => row))]));
-  return new Map(
-    [...groupBy(rows, (each) => model.keyOf(level.grain, each))].map(([key, own]) => [key, valuesOf(own)]),
-  );
+  return new Map([...groupBy(rows, (each) => model.keyOf(level, each))].map(([key, own]) => [key, valuesOf(own)]));
 }
 
 /** Whether a bucket's stored rows are a GROUP BY over these. A measure that came later may be NULL, but never partial. */
@@ -145,4 +143,5 @@ export function check(model: Model, seen: Seen): void {
   checkGaps(model, seen);
   model.fresh.clear();
   model.sweptAt = model.now;
+  model.firstRowSeen = Math.min(...model.source.map(({ t }) => t));
 }

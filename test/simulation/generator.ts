@@ -69,10 +69,15 @@ export function firstJob(dice: Dice, name: string, canTrackByXid: boolean): Job 
     track:
       shape === "measures" ? dice.pick(undefined, undefined, "arrival", canTrackByXid ? "xid" : undefined) : undefined,
     offset: dice.pick(0, 0, 8),
-    levels: [...new Set([grain, ...above])].map((each) => ({ table: `${name}_${each}`, grain: each })),
+    levels: [...new Set([grain, ...above])].map((each, index, all) => ({
+      table: `${name}_${each}`,
+      grain: each,
+      isTotal: shape === "measures" && index > 0 && index === all.length - 1 && dice.oneIn(3),
+    })),
     dimensions: shape === "sync" ? { id: "id", k: "k" } : dice.pick({}, { k: "k" }),
     measures: shape === "sync" ? ["s"] : hasDistinct ? ["n", "s", "u"] : ["n", "s"],
     isFiltered: false,
+    isDeduped: shape === "measures" && dice.oneIn(6),
     retention: dice.pick(undefined, undefined, { days: 4 }, { days: 10 }),
   };
 }
@@ -96,7 +101,8 @@ export async function add(
   how: "insert" | "attach" = "insert",
 ): Promise<void> {
   model.source.push(...rows);
-  if (rows.length > 0) await source[how](rows, model.now);
+  const copies = model.job.isDeduped ? rows.filter(({ id }) => id % 3 === 0) : [];
+  if (rows.length > 0) await source[how]([...rows, ...copies], model.now);
 }
 
 async function remove({ model, source }: Context, rows: readonly Row[]): Promise<void> {

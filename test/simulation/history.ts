@@ -1,15 +1,17 @@
 // Lives through one seeded history, and checks the tables after each step.
 import assert from "node:assert/strict";
+import pg from "pg";
 import { Connections } from "../../src/app/connections.js";
 import { DAY } from "../../src/time/duration.js";
 import { check, type Seen, type StoredRow } from "./checks.js";
 import { add, chooseStep, Dice, firstJob, type Outcome, passTime, rowsBetween, START } from "./generator.js";
-import { definitionOf, type Job, type Level } from "./job.js";
+import { definitionOf, dimensionsOf, type Job, type Level } from "./job.js";
 import { Model } from "./model.js";
 import { startProcess } from "./process.js";
 import { type Dialect, Source, type Sql } from "./source.js";
 
-const STEPS = 6;
+/** The lengths of histories. Most faults need few steps, and a step costs several passes. */
+const STEPS = [2, 2, 3, 5];
 
 /** A database of its own, in which any number of histories run, one after another. */
 export class Simulation {
@@ -18,11 +20,18 @@ export class Simulation {
   readonly connections: Connections;
   readonly dialect: Dialect;
 
-  constructor(dialect: Dialect, connection: object) {
+  /** `Database.sql` ends its session after each statement, and a new session costs PostgreSQL more than a pass does. */
+  readonly #pool: pg.Pool | undefined;
+
+  constructor(dialect: Dialect, connection: string | { url: string }) {
     [this.dialect, this.connections] = [dialect, new Connections({ default: connection }, ".")];
+    if (dialect !== "postgres") return;
+    const connectionString = typeof connection === "string" ? connection : connection.url;
+    this.#pool = new pg.Pool({ connectionString, options: "-c TimeZone=UTC", types: { getTypeParser: () => String } });
   }
 
-  readonly sql: Sql = async (statement) => (await (await this.connections.database("default")).sql(statement)).rows;
+  readonly sql: Sql = async (statement) =>
+    (await (this.#pool?.query(statement) ?? (await this.connections.database("default")).sql(statement))).rows;
 
   /** Throws, with the whole story, if a check fails. */
   async live(seed: number): Promise<void> {
@@ -33,8 +42,8 @@ export class Simulation {
     });
   }
 
-  close(): Promise<void> {
-    return this.connections.close();
+  async close(): Promise<void> {
+    await Promise.all([this.connections.close(), this.#pool?.end()]);
   }
 
   async #clear(): Promise<void> {
@@ -70,7 +79,7 @@ class History {
     await add(this, rowsBetween(this, START - dice.pick(1, 6, 12) * DAY, START));
     await this.#apply(model.job);
     await this.#sweep();
-    for (let step = 0; step < STEPS; step++) {
+    for (let steps = dice.pick(...STEPS); steps > 0; steps--) {
       if (this.#seen.held.length > 0 && dice.oneIn(3)) await this.#force();
       this.#note(await passTime(this));
       let outcome: Outcome = {};
@@ -164,8 +173,9 @@ class History {
     await this.#sweep(span);
   }
 
-  async #read({ table }: Level): Promise<StoredRow[]> {
-    const { dimensions, measures } = this.model.job;
+  async #read(level: Level): Promise<StoredRow[]> {
+    const { job } = this.model;
+    const [{ table }, { measures }, dimensions] = [level, job, dimensionsOf(job, level)];
     const columns = ["ts", ...Object.keys(dimensions), ...measures];
     return (await this.#simulation.sql(`SELECT ${columns.join(", ")} FROM ${table}`)).map((row) => {
       const t = Date.parse(`${row.ts.slice(0, 19)}Z`);

@@ -13,6 +13,8 @@ export interface Row {
 export interface Level {
   readonly table: string;
   readonly grain: "1h" | "6h" | "1d" | "1w" | "1mo";
+  /** It is a breakdown with no dimensions. */
+  readonly isTotal?: boolean;
 }
 
 export interface Job {
@@ -29,6 +31,8 @@ export interface Job {
   readonly measures: readonly (keyof typeof MEASURES)[];
   /** It leaves out the rows whose `j` is "q". */
   readonly isFiltered: boolean;
+  /** Some of its source's rows are delivered twice. */
+  readonly isDeduped: boolean;
   readonly retention: { readonly days: number } | { readonly date: number } | undefined;
 }
 
@@ -45,6 +49,10 @@ export const MEASURES = {
 
 export function readsSource(job: Job, level: Level): boolean {
   return level === job.levels[0] || job.shape === "query" || job.measures.includes("u");
+}
+
+export function dimensionsOf(job: Job, { isTotal }: Level): Job["dimensions"] {
+  return isTotal ? {} : job.dimensions;
 }
 
 export function horizonOf({ retention }: Job, now: number): number {
@@ -78,7 +86,7 @@ export function definitionOf(job: Job) {
     const columns = ["ts", "id", "k", { s: "v" }];
     return defineSync({ ...common, source: { ...source, where: filter }, columns, keyColumns: ["id"] });
   }
-  const levels = Object.fromEntries(above.map(({ grain, table }) => [grain, table]));
+  const levels = above.map(({ grain, table, isTotal }) => ({ grain, table, ...(isTotal && { dimensions: [] }) }));
   if (shape === "query") {
     const keys = Object.entries(dimensions);
     const list = keys.reduce(
@@ -93,7 +101,7 @@ export function definitionOf(job: Job) {
   }
   return defineRollup({
     ...common,
-    source: { ...source, where: filter },
+    source: { ...source, where: filter, dedupe: job.isDeduped ? { key: "id" } : undefined },
     levels,
     dimensions: Object.entries(dimensions).map(([key, column]) => (key === column ? key : { [key]: column })),
     measures: Object.fromEntries(job.measures.map((measure) => [measure, MEASURES[measure].define()])),

@@ -1,6 +1,6 @@
 // What has really happened in one history. It knows nothing of how Tidemark keeps its progress.
 import { DAY } from "../../src/time/duration.js";
-import { bucketOf, horizonOf, type Job, type Row } from "./job.js";
+import { bucketOf, dimensionsOf, horizonOf, type Job, type Level, type Row } from "./job.js";
 
 /** A row as it was when a table counted it. `unknown` are the columns that were no dimension then, or since. */
 export interface Counted {
@@ -13,6 +13,8 @@ export class Model {
   now: number;
   /** When the last sweep ran. Unset before the first. */
   sweptAt: number | undefined;
+  /** The time of the source's oldest row at that sweep. */
+  firstRowSeen = Infinity;
   /** The rows that the source has. */
   source: Row[] = [];
   /** The rows that a purge has taken. They are still history, unlike those deleted as mistakes. */
@@ -90,7 +92,7 @@ export class Model {
     const rowsByDay = (rows: readonly Counted[]): Map<number, number> => {
       const days = groupBy(rows, ({ row }) => this.dayOf(row.t));
       return new Map(
-        [...days].map(([day, own]) => [day, groupBy(own, (each) => this.keyOf(job.levels[0].grain, each)).size]),
+        [...days].map(([day, own]) => [day, groupBy(own, (each) => this.keyOf(job.levels[0], each)).size]),
       );
     };
     const left = rowsByDay(isRedefined ? this.source.map((row) => ({ row, unknown: [] })) : this.countable());
@@ -101,18 +103,31 @@ export class Model {
       )
       .map(([day]) => day);
     const firstRow = Math.min(...this.source.map(({ t }) => t));
+    // An import of older rows is a reload, as far as anyone can tell, and what it leaves out is judged anew.
+    if (firstRow < this.firstRowSeen) for (const { id, t } of this.purged) if (t >= firstRow) this.guarded.delete(id);
+    const bucket = (t: number) => bucketOf(job, job.levels[0].grain, t);
+    const countIn = (rows: readonly Counted[], t: number) =>
+      rows.filter(({ row }) => bucket(row.t) === bucket(t)).length;
+    // Where a purge of expired rows ends inside the first bucket that has not expired, only its count can show that.
+    const isTraceable = (t: number) =>
+      bucket(t) < bucket(firstRow) ||
+      bucket(this.firstRowSeen) >= this.horizon ||
+      (job.shape === "measures" && !isRedefined && countIn(this.countable(), t) < countIn(counted, t));
     const ids = new Set(counted.map(({ row }) => row.id));
     for (const { id, t } of this.purged.filter((row) => ids.has(row.id))) {
       const reach = isRedefined ? 0 : DAY;
-      if (t < firstRow || halved.some((day) => Math.abs(day - this.dayOf(t)) <= reach)) this.guarded.add(id);
+      if ((t < firstRow && isTraceable(t)) || halved.some((day) => Math.abs(day - this.dayOf(t)) <= reach))
+        this.guarded.add(id);
     }
   }
 
   /** The key of the target row that counts a row. */
-  keyOf(grain: Job["levels"][number]["grain"], { row, unknown }: Counted): string {
+  keyOf(level: Level, { row, unknown }: Counted): string {
     const { job } = this;
-    const time = job.shape === "sync" ? row.t : bucketOf(job, grain, row.t);
-    const keys = Object.values(job.dimensions).map((column) => (unknown.includes(column) ? null : row[column]));
+    const time = job.shape === "sync" ? row.t : bucketOf(job, level.grain, row.t);
+    const keys = Object.values(dimensionsOf(job, level)).map((column) =>
+      unknown.includes(column) ? null : row[column],
+    );
     return [new Date(time).toISOString(), ...keys.map(String)].join(" ");
   }
 }

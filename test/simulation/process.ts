@@ -1,5 +1,5 @@
 // Tidemark as one history sees it: the real runner on a real database, with the history's clock in place of the database's.
-import { engineFor } from "../../src/app/job-engines.js";
+import { engineFor } from "../../src/app/connections.js";
 import { compileJob } from "../../src/define/compile.js";
 import { createRunner } from "../../src/run/create-runner.js";
 import { runDue } from "../../src/run/scheduler.js";

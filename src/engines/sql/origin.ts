@@ -16,6 +16,8 @@ export interface Candidate extends FormerLevel {
   readonly table: TableInfo;
   readonly parts: TableParts | undefined;
   readonly isFiner: boolean;
+  /** It is a rollup of a queue, whose rows are gone once they are counted. */
+  readonly isDrained?: boolean;
 }
 
 /** A level of the job as it will be once its table exists. */
@@ -68,7 +70,8 @@ export function matchOrigin(layout: Layout, candidate: Candidate): OriginLayout 
       return `buckets of ${calendar.grain.name} cannot be made into buckets of ${layout.calendar.grain.name}`;
     if (!isCopy && isSameBucket && calendar.grain.weekStart !== layout.calendar.grain.weekStart)
       return "its weeks start on another day";
-    if (!layout.time && !layout.input && time) return 'a job with the grain "all" mirrors its source';
+    if (!layout.time && !layout.input && time && !candidate.isDrained)
+      return 'a job with the grain "all" mirrors its source';
     if (unmerged[0] && !isFiner) {
       const how = droppedKey === undefined ? "into the new buckets" : `without "${droppedKey}"`;
       return `"${unmerged[0].name}" cannot be merged ${how}`;

@@ -1,6 +1,6 @@
 import { markUnread } from "../../plan/expiry.js";
 import { openSweep, openTick, watermarkOf, windowOf } from "../../plan/open.js";
-import { bucketsOf, levelProgress, mark, marked, owe } from "../../plan/owed.js";
+import { bucketsOf, levelProgress, mark, marked, owe, widenAll } from "../../plan/owed.js";
 import type { Kind } from "../../plan/progress.js";
 import { isTimeless } from "../../time/grain.js";
 import { ALL_TIME } from "../../time/span.js";
@@ -24,6 +24,9 @@ export async function openPass(context: JobContext, kind: Kind): Promise<void> {
     if (kind === "daily") {
       // Rows may have come back where no probe watches.
       for (const level of tables.levels) owe(progress, level, kind, marked(progress, level, "held"));
+      // The audit skips the finest level's holds, and each level that reads the source must name them too.
+      for (const level of tables.levels.filter(({ input }) => !input))
+        owe(progress, level, kind, widenAll(level, marked(progress, tables.levels[0], "held")));
       await openAudit(context, window.from, partitions);
     }
   } else if (kind === "backfill" && progress.pending?.includes(kind)) {

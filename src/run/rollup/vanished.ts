@@ -1,7 +1,8 @@
-// Notices when the source's oldest rows vanish, and when rows come back to held time. It only probes.
+// Notices when the source's oldest rows vanish, and when rows come back to held time.
 import { probe } from "../../engines/probe.js";
 import type { Probe } from "../../engines/reader.js";
 import { hasHorizon } from "../../plan/coverage.js";
+import { spansOf } from "../../plan/level.js";
 import { levelProgress, mark, marked, owe } from "../../plan/owed.js";
 import type { Kind } from "../../plan/progress.js";
 import { isTimeless } from "../../time/grain.js";
@@ -71,15 +72,26 @@ async function holdVanished(context: JobContext, kind: Kind, last: number | unde
   ]);
   if (oldest === undefined || newest === undefined) return;
   // A bucket that still has rows in the source is suspect only if it, or an earlier one, is known to have lost some.
-  if (calendar.next(oldest) > first && !(wasKept && last >= oldest)) return;
+  const isKnown = wasKept && last >= oldest;
+  const isEdge = calendar.next(oldest) > first;
+  if (isEdge && !isKnown && (last === undefined || wasKept || !(await hasShrunk(context, oldest)))) return;
   const suspect = [calendar.widen({ from: oldest, to: newest + 1 })];
   // An empty source is looked at in every turn, and its holds need confirming only once.
   if (last === undefined && intersect(suspect, marked(progress, base, "held")).length > 0) return;
   // Where the time of the oldest row is not known, any row in its bucket counts as its return.
-  noteVanished(wasKept && last >= oldest ? last : calendar.next(oldest) - 1);
+  noteVanished(isKnown ? last : Math.min(calendar.next(oldest), first) - 1);
   mark(progress, base, "held", suspect);
   owe(progress, base, kind, suspect);
   delete progress.watched;
+}
+
+/** Whether a purge of expired rows went on into this bucket. The time of its own first row was never recorded. */
+async function hasShrunk({ tables, reader, progress }: JobContext, bucket: number): Promise<boolean> {
+  const [level] = tables.levels;
+  // Rows that another definition counted say nothing about the source.
+  if (progress.isRefiltered || marked(progress, level, "adopted").length > 0) return false;
+  const { buckets } = await reader.compare({ level, spans: spansOf(level, [{ bucket }]) });
+  return buckets.some(({ counts, extra }) => (counts?.stored ? counts.expected < counts.stored : extra > 0));
 }
 
 /** Finds the ends of each hold in which the source has no rows, where they are not known. */

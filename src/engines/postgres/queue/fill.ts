@@ -56,6 +56,7 @@ export async function withOrigins(
         table,
         parts,
         isFiner: true,
+        isDrained: true,
       });
       const bound: Bound = { ...rollup, levels: [{ ...layout, origin }] };
       const extent = hasAll(layout, origin) && (await extentOf(bound, query, origin));

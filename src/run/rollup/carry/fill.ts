@@ -114,7 +114,12 @@ async function carryNewest(
   const lasts = await context.reader.bounds(
     (origin.obstacle ? [] : [origin, level]).map((each) => [each, "last", whole]),
   );
-  const to = Math.max(...lasts.map((last) => (last === undefined ? -Infinity : level.calendar.next(last))));
+  // A copy's old buckets may be longer than its new ones.
+  const endOf = (last: number): number =>
+    isTimeless(origin.calendar.grain)
+      ? level.calendar.next(last)
+      : Math.max(level.calendar.next(last), level.calendar.ceil(origin.calendar.next(last)));
+  const to = Math.max(...lasts.map((last) => (last === undefined ? -Infinity : endOf(last))));
   const spans = cutChunk(level.calendar, clip(owed, { to }), pace.size);
   const done = clip(owed, { from: spans[0]?.from ?? -Infinity });
   const blank = Object.entries(from ? carried.blank : (progress.levels[origin.name]?.blank ?? {}));
