@@ -102,6 +102,14 @@ export function history(database) {
     expect(await db.rows("e_1mo")).toEqual([...MONTHS.slice(0, 2), "03-01 00:00 4 240"]);
   });
 
+  test("a month goes on counting after a rebuild, where time has expired after the old table's last bucket", async () => {
+    const { db, change } = await purged();
+    const tidemark = await change({ dimensions: ["k"], source: { retention: at("03-09") } });
+    await db.insert("e", ["10:01:30", "y", "q", 128]);
+    await run(tidemark, "10:02");
+    expect(await totals(db, "e_1mo")).toEqual([...MONTHS.slice(0, 2), "03-01 00:00 4 240"]);
+  });
+
   test("a level keeps the history that was pruned from the level below", async () => {
     const { db, change } = await purged();
     await db.sql("DELETE FROM e_1h WHERE ts < '2025-02-10 10:00:00'");

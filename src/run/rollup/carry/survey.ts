@@ -124,7 +124,8 @@ async function needOf(
   if (!level.input) {
     const firstRow = (await probe(context.reader, "source", "first", ALL_TIME)) ?? Infinity;
     const empty = before(level.calendar.floor(Math.min(firstRow, witness.extent.from)));
-    const unread = clip(widenAll(level, beyondReach(context, witness.state)), { to: (hull(own) as Span).to });
+    // Time that has expired after the origin's last bucket is empty, and not lost: the levels above must go on over it.
+    const unread = widenAll(level, beyondReach(context, witness.state));
     spans = union([...spans, ...unread, empty]);
   }
   // A bucket of which the finer level has only a part is left out.
