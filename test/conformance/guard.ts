@@ -100,6 +100,18 @@ export function guard(database) {
     expect(await total("e_1m")).toBe(24);
   });
 
+  test("a changed filter does not end a hold", async () => {
+    const { db, pass, total } = await counted(series("03-01", 36, 6), { grain: "1d" });
+    const survivors = ["02", "03", "04"].map((day) => `'2025-03-${day} 00:00:00'`);
+    await db.sql(`DELETE FROM e WHERE ts > '2025-03-02' AND ts < '2025-03-05' AND ts NOT IN (${survivors.join(", ")})`);
+    await held(pass("daily", "10:01"));
+    const filtered = await db.tidemark(rollup({ grain: "1d", source: { where: sql`v > 0` } }));
+    await filtered.apply({ now: at("10:02") });
+    await filtered.run({ now: at("10:02") });
+    expect(await total("e_1m")).toBe(36);
+    expect((await statusOf(filtered)).held).toMatchObject([{ from: at("03-02"), to: at("03-05") }]);
+  });
+
   test("a breakdown that reads the source is held too, and is not forced by a key that it lacks", async () => {
     const { db, tidemark, pass, total } = await counted(["02-10 09:00=1", "02-10 09:30=2", "03-09 09:00=1"], {
       source: { dedupe: { key: "v" } },

@@ -109,6 +109,9 @@ function checkGaps(model: Model, { gaps, held }: Seen): void {
 
 /** A hold fails the job, has a cause, and ends with the command that it prints. */
 function checkHolds(model: Model, { held, failures, state, forced }: Seen): void {
+  // A standing hold cannot tell the rows that a new filter leaves out from those that have not come back.
+  const rows = model.wasHeld ? model.countable().map(({ row }) => row) : model.source;
+  model.wasHeld = held.length > 0;
   assert.equal(
     failures.length > 0,
     held.length > 0,
@@ -117,7 +120,7 @@ function checkHolds(model: Model, { held, failures, state, forced }: Seen): void
   if (held.length === 0) return;
   assert.notEqual(state, "ok");
   assert.ok(!forced, "a hold has outlasted the command that it printed");
-  const source = new Map(model.source.map((row) => [row.id, row]));
+  const source = new Map(rows.map((row) => [row.id, row]));
   const hasLeft = ({ row }: Counted) => source.get(row.id)?.t !== row.t || source.get(row.id)?.k !== row.k;
   const hasCause = ({ table, grain }: Level) =>
     model.counted.get(table)?.some((each) => bucketOf(model.job, grain, each.row.t) >= model.horizon && hasLeft(each));

@@ -31,6 +31,8 @@ export class Model {
   prunedBefore = -Infinity;
   /** Whether some time has expired while it was unread or held. */
   mayHaveGaps = false;
+  /** Whether the last sweep left a hold. */
+  wasHeld = false;
   #nextId = 1;
 
   constructor(job: Job, now: number) {

@@ -185,13 +185,15 @@ async function asEvidence(
   // `apply --adopt` has saved the rows that differ, and recent ones are more likely wrong than purged.
   const recent = clip(adopted, { from: progress.createdAt - longestLookback(tables.job) });
   const agreed = new Set(within(level, buckets, recent));
+  // A new filter does not explain the loss of rows that were missed before it.
+  const held = new Set(within(level, buckets, marked(progress, level, "held")));
   const evidence: BucketComparison[] = [];
   let nextRow = -Infinity;
   for (const each of buckets) {
     const { counts: _, ...plain } = each;
     const { bucket, compared, extra } = each;
     const unchanged = { ...plain, extra: 0, different: 0 };
-    if (agreed.has(each) || !progress.isRefiltered) {
+    if (agreed.has(each) || held.has(each) || !progress.isRefiltered) {
       evidence.push(agreed.has(each) ? unchanged : miscounted.has(each) ? plain : each);
       continue;
     }
