@@ -30,9 +30,14 @@ export function differs({ missing, extra, different }: BucketComparison): boolea
   return missing + extra + different > 0;
 }
 
+export function changesStoredRows({ extra, different }: BucketComparison): boolean {
+  return extra + different > 0;
+}
+
 /** Whether a replace may take rows away. With no count to go by, any change to a stored row may. */
-export function losesRows({ counts, extra, different }: BucketComparison): boolean {
-  return counts?.stored ? counts.expected < counts.stored : extra + different > 0;
+export function losesRows(bucket: BucketComparison): boolean {
+  const { counts } = bucket;
+  return counts?.stored ? counts.expected < counts.stored : changesStoredRows(bucket);
 }
 
 function isThinned({ counts }: BucketComparison): boolean {
@@ -96,7 +101,8 @@ export function halvedSpans(
     const span = { from: joinsEarlier ? day.from : loss.from, to: joinsLater && day.to <= now ? day.to : loss.to };
     return joinsEarlier || joinsLater ? [span] : [];
   });
-  const gaining = buckets.filter((bucket) => differs(bucket) && !losesRows(bucket));
+  // A bucket whose count has not fallen may still have swapped purged rows for late ones.
+  const gaining = buckets.filter((bucket) => differs(bucket) && !changesStoredRows(bucket));
   return subtract(widenAll(level, held), spansOf(level, gaining));
 }
 

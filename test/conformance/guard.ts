@@ -100,6 +100,15 @@ export function guard(database) {
     expect(await total("e_1m")).toBe(24);
   });
 
+  test("a late row does not end the hold of its bucket", async () => {
+    const { db, pass } = await counted(series("03-01", 36, 6), { grain: "1h" });
+    await db.sql("DELETE FROM e WHERE ts >= '2025-03-05' AND ts < '2025-03-06'");
+    await held(pass("daily", "10:01"));
+    await db.insert("e", "03-05 06:30=7");
+    await held(pass("daily", "10:02"));
+    expect(await db.rows("e_1m")).toContain("03-05 06:00 1 1");
+  });
+
   test("a changed filter does not end a hold", async () => {
     const { db, pass, total } = await counted(series("03-01", 36, 6), { grain: "1d" });
     const survivors = ["02", "03", "04"].map((day) => `'2025-03-${day} 00:00:00'`);

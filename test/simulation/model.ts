@@ -118,7 +118,10 @@ export class Model {
     const ids = new Set(counted.map(({ row }) => row.id));
     for (const { id, t } of this.purged.filter((row) => ids.has(row.id))) {
       const reach = isRedefined ? 0 : DAY;
-      if ((t < firstRow && isTraceable(t)) || halved.some((day) => Math.abs(day - this.dayOf(t)) <= reach))
+      // A bucket in which new rows make up for the purged ones looks as if its rows had been updated.
+      const isMadeUp = job.shape === "measures" && countIn(this.countable(), t) >= countIn(counted, t);
+      if (isMadeUp && t >= firstRow) this.guarded.delete(id);
+      else if ((t < firstRow && isTraceable(t)) || halved.some((day) => Math.abs(day - this.dayOf(t)) <= reach))
         this.guarded.add(id);
     }
   }

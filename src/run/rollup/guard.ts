@@ -5,6 +5,7 @@ import type { Pace } from "../../plan/chunk.js";
 import { type Coverage, hasHorizon } from "../../plan/coverage.js";
 import {
   type BucketComparison,
+  changesStoredRows,
   confirmedVanished,
   daysOf,
   halvedSpans,
@@ -115,7 +116,10 @@ async function holdHalved(
   changing: readonly BucketComparison[],
 ): Promise<Span[]> {
   const { context, coverage, verdicts } = guard;
-  const losing = (await asEvidence(context, level, changing)).filter(losesRows);
+  const evidence = await asEvidence(context, level, changing);
+  // A late row does not end a hold, even if it makes up the count of its bucket.
+  const standing = new Set(within(level, evidence, marked(context.progress, level, "held")));
+  const losing = evidence.filter((each) => losesRows(each) || (standing.has(each) && changesStoredRows(each)));
   const { judged = [], held = [] } = verdicts[level.name] ?? {};
   const days = union(spansOf(level, losing).map((span) => daysOf(level).widen(span)));
   const unjudged = subtract(days, judged);
