@@ -109,6 +109,18 @@ export function guard(database) {
     expect(await db.rows("e_1m")).toContain("03-05 06:00 1 1");
   });
 
+  test("a tick by arrival does not shrink a bucket that has survived a purge", async () => {
+    const db = await database.open();
+    await db.table("e", { ts: "time", arrived: "time", v: "bigint" });
+    await db.insert("e", ...series("03-01", 72, 3).map(([time]) => [time, "03-01", 1]));
+    const tidemark = await db.tidemark(rollup({ grain: "12h", track: { by: "arrival", column: "arrived" } }));
+    await run(tidemark, "10:00");
+    await db.sql("DELETE FROM e WHERE ts >= '2025-03-04' AND ts < '2025-03-06' AND ts <> '2025-03-05 00:00:00'");
+    await db.insert("e", ["03-01 20:00", "10:00:30", 1], ["03-05 01:00", "10:00:30", 1]);
+    await held(tidemark.run({ kind: "tick", now: at("10:01") }));
+    expect(await db.rows("e_1m")).toEqual(expect.arrayContaining(["03-01 12:00 5 5", "03-05 00:00 4 4"]));
+  });
+
   test("a changed filter does not end a hold", async () => {
     const { db, pass, total } = await counted(series("03-01", 36, 6), { grain: "1d" });
     const survivors = ["02", "03", "04"].map((day) => `'2025-03-${day} 00:00:00'`);

@@ -1,5 +1,6 @@
 // Gathers the evidence that the rules in plan/guard.ts need, and marks what they hold.
 import { probe } from "../../engines/probe.js";
+import type { Probe } from "../../engines/reader.js";
 import { ChunkSplit, hasCode } from "../../errors.js";
 import type { Pace } from "../../plan/chunk.js";
 import { type Coverage, hasHorizon } from "../../plan/coverage.js";
@@ -26,6 +27,9 @@ import type { Verdicts } from "../pass.js";
 import { nextChunk } from "./chunks.js";
 import { coverageOf, firstIn, type JobContext, upToNow } from "./context.js";
 import { lookForVanishedRows } from "./vanished.js";
+
+/** With losses in more separate spans than this, their days are read without probing first. */
+const MAX_PROBED_SPANS = 100;
 
 /** What the guard needs of a pass, or of a dry run. */
 export interface Guard {
@@ -160,13 +164,18 @@ async function isSuspect(
   if (losing.some((bucket) => isHalved([bucket]))) return true;
   if (within(level, losing, withDaysAround(level, marked(progress, level, "held"))).length > 0) return true;
   if (level.input || isTimeless(level.calendar.grain)) return false;
-  // A purge may end in the first or last bucket of this chunk, and have emptied the one beside it.
-  const whole = hull(spans) as Span;
-  const around = hull(withDaysAround(level, [whole])) as Span;
-  const beside = await reader.bounds([
-    [level, "last", { from: around.from, to: whole.from }],
-    [level, "first", { from: whole.to, to: around.to }],
-  ]);
+  // A purge may have left rows in one of these spans, and have emptied the bucket beside it.
+  const shrunk = spans.filter((span) => within(level, losing, [span]).length > 0);
+  if (shrunk.length > MAX_PROBED_SPANS) return true;
+  const beside = await reader.bounds(
+    shrunk.flatMap((span): Probe[] => {
+      const around = hull(withDaysAround(level, [span])) as Span;
+      return [
+        [level, "last", { from: around.from, to: span.from }],
+        [level, "first", { from: span.to, to: around.to }],
+      ];
+    }),
+  );
   const stored = spansOf(
     level,
     beside.flatMap((bucket) => (bucket === undefined ? [] : [{ bucket }])),
