@@ -8,6 +8,7 @@ import type { Job, RollingView, Shape } from "./job.js";
 import { compileTargets } from "./levels.js";
 import { checkSizes } from "./limits.js";
 import { compileQueue } from "./queue-job.js";
+import { checkRepeatable, checkWindowless, hasSubqueryOnTable } from "./repeatable.js";
 import { type CheckedRollup, rollupSchema } from "./schema.js";
 import { partsOf } from "./sql.js";
 import { compileQueries } from "./stages.js";
@@ -18,7 +19,19 @@ const DEFAULT_AUDIT_MS = 2 * MINUTE;
 /** Checks all that can be checked without a database. */
 export function compileJob(definition: JobDefinition): Job {
   checkSizes(definition.options);
-  if (definition.type === "queue") return compileQueue(definition.options, compileJob);
+  if (definition.type === "queue") {
+    const job = compileQueue(definition.options, compileLevels);
+    job.queue.rollups.forEach(checkWindowless);
+    return job;
+  }
+  const job = compileLevels(definition);
+  checkRepeatable(job);
+  if (job.track?.by === "xid" && hasSubqueryOnTable(job))
+    throw cannotTrack("a change in a subquery's table would go unseen");
+  return job;
+}
+
+function compileLevels(definition: Exclude<JobDefinition, { type: "queue" }>): Job {
   const sync = definition.type === "sync" ? checkSync(definition.options) : undefined;
   const options = sync?.options ?? check(rollupSchema, definition.options);
   const { source } = options;

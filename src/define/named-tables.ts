@@ -1,5 +1,5 @@
 import { builtInsOf } from "../measures/traits.js";
-import type { Job, TableName } from "./job.js";
+import { formatTableName, type Job, type TableName } from "./job.js";
 import { leavesOf, type Sql } from "./sql.js";
 
 const PART = String.raw`"(?:[^"]|"")+"|\x60[^\x60]+\x60|[\p{L}_][\p{L}\p{N}_$]*`;
@@ -42,8 +42,8 @@ export function tablesNamedBy(piece: Sql): TableName[] {
   return tablesNamedIn(textOf(piece));
 }
 
-/** The tables that a job's own SQL names, beside its source. */
-export function lookupsOf({ source, shape }: Job): TableName[] {
+/** All that the user wrote of a job's SQL. */
+export function sqlOf({ source, shape }: Job): string[] {
   const pieces =
     shape.type === "query"
       ? [shape.query, ...shape.stages.map(({ query }) => query)]
@@ -53,6 +53,12 @@ export function lookupsOf({ source, shape }: Job): TableName[] {
   const builtIns = shape.type === "measures" ? shape.measures.flatMap(builtInsOf) : [];
   const inputs = builtIns.flatMap(({ column, where, by }) => [column, where, by]);
   return [...new Set([source.join, source.where, ...(source.dedupe?.key ?? []), ...pieces, ...inputs])].flatMap(
-    (piece) => (typeof piece === "object" ? tablesNamedBy(piece) : []),
+    (piece) => (typeof piece === "object" ? [textOf(piece)] : []),
   );
+}
+
+/** The tables that a job's own SQL names, beside its source. */
+export function lookupsOf(job: Job): TableName[] {
+  const tables = sqlOf(job).flatMap(tablesNamedIn);
+  return [...new Map(tables.map((table) => [formatTableName(table), table])).values()];
 }

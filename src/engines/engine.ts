@@ -1,13 +1,15 @@
 import type { JobDefinition } from "../define/definition.js";
 import type { Job, TableName } from "../define/job.js";
 import type { QueueJob } from "../define/queue-job.js";
+import type { Widening } from "../plan/inputs.js";
 import type { BoundJob, Level } from "../plan/level.js";
 import type { FormerLevel, Progress } from "../plan/progress.js";
+import type { Replay } from "../plan/standby.js";
 import type { Span } from "../time/span.js";
 import type { Checked } from "./findings.js";
 import type { Adoption, Claiming, Owners } from "./ownership.js";
-import type { QueueTables } from "./queue.js";
-import type { Reader, Row, Slice } from "./reader.js";
+import type { QueueOptions, QueueTables } from "./queue.js";
+import type { Reader, Row, Slice, TimeChecks } from "./reader.js";
 import type { SourceOf } from "./source.js";
 import type { BoundTables } from "./sql/layout.js";
 
@@ -59,7 +61,7 @@ export interface Target {
   /** Looks at the job's tables, refuses a source that it cannot read, and writes nothing. */
   bind(job: Job, options?: BindOptions): Promise<Tables>;
   /** Like `bind`, for a queue rollup. Unset where rows cannot be deleted and merged in one transaction. */
-  readonly queues?: { bind(job: QueueJob, stored?: Progress): Promise<QueueTables> };
+  readonly queues?: { bind(job: QueueJob, options?: QueueOptions): Promise<QueueTables> };
 }
 
 /** Jobs' progress, outside their turns. */
@@ -85,6 +87,10 @@ export interface BindOptions {
   readonly formers?: ReadonlyMap<string, readonly FormerLevel[]> | undefined;
   /** From `knownColumns`. Those that the job no longer fills become NULL in each row that is written again. */
   readonly dropped?: readonly string[] | undefined;
+  /** The job's progress is as format 1 left it, so `SchemaPlan.changes` also mends the labels that it got wrong. */
+  readonly mendsLabels?: boolean;
+  /** By level: the columns whose types `SchemaPlan.changes` changes. */
+  readonly widened?: ReadonlyMap<string, Widening> | undefined;
 }
 
 /** How far a job that is tracked by xid has read. Its target equals its query over the source rows behind the cursor. */
@@ -142,6 +148,9 @@ export interface Tables extends BoundJob, Examinable {
   /** Set for a job that is tracked by xid. */
   readonly cursor?: Cursor | undefined;
   readonly adoption?: Adoption;
+  readonly timeChecks?: TimeChecks;
+  /** Set when the source is a standby. */
+  readonly replay?: (() => Promise<Replay>) | undefined;
   /** As the source's database resolves it. */
   readonly sourceTable: TableName;
   /** The names of the key columns beside time. */

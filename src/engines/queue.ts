@@ -1,14 +1,24 @@
 import type { TableName } from "../define/job.js";
+import type { Widening } from "../plan/inputs.js";
 import type { Level } from "../plan/level.js";
-import type { Progress } from "../plan/progress.js";
+import type { Inputs, Progress } from "../plan/progress.js";
 import type { Span } from "../time/span.js";
 import type { Zone } from "../time/zone.js";
 import type { Claim, Claiming } from "./ownership.js";
+import type { TimeChecks } from "./reader.js";
+
+export interface QueueOptions {
+  readonly stored?: Progress | undefined;
+  /** As `BindOptions.widened`. */
+  readonly widened?: ReadonlyMap<string, Widening> | undefined;
+}
 
 export interface QueueLevel extends Level {
   readonly exists: boolean;
   /** The measures whose columns its existing table has. */
   readonly held: readonly string[];
+  /** What `signature.key` may have been while the time column had the type that is in `former`. */
+  keysByTimeType(former: Inputs | undefined): string[];
 }
 
 /** A queue job matched to its tables. */
@@ -19,6 +29,7 @@ export interface QueueTables {
   readonly table: string;
   readonly deadLetters: string;
   readonly sourceTable: TableName;
+  readonly timeChecks: TimeChecks;
   /** Its targets, its queue and its dead-letter table. */
   readonly claims: readonly Claim[];
   /** The DDL that makes the tables fit, each statement safe to repeat. Throws for one that cannot be made to. */

@@ -71,3 +71,14 @@ export interface Reader {
   /** Empty where the engine cannot tell what has changed. */
   partitions(): Promise<Partition[]>;
 }
+
+/** An integer time column with no value after this has most likely been read in the wrong unit. */
+export const EARLIEST_USUAL_TIME: number = Date.UTC(1980, 0);
+
+/** Each looks at the source's rows, outside a turn, and throws if the job seems to misread their times. */
+export interface TimeChecks {
+  /** Reads nothing once it has seen a row. */
+  unit(): Promise<void>;
+  /** For a zoneless column whose zone the job leaves to the database. */
+  zone(): Promise<void>;
+}

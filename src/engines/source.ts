@@ -1,13 +1,15 @@
 import type { Zone } from "../time/zone.js";
 import type { Checked } from "./findings.js";
 import type { ProbeReader } from "./probe.js";
-import type { Catalog, ColumnType, SourceDialect, TableInfo } from "./sql/dialect.js";
+import type { Catalog, ColumnType, SourceDialect, TableInfo, Watch } from "./sql/dialect.js";
 import type { Portable, Value } from "./portable.js";
 
 /** The settings of a job's statements at its source. */
 export interface Reading {
   readonly zone: Zone;
   readonly timeout: number;
+  /** A stream of rows fails at its end if this finds a change. */
+  readonly watch?: Watch;
 }
 
 /** Takes one batch. Reading waits for its promise, and a rejection ends the stream. */

@@ -2,6 +2,8 @@
 export type Change =
   | { readonly type: "key"; readonly levels: readonly string[] }
   | { readonly type: "rows" | "zone" | "cursor" }
+  | { readonly type: "input"; readonly name: string; readonly from: string; readonly to: string }
+  | { readonly type: "policy"; readonly how: "new" | "changed" | "dropped"; readonly table: string }
   | {
       readonly type: "measure" | "column" | "level" | "rollup" | "queue";
       readonly how: "new" | "changed" | "dropped";
@@ -9,6 +11,8 @@ export type Change =
       /** For a queue, whose rollups each have their own measures. */
       readonly rollup?: string;
     };
+
+const POLICY_CHANGES = { new: "now hides rows", changed: "now hides other rows", dropped: "no longer hides rows" };
 
 export function describeChange(change: Change): string {
   switch (change.type) {
@@ -20,6 +24,10 @@ export function describeChange(change: Change): string {
       return "a new time zone for its SQL or start";
     case "cursor":
       return "its cursor no longer matches the source";
+    case "input":
+      return `${change.name} has changed from ${change.from} to ${change.to}`;
+    case "policy":
+      return `row-level security ${POLICY_CHANGES[change.how]} of ${change.table} from this user`;
     default:
       return `the ${change.how} ${change.type} ${change.name}${change.rollup ? ` in ${change.rollup}` : ""}`;
   }
@@ -30,7 +38,13 @@ export function describeChanges(changes: readonly Change[]): string[] {
   return [...new Set(changes.map(describeChange))];
 }
 
+/** Why a job stops until it is applied. */
+export function whyUnapplied(changes: readonly Change[]): string {
+  const isInSource = changes.every(({ type }) => type === "input" || type === "policy");
+  return `${isInSource ? "" : "its definition has changed: "}${describeChanges(changes).join(", ")}`;
+}
+
 export function notesOnDropped(changes: readonly Change[]): string[] {
-  const hasDropped = changes.some((change) => "how" in change && change.how === "dropped");
+  const hasDropped = changes.some((change) => "how" in change && change.type !== "policy" && change.how === "dropped");
   return hasDropped ? ["What was dropped stays in the database, but is no longer kept up."] : [];
 }

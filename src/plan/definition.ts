@@ -3,6 +3,7 @@ import { hash } from "../hash.js";
 import { stateKey } from "../define/shared-state.js";
 import { builtInsOf, isBuiltIn, traitsOf } from "../measures/traits.js";
 import type { Change } from "./changes.js";
+import { policyChanges, retypingOf, type Widening } from "./inputs.js";
 import type { BoundJob } from "./level.js";
 import type { Progress, Signature } from "./progress.js";
 
@@ -22,6 +23,10 @@ export interface DefinitionChange {
   readonly newlyMerged: readonly string[];
   /** Measures that already have columns, and now need other column types. */
   readonly retyped: readonly string[];
+  /** By level: the columns that take a new type in place, because a column of the source has one. */
+  readonly widened: ReadonlyMap<string, Widening>;
+  /** The `addedMeasures` that are so only because their input has a new type. */
+  readonly restarted: readonly string[];
 }
 
 const FOR_VIEW = "+view";
@@ -68,9 +73,10 @@ export function storedInputs({ levels, rebuilding }: Progress): Map<string, stri
 }
 
 export function definitionChange({ levels }: Pick<BoundJob, "levels">, progress: Progress): DefinitionChange {
-  const kept = levels.flatMap(({ name, signature }) => {
+  const kept = levels.flatMap((level) => {
+    const { name, signature } = level;
     const stored = progress.levels[name]?.signature;
-    return stored ? [{ name, now: signature, stored }] : [];
+    return stored ? [{ name, now: signature, stored, retyping: retypingOf(level, stored) }] : [];
   });
   const [now = {}, stored = {}] = [kept[0]?.now.measures, kept[0]?.stored.measures];
   const noun = (hash: unknown): "column" | "measure" => (typeOf(hash) === "column" ? "column" : "measure");
@@ -86,13 +92,25 @@ export function definitionChange({ levels }: Pick<BoundJob, "levels">, progress:
     retyped.includes(name) && (typeOf(now[name]) === `${typeOf(stored[name])}${FOR_VIEW}` || startsMerging(name));
   const addedMeasures = differing.filter((name) => !hasSameType(stored[name], now[name] as string) || gainsState(name));
   const newlyMerged = addedMeasures.filter((name) => withoutView(now[name]) === stored[name]);
-  const rekeyed = kept.filter((pair) => pair.now.key !== pair.stored.key).map(({ name }) => name);
+  const restarted = (kept[0]?.retyping.restarted ?? []).filter((name) => !addedMeasures.includes(name));
+  const rekeyed = kept
+    .filter((pair) => pair.now.key !== pair.stored.key || pair.retyping.needsRebuild)
+    .map(({ name }) => name);
+  // A new type of the time column can change the hash of the key too, though the job's file is as it was.
+  const newKeys = kept
+    .filter((pair) => pair.now.key !== pair.stored.key && !pair.retyping.isTimeRetyped)
+    .map(({ name }) => name);
+  const widened = new Map(kept.map(({ name, retyping }) => [name, retyping.widening]));
+  const inSource = [
+    ...kept.flatMap(({ retyping }) => retyping.changes),
+    ...policyChanges(kept[0]?.now.reads, kept[0]?.stored.reads),
+  ];
   const isRewritten = kept.some((pair) => pair.now.rows !== pair.stored.rows);
   const newZone = kept.some((pair) => pair.now.zone && pair.stored.zone && pair.now.zone !== pair.stored.zone);
   const newSource = isRewritten || newZone;
   const dropped = Object.keys(progress.levels).filter((name) => !levels.some((level) => level.name === name));
-  const changes: Change[] = [];
-  if (rekeyed.length > 0) changes.push({ type: "key", levels: rekeyed });
+  const changes: Change[] = [...inSource];
+  if (newKeys.length > 0) changes.push({ type: "key", levels: newKeys });
   if (isRewritten) changes.push({ type: "rows" });
   if (newZone) changes.push({ type: "zone" });
   for (const name of differing) {
@@ -105,6 +123,7 @@ export function definitionChange({ levels }: Pick<BoundJob, "levels">, progress:
     if (!Object.hasOwn(progress.levels, name)) changes.push({ type: "level", how: "new", name });
   }
   for (const name of dropped) changes.push({ type: "level", how: "dropped", name });
-  const newRows = newSource || differing.length > 0;
-  return { changes, rekeyed, newRows, newSource, addedMeasures, newlyMerged, retyped };
+  const newRows = newSource || differing.length > 0 || inSource.length > 0;
+  addedMeasures.push(...restarted);
+  return { changes, rekeyed, newRows, newSource, addedMeasures, newlyMerged, retyped, widened, restarted };
 }

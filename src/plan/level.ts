@@ -22,6 +22,25 @@ export interface Level {
   readonly origin?: Origin | undefined;
   /** Existing columns that cannot hold every value of their measure. */
   readonly narrow?: readonly { measure: string; column: string; type: string; needed: string }[];
+  readonly fed?: readonly FedColumn[];
+  /** Format 1 gave such a level's buckets wrong labels. */
+  readonly wasMislabelled?: boolean;
+}
+
+/** A column of a level's table, and what it is computed from. */
+export interface FedColumn {
+  readonly name: string;
+  /** The measures that it is the value or the state of. */
+  readonly measures: readonly string[];
+  /** Keys of `Inputs.types`. */
+  readonly inputs: readonly string[];
+  /** The `inputs` that put rows in order, for `first` or `last`. */
+  readonly orders: readonly string[];
+  /** The table has it, in a type that does not hold all that the job now gives. */
+  readonly isNarrow: boolean;
+  readonly needsRebuild: boolean;
+  /** What it stores depends on how the input's type spells a value, as with a set of hashes. */
+  readonly isEncoded: boolean;
 }
 
 /** A level's table from an earlier definition, or a finer level. It can be probed like any level. */

@@ -34,7 +34,7 @@ export function scheduledAt(job: Job, zone: Zone, progress: Progress, kind: Kind
 }
 
 export function watermarkOf(progress: Progress, kind: ScheduledKind, now: number): number {
-  return Math.min(progress.watermarks[kind], now);
+  return Math.min(progress.watermarks[kind], progress.standby?.replayed[kind] ?? Infinity, now);
 }
 
 /** The time that a pass opened now must cover, before it is widened to buckets. */

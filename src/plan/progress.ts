@@ -28,6 +28,24 @@ export interface TableParts {
   readonly outputs?: readonly string[];
 }
 
+/** A type as the source's database spells it, with any collation. */
+export interface InputType {
+  readonly type: string;
+  readonly family: string;
+}
+
+/** What the database, and not the job's file, decides about a job's rows. */
+export interface Inputs {
+  /** Of its time column, its dimensions and its measures' inputs, each by the name that a message gives it. */
+  readonly types: Readonly<Record<string, InputType>>;
+  /** The time column's key in `types`. */
+  readonly time?: string | undefined;
+  /** The zone that a zoneless time column is read in. */
+  readonly zone?: string | undefined;
+  /** By table: a hash of the policies that hide rows from the job's user. It is empty if they let no row through. */
+  readonly policies?: Readonly<Record<string, string>> | undefined;
+}
+
 /** Hashes of what decides a level's rows. */
 export interface Signature {
   /** Buckets and dimensions. */
@@ -42,6 +60,8 @@ export interface Signature {
   readonly columns?: Readonly<Record<string, string>>;
   /** For a breakdown: the name of the level that it reads. A difference here alone is no change. */
   readonly input?: string;
+  /** Unset in what format 1 stored, until the job is next set up. */
+  readonly reads?: Inputs;
   /** Unset in what format 1 stored, until the job's next pass. A difference here alone is no change. */
   readonly parts?: TableParts | undefined;
 }
@@ -197,6 +217,8 @@ export interface Progress {
   /** The key that this progress is being moved to. */
   successor?: string;
   watermarks: Record<ScheduledKind, number>;
+  /** For a source that is a standby: how far it had replayed when each kind last opened, and its lag at the last pass. */
+  standby?: { readonly replayed: Partial<Record<ScheduledKind, number>>; readonly lagMs: number };
   /** By target name. */
   levels: Record<string, LevelProgress>;
   /** Older buckets count as expired: format 1 inferred a purge there, or they were adopted without their source rows. */

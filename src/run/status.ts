@@ -1,5 +1,6 @@
 import { formatTableName, type Job } from "../define/job.js";
 import { horizonOf } from "../plan/coverage.js";
+import { watermarkOf } from "../plan/open.js";
 import { markedAnywhere, owedBy } from "../plan/owed.js";
 import {
   type Kind,
@@ -43,6 +44,8 @@ export interface JobStatus {
   /** The source's rows that had no usable time, or one in the future, at the last sweep. */
   readonly uncounted: number;
   readonly owedSeconds: number;
+  /** For a source that is a standby: how far its replay was behind at the last pass. */
+  readonly sourceLagSeconds?: number;
   readonly levels: readonly {
     readonly target: string;
     readonly anchor: string | null;
@@ -92,7 +95,8 @@ export function auditedSince({ audit, watermarks }: Progress): number {
 function stateOf(job: Job, progress: Progress | undefined, clock: number): JobStatus["state"] {
   if (!progress?.passes[0]) return "new";
   if (failingKinds(job, progress).length + markedAnywhere(progress, "held").length > 0) return "failing";
-  if (clock - progress.watermarks.tick > 2 * job.rhythms.tick.schedule.interval + MINUTE) return "stale";
+  const behindMs = clock - progress.watermarks.tick + (progress.standby?.lagMs ?? 0);
+  if (behindMs > 2 * job.rhythms.tick.schedule.interval + MINUTE) return "stale";
   const isDraining = progress.queue && progress.pending?.includes("tick");
   return isDraining || owedBy(progress).length > 0 ? "catching up" : "ok";
 }
@@ -112,7 +116,9 @@ export function statusOf(job: Job, progress: Progress | undefined, clock: number
     job: job.name,
     state: stateOf(job, progress, clock),
     lastSuccess: reportTime(progress?.counters.tick?.lastSuccessAt),
-    watermarks: Object.fromEntries(kinds.map((kind) => [kind, reportTime(progress?.watermarks[kind])])),
+    watermarks: Object.fromEntries(
+      kinds.map((kind) => [kind, reportTime(progress && watermarkOf(progress, kind, Infinity))]),
+    ),
     horizon: reportTime(progress && horizonOf(job, progress, clock)),
     countedFrom: reportTime(progress?.countedFrom),
     auditedAt: reportTime(progress?.audit?.finishedAt),
@@ -120,6 +126,7 @@ export function statusOf(job: Job, progress: Progress | undefined, clock: number
     gaps: markedIn("gaps"),
     uncounted: progress?.uncounted ?? 0,
     owedSeconds: progress ? secondsIn(progress, [...owedBy(progress), ...markedAnywhere(progress, "held")], clock) : 0,
+    ...(progress?.standby && { sourceLagSeconds: Math.round(progress.standby.lagMs / SECOND) }),
     levels: levels.map(([target, { anchor, owed, held = [] }]) => ({
       target,
       anchor: reportTime(anchor === ALL_TIME.from ? undefined : anchor),

@@ -22,14 +22,13 @@ export interface Stride {
  */
 export function strides(calendar: Calendar, input: Axis, output: Axis, spans: readonly Span[]): Stride[] {
   const { grain, zone } = calendar;
-  const found =
-    "zone" in input && input.zone.name === zone.name
-      ? // The column already holds the local clock, so its buckets are those of a zone with no changes.
-        spans.flatMap(({ from, to }) => {
-          const span = { from: toPosition(input, from), to: toPosition(input, to) };
-          return stridesIn(new Calendar(grain, UTC), { type: "instant" }, { type: "instant" }, span);
-        })
-      : spans.flatMap((span) => stridesIn(new Calendar(grain, zone), input, output, span));
+  const found = [input, output].every((axis) => "zone" in axis && axis.zone.name === zone.name)
+    ? // Both columns hold the local clock, so the buckets are those of a zone with no changes.
+      spans.flatMap(({ from, to }) => {
+        const span = { from: toPosition(input, from), to: toPosition(input, to) };
+        return stridesIn(new Calendar(grain, UTC), { type: "instant" }, { type: "instant" }, span);
+      })
+    : spans.flatMap((span) => stridesIn(new Calendar(grain, zone), input, output, span));
   const joined: Stride[] = [];
   for (const stride of found) {
     const last = joined.at(-1);

@@ -20,6 +20,7 @@ import { refusals } from "./refusals.js";
 import { repairs } from "./repairs.js";
 import { revisions } from "./revisions.js";
 import { stages } from "./stages.js";
+import { types } from "./types.js";
 
 /** What every engine must do. */
 export function conformance(database: Database) {
@@ -45,6 +46,7 @@ export function conformance(database: Database) {
       history,
       stages,
       refusals,
+      types,
     ]) {
       describe(part.name, () => part(database));
     }

@@ -105,8 +105,8 @@ describe.skipIf(!postgres.available)("doctor on PostgreSQL", () => {
   test.each([
     ["timestamp", "now() AT TIME ZONE 'Asia/Shanghai'", {}, "zone", /runs (7h 59m|8h) ahead/],
     ["timestamp", "now() AT TIME ZONE 'UTC'", { timeZone: "Asia/Shanghai" }, "zone", /current in UTC/],
-    ["bigint", "extract(epoch FROM now())", { timeUnit: "ms" }, "zone", /ends at 1970/],
-    ["bigint", "extract(epoch FROM now()) * 1000", { timeUnit: "s" }, "times", /1 infinite or after/],
+    ["bigint", "extract(epoch FROM now())", { timeUnit: "ms" }, "target", /no value of "ts" is a time/],
+    ["bigint", "extract(epoch FROM now())), (1e15", { timeUnit: "s" }, "times", /1 infinite or after/],
   ])("notices a %s written as %s and read as %j", async (type, value, source, check, message) => {
     const world = await setUp(...INDEXED(type), `INSERT INTO e VALUES (${value})`);
     expect(await troubles(await world.tidemark(job({ source })))).toMatchObject([
@@ -118,6 +118,7 @@ describe.skipIf(!postgres.available)("doctor on PostgreSQL", () => {
     const world = await setUp(...INDEXED("timestamp"));
     await world.sql(`ALTER DATABASE ${new URL(world.url).pathname.slice(1)} SET TimeZone = 'Pacific/Chatham'`);
     expect(brief(await troubles(await world.tidemark(job({ source: { timeZone: undefined } }))))).toEqual([
+      "error target",
       "warning zone",
     ]);
     expect(await troubles(await world.tidemark(job({ source: { timeZone: "Pacific/Chatham" } })))).toEqual([]);
@@ -145,7 +146,7 @@ describe.skipIf(!postgres.available)("doctor on PostgreSQL", () => {
     await succeeds(tidemark.run());
 
     await world.sql("ALTER TABLE e ENABLE ROW LEVEL SECURITY");
-    expect(brief(await troubles(tidemark))).toEqual(["warning row-security"]);
+    expect(brief(await troubles(tidemark))).toEqual(["error target", "warning row-security"]);
     const second = await (await newUser(world)).world.tidemark();
     await follow(world, (await troubles(second))[0]);
     expect(await troubles(second)).toEqual([]);

@@ -272,10 +272,14 @@ describe.skipIf(!mariadbUrl)("session settings", () => {
       }),
     );
     await insert(["10:00:10", "a", 86_400]);
+    // A current row shows that the column is written in the server's zone.
+    await rows("INSERT INTO events VALUES (now(), 'a', 86400)");
     const tidemark = await open(jobs);
     await tidemark.sql("SET time_zone = 'Europe/Berlin'");
     expectSuccess(await tidemark.run());
-    const seen = await rows("SELECT z FROM t0 UNION ALL SELECT z FROM t1 UNION ALL SELECT z FROM t2 ORDER BY 1");
+    const seen = await rows(
+      "SELECT max(z) AS z FROM t0 UNION ALL SELECT max(z) FROM t1 UNION ALL SELECT max(z) FROM t2 ORDER BY 1",
+    );
     expect(seen.flat()).toEqual(["1970-01-02 02:00:00", "1970-01-02 05:30:00", "1970-01-02 08:00:00"]);
   });
 

@@ -61,13 +61,12 @@ describe.skipIf(!postgres.available)("an adopted target", () => {
     await expectClean(tidemark, { to: at("10:01") });
   });
 
-  test("that would round a sum has plan say so", async () => {
-    const notes = async (type) => {
-      const { tidemark } = await adopting("text", `k text, s ${type}, PRIMARY KEY (ts, k)`, "a");
-      return (await tidemark.plan()).jobs[0].notes;
-    };
-    expect(await notes("bigint")).toEqual(["e_1m holds s as bigint, which may round it. numeric would not."]);
-    expect(await notes("numeric")).toEqual([]);
+  test("that would round a sum is refused, with a remedy that works", async () => {
+    const { db, tidemark } = await adopting("text", "k text, s bigint, PRIMARY KEY (ts, k)", "a");
+    const [{ error }] = (await tidemark.plan()).errors;
+    expect(error).toContain('holds "s" as bigint, which would round');
+    await db.sql(/ALTER TABLE.*;/.exec(error)[0]);
+    expect((await tidemark.plan()).errors).toBeUndefined();
   });
 
   test("whose key lets NULL repeat is refused, with a remedy that works", async () => {

@@ -88,6 +88,21 @@ export class World {
     if (!key) this.#columns.set(name, { row_id: "bigint", ...columns });
   }
 
+  /** Gives a column of a table from `table` a new type. Doris does that in the background, so there the table is replaced. */
+  async retype(name, column, type) {
+    const columns = { ...this.#columns.get(name), [column]: type };
+    if (this.dialect === "postgres") {
+      const spelling = TYPES.postgres[type] ?? type;
+      await this.sql(`ALTER TABLE ${name} ALTER ${column} TYPE ${spelling} USING ${column}::${spelling}`);
+    } else {
+      const { row_id: _, ...own } = columns;
+      await this.table("retyped", own);
+      await this.sql(`INSERT INTO retyped SELECT * FROM ${name}`);
+      await this.sql(`ALTER TABLE ${name} REPLACE WITH TABLE retyped PROPERTIES ("swap" = "false")`);
+    }
+    this.#columns.set(name, columns);
+  }
+
   #nextId = 1;
 
   /** Rows are arrays, or `10:00:10=4` for a time and a value. */
@@ -193,4 +208,12 @@ export function series(from, length, hours = 1) {
     new Date(start + index * hours * 3_600_000).toISOString().slice(0, 19).replace("T", " "),
     1,
   ]);
+}
+
+/** Runs `apply`, and then all that is due. Returns the report of the first job. */
+export async function applyAndRun(tidemark, now = "10:05") {
+  const { jobs, errors } = await tidemark.apply({ now: at(now) });
+  await succeeds({ passes: jobs.flatMap(({ passes }) => passes), errors });
+  await run(tidemark, now);
+  return jobs[0];
 }

@@ -17,17 +17,17 @@ describe.skipIf(!postgres.available)("tracking by xid, among ordinary hazards", 
     expect(await db.rows("e_1m", "n, s")).toEqual(["1 2"]);
   });
 
-  test("a target that rounds a sum rounds it once, and not at every tick", async () => {
+  test("a target that may round a sum takes exact values, and fails the tick at the first that is not", async () => {
     const db = await postgres.open();
     await db.sql("CREATE TABLE e (ts timestamptz, v numeric)");
     await db.sql("CREATE TABLE e_1m (ts timestamptz PRIMARY KEY, s numeric(9, 2))");
     const tidemark = await start(db, tracked({ measures: { s: sum("v") } }));
-    for (let round = 0; round < 3; round++) {
-      await db.sql("INSERT INTO e VALUES ('2025-03-10 10:00Z', 0.004)");
-      await tick(tidemark);
-    }
-    expect(await db.rows("e_1m", "s = 0.01")).toEqual(["t"]);
+    await db.sql("INSERT INTO e VALUES ('2025-03-10 10:00Z', 0.25)");
+    await tick(tidemark);
     await expectClean(tidemark);
+    await db.sql("INSERT INTO e VALUES ('2025-03-10 10:00Z', 0.004)");
+    expect((await tidemark.run({ kind: "tick" })).passes[0].error).toContain('does not fit the column "s"');
+    expect(await db.rows("e_1m", "s")).toEqual(["0.25"]);
   });
 
   test("a late row does not erase a coarse level whose finest level was pruned", async () => {

@@ -32,6 +32,7 @@ export function statusCommand(): Command {
           printHoldsAndGaps(status.job, status.held, status.gaps);
           printUncounted(status.job, status.uncounted);
           printDeadLetters(status);
+          printLag(status);
         }
         printErrors(errors);
       });
@@ -42,6 +43,11 @@ export function statusCommand(): Command {
 function summary({ job, state, lastSuccess, levels, horizon, owedSeconds }: JobStatus): string[] {
   const owed = owedSeconds > 0 ? roughDuration(owedSeconds * SECOND) : "-";
   return [job, state, shortTime(lastSuccess), shortTime(levels[0]?.anchor), shortTime(horizon), owed];
+}
+
+function printLag({ job, sourceLagSeconds }: JobStatus): void {
+  if (sourceLagSeconds)
+    print(`${job}: its source is a standby that is ${roughDuration(sourceLagSeconds * SECOND)} behind.`);
 }
 
 function printDeadLetters({ job, queue }: JobStatus): void {

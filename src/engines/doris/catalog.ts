@@ -3,9 +3,11 @@ import { findNamed, suggest } from "../../define/fields.js";
 import type { TableName } from "../../define/job.js";
 import { badJob, hasCode } from "../../errors.js";
 import type { Zone } from "../../time/zone.js";
-import type { Catalog, ColumnInfo, ColumnType, TableInfo } from "../sql/dialect.js";
+import type { Row } from "../reader.js";
+import type { Catalog, ColumnInfo, ColumnType, TableInfo, Watch } from "../sql/dialect.js";
 import type { BoundTables } from "../sql/layout.js";
 import { indent } from "../sql/select.js";
+import { watchColumns } from "../sql/watch.js";
 import { id, tableId } from "./dialect.js";
 import { DENIED, NO_TABLE, says } from "./errors.js";
 import { type Client, METADATA } from "./session/client.js";
@@ -42,7 +44,7 @@ const WIRE_TYPES = new Map([
 ]);
 
 /** Unset where the protocol says only "string", as it does for text, LARGEINT, sketches and arrays alike. */
-function wireType({ columnType: code = 0, columnLength = 0, decimals }: FieldPacket): ColumnType | undefined {
+export function wireType({ columnType: code = 0, columnLength = 0, decimals }: FieldPacket): ColumnType | undefined {
   if (code === Types.TINY || code === Types.NULL) return columnType(columnLength === 1 ? "BOOLEAN" : "TINYINT");
   if (code === Types.DATETIME) return columnType(`DATETIME(${Math.min(decimals, 6)})`);
   if (code === Types.NEWDECIMAL) {
@@ -135,6 +137,12 @@ export class DorisCatalog implements Catalog<DorisTable> {
     });
   }
 
+  watch(source: DorisTable, lookups: readonly TableName[]): Promise<Watch> {
+    return watchColumns(source, lookups, async (name) =>
+      (await this.#client.rows(`DESC ${tableId(name)}`)).map(columnOf),
+    );
+  }
+
   async #list(sql: string): Promise<{ name: string }[]> {
     return (await this.#client.names(sql)).map((name) => ({ name }));
   }
@@ -157,13 +165,9 @@ export class DorisCatalog implements Catalog<DorisTable> {
       ddl,
       model,
       key: model ? keys.map((row) => row.Field ?? "") : [],
+      enforcedKeys: model && model !== "DUPLICATE" ? [keys.map((row) => row.Field ?? "")] : [],
       sequence: sequenceIn(ddl),
-      columns: rows.map((row) => ({
-        ...columnType(row.Type ?? ""),
-        name: row.Field ?? "",
-        nullable: row.Null?.toLowerCase() === "yes",
-        default: row.Default ?? null,
-      })),
+      columns: rows.map(columnOf),
     };
   }
 
@@ -177,6 +181,11 @@ export class DorisCatalog implements Catalog<DorisTable> {
     });
     return Object.values(row).map((cell) => cell ?? undefined);
   }
+}
+
+function columnOf(row: Row): DorisColumn {
+  const nullable = row.Null?.toLowerCase() === "yes";
+  return { ...columnType(row.Type ?? ""), name: row.Field ?? "", nullable, default: row.Default ?? null };
 }
 
 function sequenceIn(ddl: string): string | undefined {

@@ -2,8 +2,11 @@ import type { PairedColumn } from "../sql/dialect.js";
 import { indent } from "../sql/select.js";
 import { BITMAP } from "./types.js";
 
-function differs({ alias, type, family, inexact, isNoisy }: PairedColumn): string {
-  const [expected, stored] = [`e_${alias}`, `s_${alias}`];
+export function differs(
+  { alias, type, family, inexact, isNoisy }: PairedColumn,
+  stored: string = `s_${alias}`,
+): string {
+  const expected = `e_${alias}`;
   if (type === BITMAP.type) return `bitmap_count(bitmap_xor(${expected}, ${stored})) > 0`;
   if (!inexact || family !== "float") return `NOT (${expected} <=> ${stored})`;
   const allowed = `least(abs(${expected}), abs(${stored})) * ${type === "FLOAT" || isNoisy ? "1e-6" : "1e-12"}`;
@@ -44,7 +47,7 @@ export function pairs(
     ") both_sides",
     `GROUP BY ${key}`,
   ].join("\n");
-  const conditions = ["n_expected <> 1", "n_stored <> 1", ...values.map(differs)];
+  const conditions = ["n_expected <> 1", "n_stored <> 1", ...values.map((column) => differs(column))];
   return [
     "SELECT *, least(n_expected, 1) AS in_expected, least(n_stored, 1) AS in_stored,",
     `  CASE WHEN ${conditions.join("\n    OR ")} THEN 1 ELSE 0 END AS differs`,

@@ -4,12 +4,15 @@ import type { BindOptions, Tables } from "../engine.js";
 import { withBounds } from "../probe.js";
 import { bindTables } from "../sql/bind.js";
 import { SINGLETON } from "../sql/fields.js";
+import { findMislabelled } from "../sql/mislabelled.js";
 import type { Query } from "../sql/reader.js";
 import { stagedReader } from "../sql/scratch.js";
 import { stagingOf } from "../sql/stages.js";
 import { isKeyless, probingBuckets } from "../sql/sync-compare.js";
+import { timeChecks } from "../sql/time-checks.js";
+import { blameAlteredTable } from "../sql/watch.js";
 import { fieldImporter } from "../transfer/fields.js";
-import { splitReader } from "../transfer/stream.js";
+import { sourceQuery, splitReader } from "../transfer/stream.js";
 import type { Cluster } from "./access.js";
 import { DorisCatalog } from "./catalog.js";
 import { createDatabase, EPOCH_COLUMN, viewStatements } from "./ddl.js";
@@ -21,10 +24,12 @@ import { dorisAdoption } from "./ownership/adoption.js";
 import { batchedProbes, dorisReader } from "./reader.js";
 import { changesTo, hasEpochColumn } from "./schema/changes.js";
 import { carryOver, checkRebuild, readRebuilds, rebuildNote } from "./schema/rebuild.js";
+import { relabel } from "./schema/relabel.js";
 import type { Settings } from "./session/client.js";
 import { labelPrefix } from "./state.js";
 import { dorisImporter } from "./transfer/portable.js";
 import { transferTo } from "./transfer/staging.js";
+import { watchingTurns } from "./watch.js";
 import { replaceStatement } from "./write/replace.js";
 import { ScratchTables } from "./write/scratch.js";
 import { createTurn } from "./write/turn.js";
@@ -49,6 +54,8 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
   const scratch = new ScratchTables(access, transferTo(access) ?? stagingOf(bound));
   const rebuilds = await readRebuilds(client, catalog, levels);
 
+  const mislabelled = options?.mendsLabels ? await findMislabelled(bound, query) : [];
+
   const scope: Scope = {
     job: job.name,
     levels,
@@ -63,10 +70,13 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
   };
 
   const batched = withBounds(reader, batchedProbes(bound, query));
+  const watching = watchingTurns(access);
   const withoutEpoch = levels.filter((level) => !keyless && !hasEpochColumn(level));
   return {
     ...{ job, zone, levels, since: bound.since },
     read: stagedReader(batched, scratch.stager()),
+    timeChecks: timeChecks(bound, sourceQuery(bound, query), () => state.now()),
+    replay: bound.source.watch.replay,
     sourceTable: bound.source.table.name,
     adoption: dorisAdoption(access, scratch.stager()),
     keyColumns: levels[0].keys.filter(({ field }) => field !== SINGLETON).map(({ name }) => name),
@@ -84,6 +94,7 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
         return [
           ...[...catalog.absentDatabases].map(createDatabase),
           ...tables.map((sql) => rebuilds.reduce(carryOver, sql)),
+          ...mislabelled.map(relabel),
         ];
       },
       views: (blankBefore) => viewStatements(bound, blankBefore),
@@ -95,9 +106,11 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
       return scratch.explain(slice, (staged) => (keyless ? appendStatement : replaceStatement)(bound, staged, permit));
     },
     turn: (work, waitMs) =>
-      turns.take(scope, waitMs, async (lease) => {
-        const turn = createTurn(access, lease, batched, scratch, keyless);
-        return work(keyless ? await keyless.withRecovery(lease, turn) : turn);
-      }),
+      turns
+        .take(scope, waitMs, async (lease) => {
+          const turn = watching(createTurn(access, lease, batched, scratch, keyless));
+          return work(keyless ? await keyless.withRecovery(lease, turn) : turn);
+        })
+        .catch((error: unknown) => blameAlteredTable(bound.source.watch, error)),
   };
 }

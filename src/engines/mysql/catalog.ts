@@ -1,6 +1,8 @@
 import { findNamed } from "../../define/fields.js";
+import type { TableName } from "../../define/job.js";
 import { badJob } from "../../errors.js";
-import type { Catalog, TableInfo } from "../sql/dialect.js";
+import { type Catalog, type ColumnInfo, quoteTable, type TableInfo } from "../sql/dialect.js";
+import { watchColumns } from "../sql/watch.js";
 import type { Client } from "./client.js";
 import { id } from "./dialect.js";
 import { columnType, wireType } from "./types.js";
@@ -8,6 +10,13 @@ import { columnType, wireType } from "./types.js";
 export function mysqlCatalog(client: Client): Catalog<TableInfo> {
   const names = async (sql: string): Promise<{ name: string }[]> =>
     (await client.read(sql)).rows.map((row) => ({ name: Object.values(row)[0] ?? "" }));
+  const columnsOf = async (table: TableName): Promise<(ColumnInfo & { isPrimary: boolean })[]> =>
+    (await client.read(`SHOW COLUMNS FROM ${quoteTable({ id }, table)}`)).rows.map((row) => ({
+      ...columnType(row.Type ?? ""),
+      name: row.Field ?? "",
+      nullable: row.Null === "YES",
+      isPrimary: row.Key === "PRI",
+    }));
   return {
     async zone() {
       const { rows } = await client.read("SELECT @@global.time_zone AS own, @@system_time_zone AS host");
@@ -27,16 +36,12 @@ export function mysqlCatalog(client: Client): Catalog<TableInfo> {
       if (database === undefined) return undefined;
       const table = findNamed(await names(`SHOW TABLES FROM ${id(database)}`), name)?.name;
       if (table === undefined) return undefined;
-      const { rows } = await client.read(`SHOW COLUMNS FROM ${id(database)}.${id(table)}`);
-      return {
-        name: { schema: database, name: table },
-        columns: rows.map((row) => ({
-          ...columnType(row.Type ?? ""),
-          name: row.Field ?? "",
-          nullable: row.Null === "YES",
-        })),
-      };
+      const found = { schema: database, name: table };
+      const columns = await columnsOf(found);
+      const primary = columns.filter(({ isPrimary }) => isPrimary).map((column) => column.name);
+      return { name: found, columns, enforcedKeys: primary.length > 0 ? [primary] : [] };
     },
+    watch: (source, lookups) => watchColumns(source, lookups, columnsOf),
     async describe(select) {
       const { fields } = await client.read(`SELECT * FROM (${select}) described LIMIT 0`);
       return fields.map((field) => ({ ...wireType(field), name: field.name, nullable: true }));

@@ -5,9 +5,11 @@ import type { Zone } from "../../time/zone.js";
 import type { Catalog, ColumnInfo, Family, TableInfo } from "../sql/dialect.js";
 import type { BoundTables } from "../sql/layout.js";
 import { literal } from "./dialect.js";
+import { canonicalOf, type DescribedType, TYPE_TRAITS } from "./equality.js";
 import { sqlState } from "./errors.js";
 import { INDEX_COLUMNS, IS_HASHED } from "./schema/relation.js";
 import { ask, type Driver, QUICK_MS, settings } from "./session/driver.js";
+import { STAMP, watchTables } from "./watch.js";
 
 export const MIN_VERSION = 150_000;
 
@@ -31,6 +33,8 @@ export interface PostgresTable extends TableInfo {
   readonly columns: readonly PostgresColumn[];
   /** `pg_class.relkind`. */
   readonly kind: string;
+  /** As `STAMP`. */
+  readonly stamp: string;
   /** The handlers of the foreign tables that its rows come from. */
   readonly wrappers: readonly string[];
   readonly uniqueKeys: readonly {
@@ -123,6 +127,7 @@ export function postgresCatalog(driver: Driver, server: Server): Catalog<Postgre
     },
     table: (name) => readTable(driver, name),
     describe: (select, zone) => describe(driver, select, zone),
+    watch: (source, lookups) => watchTables((sql) => ask(driver, sql), source, lookups),
   };
 }
 
@@ -131,7 +136,7 @@ async function readTable(driver: Driver, { schema, name }: TableName): Promise<P
     `lower(${column}::text COLLATE "default") = lower(${literal(text)})`;
   const rows = await ask(
     driver,
-    `SELECT n.nspname AS schema, c.relname AS name, c.relkind AS kind, ${WRAPPERS} AS wrappers,
+    `SELECT n.nspname AS schema, c.relname AS name, c.relkind AS kind, ${WRAPPERS} AS wrappers, ${STAMP} AS stamp,
         (SELECT coalesce(json_agg(json_build_object(
             'name', a.attname, 'family', b.typname,
             'type', format_type(b.oid, CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE a.atttypmod END),
@@ -152,20 +157,32 @@ async function readTable(driver: Driver, { schema, name }: TableName): Promise<P
         AND ${schema === undefined ? IS_VISIBLE : spellings("n.nspname", schema)}
       ORDER BY n.nspname = ${literal(schema ?? "")} DESC`,
   );
-  const row = findNamed(rows as Record<"schema" | "name" | "kind" | "wrappers" | "columns" | "keys", string>[], name);
+  const row = findNamed(
+    rows as Record<"schema" | "name" | "kind" | "stamp" | "wrappers" | "columns" | "keys", string>[],
+    name,
+  );
   if (!row) return undefined;
   const wrappers = JSON.parse(row.wrappers) as string[];
+  const columns = JSON.parse(row.columns) as PostgresColumn[];
+  const uniqueKeys = JSON.parse(row.keys) as PostgresTable["uniqueKeys"];
+  const isNullable = (name: string): boolean => columns.some((column) => column.name === name && column.nullable);
   return {
     name: { schema: row.schema, name: row.name },
     kind: row.kind,
+    stamp: row.stamp,
     wrappers,
     // Another kind of server would sort and group by its own rules, such as ignoring letter case, and round averages.
     fence: wrappers.some((handler) => handler !== "postgres_fdw_handler") ? "OFFSET 0" : undefined,
-    columns: (JSON.parse(row.columns) as PostgresColumn[]).map((column) => ({
+    columns: columns.map((column) => ({
       ...column,
       family: FAMILIES[column.family] ?? "other",
+      ...(column.collatedBy &&
+        column.collatedBy !== '"default"' && { collation: { sql: column.collatedBy, folds: column.folds } }),
     })),
-    uniqueKeys: JSON.parse(row.keys) as PostgresTable["uniqueKeys"],
+    uniqueKeys,
+    enforcedKeys: uniqueKeys
+      .filter((key) => !key.nullsDistinct || !key.columns.some(isNullable))
+      .map((key) => key.columns),
   };
 }
 
@@ -183,19 +200,45 @@ async function describe(driver: Driver, select: string, zone: Zone): Promise<Col
   // Without its modifier a type holds any length or precision, so a source that is widened later still fits.
   const types = await ask(
     driver,
-    `SELECT oid, format_type(oid, -1) AS type, typname FROM pg_type WHERE oid IN (${columns.map(({ typeId }) => typeId).join(", ")})`,
+    `SELECT oid, format_type(oid, -1) AS type, typname, typcollation <> 0 AS is_collated, ${TYPE_TRAITS}
+    FROM pg_type t WHERE oid IN (${columns.map(({ typeId }) => typeId).join(", ")})`,
   );
-  const described = columns.map(({ name, typeId }): ColumnInfo => {
+  const described = columns.map(({ name, typeId }) => {
     const row = types.find(({ oid }) => Number(oid) === typeId);
-    return { name, type: row?.type ?? "text", family: FAMILIES[row?.typname ?? ""] ?? "other", nullable: true };
+    return {
+      ...{ name, type: row?.type ?? "text", family: FAMILIES[row?.typname ?? ""] ?? "other", nullable: true },
+      ...{ kind: row?.kind ?? "", hasEqualImage: row?.has_equal_image === "t", isCollated: row?.is_collated === "t" },
+    };
   });
-  return withCollations(driver, select, described);
+  const aliases = columns.map((_, index) => `c${index}`).join(", ");
+  const found: ColumnInfo[] = [];
+  for (const [index, column] of (await withCollations(driver, select, described)).entries()) {
+    const value = `(SELECT c${index} AS v FROM (${select}) selected (${aliases})) part`;
+    // The fields of a row value are unknown where they come from a function, or through a UNION.
+    const canonical = await canonicalOf(column, (list) => describe(driver, `SELECT ${list} FROM ${value}`, zone)).catch(
+      (error: unknown) => (hasCode(error, "BAD_JOB") ? null : Promise.reject(error)),
+    );
+    const { name, type, family, nullable, collation } = column;
+    found.push({
+      name,
+      type,
+      family,
+      nullable,
+      ...(collation && { collation }),
+      ...(canonical !== undefined && { canonical }),
+    });
+  }
+  return found;
 }
 
 /** A target must group and order text as its source does, or its levels and its key would disagree with a GROUP BY. */
-async function withCollations(driver: Driver, select: string, columns: ColumnInfo[]): Promise<ColumnInfo[]> {
+async function withCollations(
+  driver: Driver,
+  select: string,
+  columns: (DescribedType & { isCollated: boolean })[],
+): Promise<DescribedType[]> {
   const aliases = columns.map((_, index) => `c${index}`);
-  const texts = aliases.filter((_, index) => columns[index]?.family === "text");
+  const texts = aliases.filter((_, index) => columns[index]?.isCollated);
   if (texts.length === 0) return columns;
   const found = texts.map((alias) => `('${alias}', pg_collation_for((SELECT ${alias} FROM described)))`);
   const rows = await ask(

@@ -3,7 +3,7 @@ import type { Database, Target } from "../engine.js";
 import { contain } from "../sql/render.js";
 import { QUOTING } from "./dialect.js";
 import { postgresOwners } from "./ownership/owners.js";
-import { ask, CLOCK, type Driver, rowsOf } from "./session/driver.js";
+import { type Driver, readClock, rowsOf } from "./session/driver.js";
 import { givingWay } from "./session/give-way.js";
 import { readProgress } from "./state.js";
 import { postgresTables } from "./tables.js";
@@ -12,7 +12,7 @@ import { withLock } from "./write/lock.js";
 export function createPostgresDatabase(plain: Driver): Database & { readonly target: Target } {
   const driver = givingWay(plain);
   const target: Target = {
-    now: async () => Number((await ask(driver, `SELECT ${CLOCK} AS clock`))[0]?.clock),
+    now: () => readClock(driver),
     state: {
       read: (job) => readProgress(driver, job),
       async amend(job, change, waitMs) {
@@ -27,7 +27,7 @@ export function createPostgresDatabase(plain: Driver): Database & { readonly tar
       },
     },
     bind: (job, options) => postgresTables(driver, job, options),
-    queues: { bind: async (job, stored) => (await import("./queue/tables.js")).queueTables(driver, job, stored) },
+    queues: { bind: async (job, options) => (await import("./queue/tables.js")).queueTables(driver, job, options) },
     owners: postgresOwners(driver),
   };
   return {

@@ -55,11 +55,15 @@ export function verbatim(expression: string): string {
   return `CAST(${expression} AS text) COLLATE "C"`;
 }
 
-function differs({ alias, type, family, inexact, isNoisy, verbatim: isCopy }: PairedColumn): string {
-  if (isCopy) return `${verbatim(`e.${alias}`)} IS DISTINCT FROM ${verbatim(`s.${alias}`)}`;
-  // These have no equality.
-  const suffix = /^(json|xml|tdigest|point|polygon)(\[\])?$/.test(type) ? "::text" : "";
-  const [expected, stored] = [`e.${alias}${suffix}`, `s.${alias}${suffix}`];
+/** These have no equality, or one that compares only an area, a length or a number of points. */
+const COMPARED_AS_TEXT = /^(json|jsonpath|xml|tdigest|point|polygon|box|circle|path|lseg|line)(\[\])?$/;
+
+export function differs(
+  { type, family, inexact, isNoisy, verbatim: isCopy }: PairedColumn,
+  expected: string,
+  stored: string,
+): string {
+  if (isCopy || COMPARED_AS_TEXT.test(type)) return `${verbatim(expected)} IS DISTINCT FROM ${verbatim(stored)}`;
   const distinct = `${expected} IS DISTINCT FROM ${stored}`;
   if (!inexact || !["float", "decimal"].includes(family)) return distinct;
   const allowed = `least(abs(${expected}), abs(${stored})) * ${type === "real" || isNoisy ? "1e-6" : "1e-12"}`;
@@ -71,11 +75,13 @@ const pairs: Dialect["pairs"] = (expected, stored, keys, values) => {
     const storedTerms = keyTerms(cast(`s.${key.alias}`, key), key);
     return keyTerms(`e.${key.alias}`, key).map((term, index) => `${term} = ${storedTerms[index]}`);
   });
+  const compared = [...keys.filter((key) => key.verbatim), ...values];
+  const changes = compared.map((column) => differs(column, `e.${column.alias}`, `s.${column.alias}`));
   const columns = [
     keys.map(({ alias }) => `coalesce(e.${alias}, s.${alias}) AS ${alias}`).join(", "),
     ...values.map(({ alias }) => `e.${alias} AS e_${alias}, s.${alias} AS s_${alias}`),
     "coalesce(e.present, 0) AS in_expected, coalesce(s.present, 0) AS in_stored",
-    `(${["e.present IS NULL", "s.present IS NULL", ...values.map(differs)].join(" OR ")})::int AS differs`,
+    `(${["e.present IS NULL", "s.present IS NULL", ...changes].join(" OR ")})::int AS differs`,
   ];
   return [
     `SELECT ${columns.join(",\n  ")}`,
@@ -110,6 +116,7 @@ export function postgresDialect(sketches: Sketches): Dialect {
   const dialect: Dialect = {
     ...QUOTING,
     maxNameBytes: MAX_NAME_BYTES,
+    altersTypes: true,
     id,
     literal,
     cast,

@@ -55,7 +55,7 @@ export async function postgresSource(own: Driver): Promise<Source> {
     (sql) =>
       ask(driverFor(reading), `${configure(reading)} ${sql}`, reading.timeout);
   const inTransaction = (reading: Reading, work: Work<void>): Promise<void> =>
-    transaction(driverFor(reading), beginReading(reading), "COMMIT", work);
+    transaction(driverFor(reading), beginReading(reading), `${reading.watch?.statement ?? ""}COMMIT`, work);
   const copy: Source["copy"] = (select, reading, sink) =>
     inTransaction(reading, ({ copyOut }) =>
       (copyOut as NonNullable<typeof copyOut>)(`COPY (${select}) TO STDOUT`, sink, reading.timeout),

@@ -3,8 +3,12 @@ import { TidemarkError } from "../../errors.js";
 import { SECOND } from "../../time/duration.js";
 import type { BindOptions, Tables } from "../engine.js";
 import { bindTables } from "../sql/bind.js";
+import { findMislabelled } from "../sql/mislabelled.js";
 import type { Query } from "../sql/reader.js";
+import { timeChecks } from "../sql/time-checks.js";
+import { blameAlteredTable } from "../sql/watch.js";
 import { fieldImporter } from "../transfer/fields.js";
+import { sourceQuery } from "../transfer/stream.js";
 import type { Sketches } from "./aggregates.js";
 import { type Bound, MIN_VERSION, postgresCatalog, readServer, type Server } from "./catalog.js";
 import { bindCitus, configureWorkers, withWorkerSettings } from "./citus.js";
@@ -13,11 +17,11 @@ import { postgresDialect } from "./dialect.js";
 import { hashKeys, isEntryTooLong } from "./schema/long-keys.js";
 import { readSchema } from "./schema/plan.js";
 import { findRawSets, withHashedSets } from "./schema/raw-sets.js";
-import { ask, type Driver, jobSettings, keptAlive, queryOn, settings } from "./session/driver.js";
+import { relabel } from "./schema/relabel.js";
+import { ask, type Driver, jobSettings, keptAlive, queryOn, readClock, settings } from "./session/driver.js";
 import { readProgress } from "./state.js";
 import { postgresImporter } from "./transfer/portable.js";
 import { withLock } from "./write/lock.js";
-import { roundsSum } from "./write/merge.js";
 import { replaceStatement } from "./write/replace.js";
 import { postgresAdoption, postgresScratch } from "./write/scratch.js";
 import { checkTables, createTurn } from "./write/turn.js";
@@ -31,15 +35,6 @@ export async function openServer(driver: Driver): Promise<{ server: Server; sket
   }
   const available = [...server.installed, ...server.creatable];
   return { server, sketches: { hll: available.includes("hll"), tdigest: available.includes("tdigest") } };
-}
-
-/** Warns of columns that may round a sum. A job across databases refuses each rounded value instead. */
-function roundingNotes(bound: Bound): string[] {
-  return (bound.remote ? [] : bound.levels).flatMap(({ name, values }) =>
-    values
-      .filter((slot) => roundsSum(bound, slot))
-      .map((slot) => `${name} holds ${slot.name} as ${slot.type}, which may round it. ${slot.field.type} would not.`),
-  );
 }
 
 export async function postgresTables(plain: Driver, job: Job, options?: BindOptions): Promise<Tables> {
@@ -60,6 +55,7 @@ export async function postgresTables(plain: Driver, job: Job, options?: BindOpti
   const locking = { job: job.name, settings: jobSettings(bound) };
   const scratch = postgresScratch(driver, bound, citus);
   const schema = await readSchema(query, catalog, server, bound, rawSets);
+  const mislabelled = options?.mendsLabels ? await findMislabelled(bound, query) : [];
   const beforeCommit = checkTables(bound);
   const takeTurn: Tables["turn"] = (work, waitMs) =>
     withLock(plain, { ...locking, waitMs, read: xid.read, beforeCommit }, async (lock) => {
@@ -83,11 +79,17 @@ export async function postgresTables(plain: Driver, job: Job, options?: BindOpti
     },
     schema: {
       missing: bound.levels.filter(({ existing }) => !existing),
-      notes: [...bound.notes, ...roundingNotes(bound), ...schema.notes],
-      changes: () => [...schema.changes(), ...xid.changes],
+      notes: [...bound.notes, ...schema.notes],
+      changes: () => [...schema.changes(), ...mislabelled.flatMap(relabel), ...xid.changes],
       views: schema.views,
     },
     cursor: xid.cursor,
+    timeChecks: timeChecks(
+      tables,
+      sourceQuery(tables, (sql) => ask(driver, sql, job.timeout)),
+      () => readClock(plain),
+    ),
+    replay: bound.source.watch.replay,
     sourceTable: bound.source.table.name,
     adoption: postgresAdoption(driver, xid.cursor ? tables : bound, scratch),
     keyColumns: bound.levels[0].keys.map(({ name }) => name),
@@ -96,7 +98,7 @@ export async function postgresTables(plain: Driver, job: Job, options?: BindOpti
     explain: (slice) => scratch.explain(slice, (staged) => replaceStatement(bound, staged)),
     turn: (work, waitMs) =>
       takeTurn(work, waitMs).catch(async (error: unknown) => {
-        if (!isEntryTooLong(error)) throw error;
+        if (!isEntryTooLong(error)) return blameAlteredTable(bound.source.watch, error);
         throw await withLock(plain, { ...locking, waitMs }, ({ connection }) =>
           hashKeys(queryOn(connection, job.timeout), bound, error),
         );

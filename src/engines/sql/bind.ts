@@ -9,6 +9,7 @@ import { bindDedupe } from "./dedupe.js";
 import { type Catalog, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
 import { type Field, type Fields, isAdded, measuresOf, SINGLETON } from "./fields.js";
 import { chooseInput } from "./input.js";
+import { fedColumns, fitSlots, inputsOf } from "./inputs.js";
 import {
   type BoundShape,
   type BoundTables,
@@ -18,6 +19,7 @@ import {
   type Slot,
   slotsOf,
 } from "./layout.js";
+import { wasMislabelled } from "./mislabelled.js";
 import { asCandidate, matchOrigin } from "./origin.js";
 import { rollingNotes } from "./rolling.js";
 import { bindMeasures } from "./shapes/measures.js";
@@ -69,7 +71,7 @@ export async function bindTables<Table extends TableInfo>(
     }
     const signature = { ...layout.signature, ...(target.dimensions && input && { input: input.name }) };
     const origin = await findOrigin({ ...options, job, source, catalog }, target, { ...layout, input }, finer);
-    levels.push({ ...layout, input, origin, signature });
+    levels.push({ ...layout, input, origin, signature, wasMislabelled: wasMislabelled({ ...layout, input }) });
   }
   const [base, ...coarser] = levels as [Layout<Table>, ...Layout<Table>[]];
   const start = job.since && resolveMoment(job.since, source.zone, 0);
@@ -141,6 +143,7 @@ async function layOut<Table extends TableInfo>(
     levels,
     adding = [],
     dropped = [],
+    widened,
   }: Binding<Table>,
   target: Target,
 ): Promise<Layout<Table>> {
@@ -156,7 +159,8 @@ async function layOut<Table extends TableInfo>(
   if (isAtSource && formatTableName(name) === formatTableName(source.table.name)) {
     throw badJob(`the target "${formatTableName(target.table)}" is the source itself`, "Name another table.");
   }
-  const { time, keys, values } = shape.slots({ target, dialect, fields: fieldsOf(job, target, fields), existing });
+  const slots = shape.slots({ target, dialect, fields: fieldsOf(job, target, fields), existing });
+  const { time, keys, values } = fitSlots(job, slots, widened?.get(levelName));
   const signature = signatureOf(job, target, source);
   const outputs = job.shape.type === "query" && { outputs: values.map((slot) => slot.name.toLowerCase()) };
   const filled = [time, ...keys, ...values].map((slot) => slot?.name);
@@ -164,7 +168,11 @@ async function layOut<Table extends TableInfo>(
     ...{ name: levelName, table, target: name, existing, input: undefined, time, keys },
     calendar: calendarOf(source, target),
     dimensions: target.dimensions && keys.filter(({ field }) => field !== SINGLETON).map((slot) => slot.name),
-    signature: { ...signature, parts: signature.parts && { ...signature.parts, ...outputs } },
+    signature: {
+      ...signature,
+      parts: signature.parts && { ...signature.parts, ...outputs },
+      reads: inputsOf(job, source, shape.fields),
+    },
     dropped: (existing?.columns ?? []).filter(
       ({ name, nullable }) => nullable && !filled.includes(name) && dropped.includes(name.toLowerCase()),
     ),
@@ -172,7 +180,7 @@ async function layOut<Table extends TableInfo>(
     values: values.filter(({ field, exists }) => !existing || exists || !field.isState || isAdded(field, adding)),
   };
   checkNames(dialect, layout);
-  return withColumnTypes(layout);
+  return withColumnTypes({ ...layout, fed: fedColumns(job, dialect, layout, fields) });
 }
 
 /** A breakdown has only some of the keys, which are in the order of the job's dimensions. */

@@ -1,6 +1,7 @@
 import type { TableName } from "../../define/job.js";
 import type { Literal } from "../../define/sql.js";
 import type { BuiltIn } from "../../measures/measure.js";
+import type { Replay } from "../../plan/standby.js";
 import type { Axis } from "../../time/axis.js";
 import type { Stride } from "../../time/stride.js";
 import type { Zone } from "../../time/zone.js";
@@ -13,6 +14,8 @@ export interface ColumnType {
   readonly family: Family;
   /** For text that is not compared by the database's default rules. `folds` says that different texts can be equal. */
   readonly collation?: { readonly sql: string; readonly folds: boolean } | undefined;
+  /** For a described type whose equal values can be spelt differently: gives them one spelling. Null if nothing can. */
+  readonly canonical?: ((value: string) => string) | null | undefined;
 }
 
 /** The digits that a number's type keeps after the point. */
@@ -29,6 +32,8 @@ export interface TableInfo {
   /** As the catalog spells it, always with its schema. */
   readonly name: TableName;
   readonly columns: readonly ColumnInfo[];
+  /** The sets of columns in which its database lets no two rows be the same. */
+  readonly enforcedKeys?: readonly (readonly string[])[];
   /** For a foreign table: the clause that ends a subquery of it, so that no sorting or grouping is pushed down. */
   readonly fence?: string | undefined;
 }
@@ -49,6 +54,22 @@ export interface Catalog<Table extends TableInfo> {
   missingGrant?(name: TableName): Promise<string | undefined>;
   /** The columns of a SELECT, without running it, in types that hold its values whole. */
   describe(select: string, zone: Zone): Promise<ColumnInfo[]>;
+  /** Some of `lookups` may name no table. */
+  watch(source: Table, lookups: readonly TableName[]): Promise<Watch>;
+}
+
+/** Notices that the tables which a job reads are no longer as they were when it was bound. */
+export interface Watch {
+  /** As `Inputs.policies`. */
+  readonly policies: Readonly<Record<string, string>>;
+  /** Throws a `BAD_JOB`, after which the job is bound again. It costs a round trip or more. */
+  check(): Promise<void>;
+  /** Fails in the same case, and can be sent along with another statement. */
+  readonly statement?: string;
+  /** The tables as they were, where there is no `statement`. */
+  readonly tables?: readonly TableInfo[];
+  /** Set on a standby. */
+  readonly replay?: (() => Promise<Replay>) | undefined;
 }
 
 /** One target column of a measure: its value, or state that merging needs. */
@@ -137,6 +158,8 @@ export interface SourceDialect {
 
 /** What a database that holds targets must spell too. */
 export interface Dialect extends SourceDialect {
+  /** A set-up can change the type of a value column, and have that take effect at once. */
+  readonly altersTypes?: boolean;
   /** Converts to a column's type for comparing. It must not shorten a value, or turn it to NULL, in silence. */
   cast(expression: string, to: ColumnType): string;
   /** A stored time, some whole seconds earlier. */

@@ -1,6 +1,5 @@
 import { holdsIntegers, toPosition } from "../../time/axis.js";
-import { DAY, HOUR, MINUTE, roughDuration, SECOND } from "../../time/duration.js";
-import { formatTime } from "../../time/moment.js";
+import { HOUR, MINUTE, roughDuration, SECOND } from "../../time/duration.js";
 import { ALL_TIME, type Span } from "../../time/span.js";
 import { ok, type Verdict, warning } from "../findings.js";
 import type { ProbeReader } from "../probe.js";
@@ -100,12 +99,6 @@ export async function checkZone(
   const newest = await last({ from: now - MAX_SHIFT, to: now + MAX_SHIFT });
   const declare = `Set source.timeZone to the zone that "${name}" is written in.`;
 
-  if (bound.job.source.timeUnit === "ms" && axis.type === "epoch" && newest === undefined) {
-    const early = await last({ from: DAY, to: now / SECOND + DAY });
-    if (early !== undefined && (await last({ from: early + 1, to: ALL_TIME.to })) === undefined) {
-      return warning(`read as milliseconds, "${name}" ends at ${formatTime(early)}`, 'Set source.timeUnit to "s".');
-    }
-  }
   if (axis.type !== "date" && newest !== undefined && newest - now >= MIN_SHIFT) {
     return warning(
       `"${name}" runs ${roughDuration(newest - now)} ahead of the database's clock, and such rows wait for their time`,

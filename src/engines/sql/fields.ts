@@ -6,10 +6,23 @@ import type { BoundSource } from "./source.js";
 /** Gives a column of the rows that a formula reads, by the name of its field. */
 export type Columns = (name: string) => string;
 
+/** The type of what a field is computed from. `name` is set for a column of the source. */
+export type Input = ColumnType & { readonly name?: string };
+
+/** What a built-in measure reads of each row. */
+export interface Read {
+  /** Its key in `Inputs.types`. */
+  readonly key: string;
+  readonly type: Input;
+  /** It puts the rows in order, for `first` or `last`. */
+  readonly isOrder: boolean;
+}
+
 /** A built-in measure as one of a job's measures uses it: it is that measure, or is nested in it. */
 export interface Use {
   readonly builtIn: BuiltIn;
   readonly input: MeasureInput;
+  readonly reads: readonly Read[];
   /** The value first. */
   readonly aggregates: readonly Aggregate[];
   /** The type of its value, once the database has been asked. */
@@ -35,6 +48,10 @@ export interface Field extends ColumnInfo, Pick<Aggregate, "fromRows" | "fromPai
   readonly merge?: Merge | undefined;
   /** It is kept only for merging, and is not the measure's final value. */
   readonly isState?: boolean;
+  /** The type of what it is made of, if that is not its own. */
+  readonly input?: Input | undefined;
+  /** For a field of a measure: all that its built-in measures read. */
+  readonly reads?: readonly Read[];
   /** Its type at the source, when that is another database. */
   readonly origin?: ColumnType;
   /** The source sets no limit on its values, so an existing column's type is as good as this one. */

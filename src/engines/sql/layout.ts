@@ -6,7 +6,7 @@ import type { Span } from "../../time/span.js";
 import type { Difference, Row, Slice } from "../reader.js";
 import type { SourceOf } from "../source.js";
 import type { Dedupe } from "./dedupe.js";
-import type { ColumnInfo, Dialect, PairedColumn, TableInfo } from "./dialect.js";
+import type { ColumnInfo, ColumnType, Dialect, PairedColumn, TableInfo } from "./dialect.js";
 import { belongsTo, type Field, type Fields } from "./fields.js";
 import type { ScratchTables } from "./scratch.js";
 import type { BoundSource } from "./source.js";
@@ -16,6 +16,10 @@ export interface Slot extends PairedColumn {
   readonly name: string;
   readonly field: Field;
   readonly exists: boolean;
+  /** The column may round or cut a value. So it is compared in the field's type, and a write checks each value. */
+  readonly isLossy?: boolean;
+  /** The type that the column has until the set-up widens it, and the zone of its zoneless times. */
+  readonly former?: ColumnType & { readonly zone: string | undefined };
 }
 
 /** A level with its table. */
@@ -138,4 +142,9 @@ export function merges({ values }: Layout, fields: readonly Field[], measure: Fi
   return fields
     .filter((field) => belongsTo(field, measure))
     .every((field) => field.fromBuckets && values.some((slot) => slot.field.name === field.name));
+}
+
+/** A slot in the type that it is compared in. */
+export function asCompared(slot: Slot): Slot {
+  return slot.isLossy ? { ...slot, type: slot.field.type, family: slot.field.family } : slot;
 }

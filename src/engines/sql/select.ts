@@ -8,10 +8,19 @@ import { type Stride, strides } from "../../time/stride.js";
 import { UTC } from "../../time/zone.js";
 import type { Slice } from "../reader.js";
 import { withoutCopies } from "./dedupe.js";
-import { type Dialect, quoteTable, type SourceDialect } from "./dialect.js";
+import { type ColumnType, type Dialect, quoteTable, type SourceDialect } from "./dialect.js";
 import { isRealDate } from "./encoded-time.js";
 import { cutoffOf, SINGLETON } from "./fields.js";
-import { type BoundTables, keyOf, type Layout, layoutOf, type OriginLayout, type Slot, slotsOf } from "./layout.js";
+import {
+  asCompared,
+  type BoundTables,
+  keyOf,
+  type Layout,
+  layoutOf,
+  type OriginLayout,
+  type Slot,
+  slotsOf,
+} from "./layout.js";
 import { render } from "./render.js";
 import type { ScratchTables, StagedSlice } from "./scratch.js";
 import { type BoundSource, quotePath } from "./source.js";
@@ -234,7 +243,7 @@ export function expectedRows(bound: BoundTables, slice: StagedSlice): string {
   const inner = computedRows(bound, slice);
   const value = (slot: Slot): string => {
     const cutoff = cutoffOf(slot.field, slice.blankBefore);
-    const typed = dialect.cast(slot.alias, slot);
+    const typed = dialect.cast(slot.alias, asCompared(slot));
     if (cutoff === undefined) return typed;
     const isWhole =
       layout.time && within(dialect, "t", layout.time.axis, [{ from: layout.calendar.ceil(cutoff), to: ALL_TIME.to }]);
@@ -255,16 +264,30 @@ export function storedFilter(bound: BoundTables, slice: Slice): string[] {
   ];
 }
 
+/** A value of the slot's column, in the type of its field. */
+export function asGiven(dialect: Dialect, value: string, slot: Slot): string {
+  const to: ColumnType & { field: ColumnType } = { ...slot.field, field: slot };
+  return dialect.cast(value, to);
+}
+
 /** What a slice does hold, under the slots' aliases. */
 export function storedRows(bound: BoundTables, slice: Slice): string {
   const { dialect } = bound;
   const layout = layoutOf(bound, slice.level);
-  const columns = slotsOf(layout).map(({ name, alias }) => `${dialect.id(name)} AS ${alias}`);
+  const columns = slotsOf(layout).map((slot) => {
+    const column = dialect.id(slot.name);
+    return `${slot.isLossy ? asGiven(dialect, column, slot) : column} AS ${slot.alias}`;
+  });
   return select([columns.join(", ")], quoteTable(dialect, layout.table), storedFilter(bound, slice));
 }
 
 /** A slice's expected and stored rows side by side, as `Dialect.pairs` describes. */
 export function pairedRows(bound: BoundTables, slice: Slice): string {
   const layout = layoutOf(bound, slice.level);
-  return bound.dialect.pairs(expectedRows(bound, slice), storedRows(bound, slice), keyOf(layout), layout.values);
+  return bound.dialect.pairs(
+    expectedRows(bound, slice),
+    storedRows(bound, slice),
+    keyOf(layout),
+    layout.values.map(asCompared),
+  );
 }

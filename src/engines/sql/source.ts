@@ -1,12 +1,20 @@
 import { findNamed, suggest } from "../../define/fields.js";
 import { formatTableName, type Job, type TableName, type Target } from "../../define/job.js";
+import { lookupsOf } from "../../define/named-tables.js";
 import type { Column } from "../../define/sql.js";
 import { badJob, describeError } from "../../errors.js";
 import { type Axis, holdsIntegers, integerAxis } from "../../time/axis.js";
 import { Calendar, ZonelessCalendar } from "../../time/calendar.js";
 import { DAY } from "../../time/duration.js";
 import { UTC, Zone } from "../../time/zone.js";
-import { type Catalog, type ColumnInfo, type SourceDialect, quoteTable, type TableInfo } from "./dialect.js";
+import {
+  type Catalog,
+  type ColumnInfo,
+  quoteTable,
+  type SourceDialect,
+  type TableInfo,
+  type Watch,
+} from "./dialect.js";
 import { render } from "./render.js";
 
 export interface TimeColumn extends ColumnInfo {
@@ -19,6 +27,7 @@ export interface BoundSource<Table extends TableInfo = TableInfo> {
   readonly dialect: SourceDialect;
   readonly catalog: Catalog<Table>;
   readonly table: Table;
+  readonly watch: Watch;
   /** The job's zone. */
   readonly zone: Zone;
   /** The table and its joins. */
@@ -57,6 +66,17 @@ export async function bindSource<Table extends TableInfo>(
     dialect,
     catalog,
     table,
+    // A set-up alters the job's own targets, which a `query` may read.
+    watch: await catalog.watch(
+      table,
+      lookupsOf(job).filter(
+        ({ name }) =>
+          !findNamed(
+            job.targets.map((target) => target.table),
+            name,
+          ),
+      ),
+    ),
     zone,
     from: [quoteTable(dialect, table.name), ...(source.join ? [render(dialect, zone, source.join)] : [])].join("\n  "),
     where: source.where && `(${render(dialect, zone, source.where)})`,

@@ -30,6 +30,14 @@ function withSourceErrors(remote: Source): Source {
       defaultSchema: () => fromSource(catalog.defaultSchema()),
       table: (name) => fromSource(catalog.table(name)),
       describe: (select, zone) => fromSource(catalog.describe(select, zone)),
+      async watch(source, lookups) {
+        const { replay, ...watch } = await fromSource(catalog.watch(source, lookups));
+        return { ...watch, replay: replay && (() => fromSource(replay())) };
+      },
+    },
+    async rows(select, reading, sink) {
+      await remote.rows(select, reading, sink);
+      if (!reading.watch?.statement) await reading.watch?.check();
     },
     examine: (bound) => fromSource(remote.examine(bound)),
     folding: (select, column, reading) => fromSource(remote.folding(select, column, reading)),

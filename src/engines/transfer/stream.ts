@@ -1,13 +1,14 @@
 import { TidemarkError } from "../../errors.js";
-import type { Slice, Source } from "../engine.js";
+import type { Row, Slice, Source } from "../engine.js";
 import type { ProbeReader } from "../probe.js";
 import { type BoundTables, type Layout, layoutOf, type Slot, slotsOf } from "../sql/layout.js";
+import type { Query } from "../sql/reader.js";
 import type { LoadStep, Staging } from "../sql/scratch.js";
 import { computedRows, indent, within } from "../sql/select.js";
 import type { Reading, Sink } from "../source.js";
 
-export function readingOf({ zone, job }: BoundTables): Reading {
-  return { zone, timeout: job.timeout };
+export function readingOf({ zone, job, source }: BoundTables): Reading {
+  return { zone, timeout: job.timeout, watch: source.watch };
 }
 
 /** The SELECT that runs at the source for a slice. It has a column for each slot, in order. */
@@ -33,6 +34,23 @@ export function splitReader(bound: BoundTables, target: ProbeReader): ProbeReade
       table === "source" ? fromSource(source.rowCounts(table, ...rest)) : target.rowCounts(table, ...rest),
     arrivals: (since) => fromSource(source.arrivals(since)),
     partitions: () => fromSource(source.partitions()),
+  };
+}
+
+/** For a SELECT of the source that gives a few rows of one column, `found`. `own` reads the targets' database. */
+export function sourceQuery(bound: BoundTables, own: Query): Query {
+  const { remote } = bound;
+  if (!remote) return own;
+  return async (select) => {
+    const found: Row[] = [];
+    await fromSource(
+      remote.rows(
+        select,
+        readingOf(bound),
+        async (rows) => void found.push(...rows.map(([value = null]) => ({ found: value }))),
+      ),
+    );
+    return found;
   };
 }
 

@@ -33,7 +33,13 @@ function facts(observed: ObservedJob, job: Job, status: JobStatus, view: View): 
     ["Held", listed(status.held)],
     ["Gaps", listed(status.gaps)],
     ["Rows not counted", formatCount(status.uncounted)],
-    ["Source", formatTableName(job.source.table)],
+    [
+      "Source",
+      [
+        formatTableName(job.source.table),
+        status.sourceLagSeconds ? `, on a standby ${formatSeconds(status.sourceLagSeconds)} behind` : "",
+      ],
+    ],
     ["Grain", job.targets[0].grain.name],
     ["Schedule", job.rhythms.tick.schedule.text],
     [

@@ -102,7 +102,7 @@ export function jobEngine(
       amend: async (_, change, waitMs) => activeProgress(await engine.state.amend(await key(), change, waitMs)),
     },
     bind: async (job, options) => ({ ...(await engine.bind({ ...job, name: await key() }, options)), job }),
-    ...(queues && { queues: { bind: async (job, stored) => queues.bind({ ...job, name: await key() }, stored) } }),
+    ...(queues && { queues: { bind: async (job, options) => queues.bind({ ...job, name: await key() }, options) } }),
     ownership: { owners, source, peers, key, under: (other) => jobEngine(engine, source, peers, other) },
   };
 }

@@ -13,12 +13,14 @@ import { changedMeanwhile } from "../refusals.js";
 import type { ApplyReport, PassReport, PlanReport, VerifyReport } from "../report.js";
 import type { ApplyChoices, JobRunner, VerifySelection } from "../runner.js";
 import { Cancelled, type Session } from "../session.js";
+import { checkUnit } from "../source-time.js";
 import { checkQueue } from "./checks.js";
 import { prepareQueue, previewQueue, type QueuePlan, revisionOf } from "./setup.js";
 
 interface QueueSchema {
   readonly tables: QueueTables;
   readonly revision: number;
+  readonly stored: Progress | undefined;
   /** Where the next batch starts. A pass that was stopped early leaves it for the next. */
   position?: unknown;
 }
@@ -122,6 +124,8 @@ export class QueueRunner implements JobRunner {
     };
     return this.session.turn({ ...request, isCancelled }, load, async (schema) => {
       const { tables, revision } = schema;
+      // The queue may have been empty when the job was set up.
+      await checkUnit(tables.timeChecks, schema.stored);
       const { progress, due, next, pass } = await tables.turn(async (turn) => {
         const { progress } = turn;
         if (!progress || revisionOf(progress) !== revision) throw changedMeanwhile();

@@ -2,8 +2,9 @@ import type { QueueJob } from "../../define/queue-job.js";
 import type { QueueLevel, QueueTurn, QueueTables } from "../../engines/queue.js";
 import { unsupported } from "../../engines/registry.js";
 import { badJob } from "../../errors.js";
-import { type Change, describeChanges, notesOnDropped } from "../../plan/changes.js";
+import { type Change, describeChanges, notesOnDropped, whyUnapplied } from "../../plan/changes.js";
 import { definitionChange } from "../../plan/definition.js";
+import { retypingOf } from "../../plan/inputs.js";
 import { newProgress, type Progress, type Signature } from "../../plan/progress.js";
 import type { Candidate } from "../ownership/adopt.js";
 import { checkOwnership, type OwnershipCheck, refuseConflicts } from "../ownership/check.js";
@@ -11,9 +12,10 @@ import type { JobOwnership, JobWithEngine } from "../ownership/job-engine.js";
 import { withPredecessor } from "../ownership/predecessor.js";
 import { recordTables, takeTables } from "../ownership/take.js";
 import { planningTime, type TurnOptions } from "../pass.js";
-import { changedMeanwhile, unapplied } from "../refusals.js";
+import { changedMeanwhile, checkPolicies, unapplied } from "../refusals.js";
 import type { ApplyReport } from "../report.js";
 import type { ApplyChoices } from "../runner.js";
+import { checkSourceTime } from "../source-time.js";
 import { describeStart, startLevel } from "./history.js";
 
 export function revisionOf(progress: Progress | undefined): number {
@@ -43,11 +45,19 @@ function queueChanges(tables: QueueTables, progress: Progress): Change[] {
 }
 
 /** A target is the only copy of its history, so a change that would mix two meanings in it is refused. */
-function checkHistory({ name, signature, held }: QueueLevel, stored: Signature): void {
-  if (signature.key !== stored.key) {
+function checkHistory(level: QueueLevel, stored: Signature): void {
+  const { name, signature, held } = level;
+  const { isTimeRetyped, restarted } = retypingOf(level, stored);
+  if (signature.key !== stored.key && !(isTimeRetyped && level.keysByTimeType(stored.reads).includes(stored.key))) {
     throw badJob(
       `${name} holds history with other dimensions or buckets, which cannot be recomputed`,
       "Name a new target for the new key. The old table is kept.",
+    );
+  }
+  if (restarted[0] !== undefined) {
+    throw badJob(
+      `the measure ${restarted[0]} reads a column of a new type, and what ${name} holds of it cannot be merged with that`,
+      "Give the measure a new name.",
     );
   }
   const changed = held.find((measure) => stored.measures[measure] !== signature.measures[measure]);
@@ -68,7 +78,8 @@ export interface QueuePlan extends Pick<ApplyReport, "changes" | "ddl" | "notes"
 /** What it takes to follow the job's file. Throws for what cannot be followed. */
 function planQueue(tables: QueueTables, stored: Progress | undefined): QueuePlan {
   const changes = stored ? queueChanges(tables, stored) : [];
-  const reasons = changes.length > 0 ? [`its definition has changed: ${describeChanges(changes).join(", ")}`] : [];
+  checkPolicies(tables.levels, changes);
+  const reasons = changes.length > 0 ? [whyUnapplied(changes)] : [];
   if (!stored)
     reasons.push(`it would delete the rows of ${tables.table} as it counts them, and has not been applied yet`);
   const notes: string[] = [];
@@ -106,7 +117,16 @@ export async function inspectQueue({ engine, job }: JobWithEngine<QueueJob>): Pr
   // Progress comes first: if another runner then sets the job up, the tables are newer than it, and never older.
   const stored = await engine.state.read(job.name);
   if (!engine.queues) throw unsupported.queues();
-  const tables = await engine.queues.bind(job, stored);
+  const found = await engine.queues.bind(job, { stored });
+  const retyped = new Map(
+    found.levels.flatMap((level) => {
+      const known = stored?.levels[level.name]?.signature;
+      const widening = known && retypingOf(level, known).widening;
+      return widening?.columns.length ? [[level.name, widening]] : [];
+    }),
+  );
+  const tables = retyped.size > 0 ? await engine.queues.bind(job, { stored, widened: retyped }) : found;
+  await checkSourceTime(tables.timeChecks, stored);
   const plan = planQueue(tables, stored);
   const subject = { job, tables, stored, isChanged: plan.changes.length > 0 };
   return { ...(await checkOwnership(engine.ownership as JobOwnership, subject)), tables, plan };

@@ -3,14 +3,15 @@ import { unsupported } from "../../engines/registry.js";
 import { badJob } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { formersAfterChange, knownColumns, pendingFormers } from "../../plan/carry.js";
-import { type Change, describeChange, describeChanges, notesOnDropped } from "../../plan/changes.js";
+import { type Change, describeChange, describeChanges, notesOnDropped, whyUnapplied } from "../../plan/changes.js";
 import { type DefinitionChange, definitionChange, storedInputs, unappliedMeasures } from "../../plan/definition.js";
 import type { Progress } from "../../plan/progress.js";
 import type { Adopted } from "../ownership/adopt.js";
 import { checkOwnership, type OwnershipCheck } from "../ownership/check.js";
 import type { JobEngine, JobWithEngine } from "../ownership/job-engine.js";
-import { unapplied } from "../refusals.js";
+import { checkPolicies, unapplied } from "../refusals.js";
 import type { ApplyReport } from "../report.js";
+import { checkSourceTime } from "../source-time.js";
 import type { View } from "./views.js";
 
 /** A job matched to its tables and its stored progress. Nothing has been written. */
@@ -39,16 +40,20 @@ export async function inspect({ engine, job }: JobWithEngine, mayChange: boolean
   }
   // Without the state that `apply` is about to add, a level or a view that merges it would be refused.
   const awaited = stored ? unappliedMeasures(job, stored) : [];
+  const mendsLabels = Object.values(stored?.levels ?? {}).some(({ signature }) => !signature.reads);
   const inputs = stored && storedInputs(stored);
   const dropped = stored && knownColumns(stored);
   const current = await engine.bind(job, {
     ...stored?.rebuilding,
+    mendsLabels,
     ...(awaited.length > 0 && { adding: awaited }),
     formers: stored && pendingFormers(stored.levels),
     inputs,
     dropped,
   });
+  await checkSourceTime(current.timeChecks, stored);
   const edits = stored ? definitionChange(current, stored).changes : [];
+  checkPolicies(current.levels, edits);
   const isCursorLost = lacksCursor(current) && stored !== undefined;
   if (!mayChange && edits.length === 0 && current.cursor && (isCursorLost || !(await current.cursor.isInstalled()))) {
     throw badJob(
@@ -60,16 +65,29 @@ export async function inspect({ engine, job }: JobWithEngine, mayChange: boolean
   }
   const changes: readonly Change[] = isCursorLost && edits.length === 0 ? [{ type: "cursor" }] : edits;
   if (!stored || changes.length === 0) return { tables: current, stored, statements: current.schema.changes() };
-  if (!mayChange) throw unapplied(job.name, `its definition has changed: ${describeChanges(changes).join(", ")}`);
+  if (!mayChange) throw unapplied(job.name, whyUnapplied(changes));
   const previous = stored.rebuilding?.previous ?? stored.levels;
-  const found = definitionChange(current, { ...stored, levels: previous });
+  // An unfinished rebuild is given up, so it is the targets' own columns that must fit.
+  const targets = stored.rebuilding ? await engine.bind(job, { adding: awaited, inputs, dropped }) : current;
+  const found = definitionChange(targets, { ...stored, levels: previous });
   // The targets were not written during a rebuild that is now abandoned, so they must catch up.
   const newRows = found.newRows || isCursorLost || stored.rebuilding !== undefined;
   const decisive = current.levels.map(({ signature: { key, rows, measures } }) => ({ key, rows, measures }));
-  const suffix = `__new_${hash(decisive).slice(0, 6)}`;
+  const newTypes = [...changes, ...found.changes].filter(({ type }) => type === "input");
+  const suffix = `__new_${hash([...decisive, ...describeChanges(newTypes)]).slice(0, 6)}`;
+  const widened = new Map([...found.widened].filter(([name]) => !found.rekeyed.includes(name)));
   const adding = [...found.addedMeasures, ...(newRows ? ["*"] : [])];
   const formers = formersAfterChange(current.levels, previous, found.rekeyed);
-  const tables = await engine.bind(job, { suffix, levels: found.rekeyed, adding, inputs, formers, dropped });
+  const tables = await engine.bind(job, {
+    suffix,
+    levels: found.rekeyed,
+    adding,
+    inputs,
+    formers,
+    dropped,
+    widened,
+    mendsLabels,
+  });
   checkRetyped(tables, found.retyped);
   const change = { ...found, changes, newRows, suffix, isCursorLost };
   return { tables, stored, statements: tables.schema.changes(), change };

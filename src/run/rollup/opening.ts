@@ -1,7 +1,8 @@
 import { markUnread } from "../../plan/expiry.js";
 import { openSweep, openTick, watermarkOf, windowOf } from "../../plan/open.js";
 import { bucketsOf, levelProgress, mark, marked, owe, widenAll } from "../../plan/owed.js";
-import type { Kind } from "../../plan/progress.js";
+import { isScheduled, type Kind } from "../../plan/progress.js";
+import { recordReplay } from "../../plan/standby.js";
 import { isTimeless } from "../../time/grain.js";
 import { ALL_TIME } from "../../time/span.js";
 import { openAudit } from "./audit.js";
@@ -11,6 +12,9 @@ import { coverageOf, firstIn, type JobContext } from "./context.js";
 export async function openPass(context: JobContext, kind: Kind): Promise<void> {
   const { tables, reader, progress, now } = context;
   const { job } = tables;
+  // Read first, so that all which the pass then reads is at least as new.
+  const replay = isScheduled(kind) ? await tables.replay?.() : undefined;
+  const before = isScheduled(kind) ? watermarkOf(progress, kind, now) : now;
   if (kind === "tick") {
     const since = watermarkOf(progress, kind, now) - job.rhythms.tick.lookback;
     markUnread(tables, progress, coverageOf(context), now);
@@ -32,6 +36,7 @@ export async function openPass(context: JobContext, kind: Kind): Promise<void> {
   } else if (kind === "backfill" && progress.pending?.includes(kind)) {
     await oweEarlierRows(context);
   }
+  if (isScheduled(kind)) recordReplay(progress, kind, replay, before, now);
   const pending = progress.pending?.filter((each) => each !== kind) ?? [];
   if (pending.length > 0) progress.pending = pending;
   else delete progress.pending;

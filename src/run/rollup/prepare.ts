@@ -2,6 +2,7 @@ import type { Tables } from "../../engines/engine.js";
 import { badUsage, TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { definitionChange } from "../../plan/definition.js";
+import { recordInputs } from "../../plan/inputs.js";
 import { levelProgress } from "../../plan/owed.js";
 import { activeProgress, hasSameTables } from "../../plan/ownership.js";
 import { copyProgress, newProgress, type Progress, SCHEDULED_KINDS } from "../../plan/progress.js";
@@ -57,8 +58,17 @@ export async function startingProgress(
     return { progress, notes: await fillFirstProgress({ ...context, progress }, trustHistory) };
   }
   const progress = copyProgress(latest);
-  if (!change || (!change.isCursorLost && definitionChange(context.tables, progress).changes.length === 0))
+  for (const level of context.tables.levels.filter(({ wasMislabelled }) => wasMislabelled)) {
+    const state = progress.levels[level.name];
+    if (!state || state.signature.reads) continue;
+    // Its labels have been mended, but a write to one bucket may have deleted the next.
+    delete state.first;
+    await oweHistory({ ...context, progress }, level);
+  }
+  if (!change || (!change.isCursorLost && definitionChange(context.tables, progress).changes.length === 0)) {
+    recordInputs(progress, context.tables.levels);
     return { progress, notes: [] };
+  }
   const signatures = (of: Progress | undefined): string =>
     hash(Object.values(of?.levels ?? {}).map(({ signature }) => signature));
   if (signatures(stored) !== signatures(latest)) throw new TidemarkError("TRANSIENT", "another apply came first");

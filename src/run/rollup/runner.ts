@@ -9,6 +9,7 @@ import { changedMeanwhile } from "../refusals.js";
 import type { ApplyReport, PassReport, PlanReport, VerifyReport } from "../report.js";
 import type { ApplyChoices, JobRunner, RerunChoices, RerunSelection, VerifySelection } from "../runner.js";
 import { Cancelled, type Session } from "../session.js";
+import { checkUnit } from "../source-time.js";
 import { checkRollup } from "./checks.js";
 import { coverageOf, type JobContext, type TurnContext } from "./context.js";
 import { reportApply } from "./inspect.js";
@@ -122,6 +123,8 @@ export class RollupRunner implements JobRunner {
     };
     return this.session.turn(options, load, async (prepared) => {
       const { tables } = prepared;
+      // The source may have been empty when the job was set up.
+      await checkUnit(tables.timeChecks, prepared.progress);
       const { result, ...last } = await tables.turn(async (turn) => {
         const clock = new ClockReading(turn.clock);
         if (!turn.progress || !isPreparedFor(prepared, turn.progress)) throw changedMeanwhile();

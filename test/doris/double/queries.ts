@@ -198,7 +198,7 @@ function select(query: Query, parent: Context, outer?: Scope): Relation {
     query.limit !== undefined && `LIMIT ${query.limit} OFFSET ${query.offset ?? 0}`,
   ];
 
-  const [firstIsEmpty] = inputs.map((each) => scan(each, query.where, rows, context));
+  const [firstIsEmpty] = inputs.map((each) => query.limit === 0 || scan(each, query.where, rows, context));
   const noRows = firstIsEmpty && query.from.every(({ join }) => join !== "right");
   return {
     sql: clauses.filter(Boolean).join(" "),

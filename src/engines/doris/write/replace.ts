@@ -1,9 +1,10 @@
 import type { TidemarkError } from "../../../errors.js";
 import type { Slice } from "../../engine.js";
 import type { PairedColumn } from "../../sql/dialect.js";
-import { keyOf, type Layout, layoutOf, slotsOf } from "../../sql/layout.js";
+import { asCompared, keyOf, type Layout, layoutOf, slotsOf } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
-import { expectedRows, indent, storedFilter } from "../../sql/select.js";
+import { expectedRows, indent, storedFilter, within } from "../../sql/select.js";
+import { MAX_MOVES } from "../../transfer/repeated-keys.js";
 import type { Bound, DorisColumn, DorisTable } from "../catalog.js";
 import { EPOCH_COLUMN } from "../ddl.js";
 import { id, quote, tableId } from "../dialect.js";
@@ -32,7 +33,7 @@ function paired(bound: Bound, slice: Slice): string {
   const carried = carriedBy(layout);
   const columns = [...slotsOf(layout), ...carried].map(({ name, alias }) => `${id(name)} AS ${alias}`);
   const stored = `SELECT ${columns.join(", ")}\n${storedWhere(bound, slice)}`;
-  return `(\n${indent(pairs(expectedRows(bound, slice), stored, keyOf(layout), layout.values, carried))}\n) paired`;
+  return `(\n${indent(pairs(expectedRows(bound, slice), stored, keyOf(layout), layout.values.map(asCompared), carried))}\n) paired`;
 }
 
 /** One load that writes each key that differs: a live row if the query has it, and otherwise a tombstone. */
@@ -41,11 +42,15 @@ export function replaceStatement(bound: Bound, slice: Slice, { label, epoch, gua
   const columns = [
     ...keyOf(layout).map(({ name, alias, nullable }) => ({ name, nullable, value: alias })),
     // A tombstone too needs a value in each NOT NULL column.
-    ...layout.values.map(({ name, alias, nullable, type }) => ({
-      name,
-      nullable: true,
-      value: nullable || type === BITMAP.type ? `e_${alias}` : `coalesce(e_${alias}, s_${alias})`,
-    })),
+    ...layout.values.map((slot) => {
+      const { name, alias, nullable, type } = slot;
+      const given = slot.isLossy ? bound.dialect.cast(`e_${alias}`, slot) : `e_${alias}`;
+      return {
+        name,
+        nullable: true,
+        value: nullable || type === BITMAP.type ? given : `coalesce(${given}, s_${alias})`,
+      };
+    }),
     ...carriedBy(layout).map(({ name, alias, type, default: fallback }) => ({
       name,
       nullable: true,
@@ -76,6 +81,20 @@ export function replaceStatement(bound: Bound, slice: Slice, { label, epoch, gua
     `FROM (\n${indent(checked)}\n) checked`,
     `WHERE ${guard}`,
   ].join("\n");
+}
+
+/** For `checkMoves`: the times outside the slice at which the target has one of the slice's keys. */
+export async function movedFrom(bound: Bound, slice: Slice, query: Query): Promise<number[]> {
+  const { table, time, keys } = layoutOf(bound, slice.level);
+  if (!time) return [];
+  const column = `kept.${id(time.name)}`;
+  const on = keys.map(({ name, alias, field }) => `kept.${id(name)} ${field.nullable ? "<=>" : "="} given.${alias}`);
+  const rows = await query(
+    `SELECT DISTINCT ${bound.dialect.position(time.axis, column)} AS found FROM ${tableId(table)} kept\n` +
+      `JOIN (\n${indent(expectedRows(bound, slice))}\n) given ON ${on.join(" AND ")}\n` +
+      `WHERE NOT (${within(bound.dialect, column, time.axis, slice.spans)}) LIMIT ${MAX_MOVES + 1}`,
+  );
+  return rows.map(({ found }) => Number(found));
 }
 
 /** Finds out why a load's rows were refused, which Doris tells only behind a URL. */

@@ -1,11 +1,12 @@
 import { TidemarkError } from "../../../errors.js";
 import { tooManyValues } from "../../../measures/count-by.js";
 import type { Slice } from "../../engine.js";
-import { type BoundTables, type Layout, layoutOf, type Slot } from "../../sql/layout.js";
+import { asCompared, type BoundTables, type Layout, layoutOf, type Slot } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
-import { expectedRows, indent } from "../../sql/select.js";
+import { asGiven, expectedRows, indent } from "../../sql/select.js";
 import { keyType } from "../ddl.js";
 import { TOO_MANY } from "../measures/from-rows.js";
+import { differs } from "../pairs.js";
 import { modifyColumn } from "../schema/changes.js";
 import { BITMAP, MAX_VARCHAR, rangeOf, widest, widthOf } from "../types.js";
 
@@ -38,6 +39,11 @@ function columnChecks(bound: BoundTables, layout: Layout, slot: Slot): RowCheck[
   }
   if (slot.field.builtIn?.type === "countBy")
     checks.push({ when: `${value} = ${TOO_MANY}`, ...tooManyValues(slot.name) });
+  if (slot.isLossy && !isKey) {
+    const stored = asGiven(bound.dialect, bound.dialect.cast(value, slot), slot);
+    const { when, message } = widen(differs(asCompared(slot), stored), type);
+    checks.push({ when, message, hint: `Round it in the job, or give that column the type ${slot.field.type}.` });
+  }
   if (!slot.nullable && slot.type !== BITMAP.type) {
     const hint = `Run: ${modifyColumn(layout, slot, slot.type, true)}`;
     checks.push({ when: `(n_expected > 0 AND ${value} IS NULL)`, message: `${column} cannot hold NULL`, hint });
@@ -53,7 +59,7 @@ export function rowChecks(bound: BoundTables, layout: Layout): RowCheck[] {
       message: `the query gives more than one row for a key of "${layout.name}"`,
       hint:
         bound.job.shape.type === "sync"
-          ? 'Check that "keyColumns" identify one row of the source.'
+          ? `Check that "keyColumns" (${layout.keys.map(({ name }) => name).join(", ")}) identify one row of the source.`
           : 'Group by the bucket and "keyColumns", and by nothing else.',
     },
     {

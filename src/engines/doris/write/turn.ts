@@ -1,16 +1,18 @@
 import type { Reader, Turn } from "../../engine.js";
 import { layoutOf } from "../../sql/layout.js";
 import { stagedReader, type StagedSlice } from "../../sql/scratch.js";
+import { checkMoves, mayRepeatKeys } from "../../transfer/repeated-keys.js";
 import type { JobAccess } from "../access.js";
 import { COLUMN_EXISTS, NO_TABLE, says, UNFIT_ROWS } from "../errors.js";
 import type { KeylessTarget } from "../keyless/target.js";
 import type { Lease } from "../lease/lease.js";
 import { recordIds } from "../ownership/identity.js";
 import { planSwap } from "../schema/swap.js";
-import { diagnose, estimateWritten, replaceStatement } from "./replace.js";
+import { diagnose, estimateWritten, movedFrom, replaceStatement } from "./replace.js";
 import type { ScratchTables } from "./scratch.js";
 
 async function replace({ bound, settings, query }: JobAccess, lease: Lease, slice: StagedSlice): Promise<number> {
+  if (mayRepeatKeys(bound)) await checkMoves(bound, slice, await movedFrom(bound, slice, query), query);
   const permit = await lease.permit(bound.levels.indexOf(layoutOf(bound, slice.level)));
   try {
     const written = await lease.load(permit, replaceStatement(bound, slice, permit), settings);

@@ -7,12 +7,21 @@ import { asSketch, elementsOf, entriesOf, hashOfText, readFrom, sorted } from ".
 /** 2^16 registers: a standard error of 0.4%, in 40 kB at most. */
 const HLL_SHAPE = "16, 5";
 
+/** The value as JSON that equals only the JSON of an equal value. */
+function memberJson(measure: MeasureInput): string {
+  const { value, valueType } = measure;
+  const json = `to_jsonb(${member(measure)})`;
+  if (!valueType?.type.endsWith("[]") || valueType.canonical) return json;
+  // JSON does not show that an array's subscripts start elsewhere than at 1. Its text does, with a "[".
+  return `(CASE WHEN ${value}::text LIKE '[%' THEN to_jsonb(${value}::text) ELSE ${json} END)`;
+}
+
 export const countDistinct: Builders["countDistinct"] = (measure) => {
   const value = { fromRows: `count(DISTINCT ${measure.value})${filter(measure.where)}` };
   if (!measure.mustMerge || folds(measure)) return { value };
   const over = (aggregate: string, sets: string): string =>
     `(SELECT ${aggregate} FROM jsonb_path_query(jsonb_agg(${sets})${filter(`${sets} IS NOT NULL`)}, 'strict $[*][*]') member)`;
-  const json = `to_jsonb(${member(measure)})`;
+  const json = memberJson(measure);
   // Texts and integers have one spelling in JSON already.
   const text = ["text", "integer"].includes(measure.valueType?.family ?? "") ? `${json}::text` : canonicalJson(json);
   const set: Formula = {
@@ -63,8 +72,8 @@ function plainHashOf(measure: MeasureInput): string {
   if (valueType?.family === "decimal") return hashOfText(`trim_scale(${value})::text`);
   if (valueType?.type === "interval") return `interval_hash_extended(${value}, 0)`;
   // The JSON of an instant depends on the session's zone.
-  const zoneless = valueType?.family === "instant" ? `(${value} AT TIME ZONE 'UTC')` : member(measure);
-  return `jsonb_hash_extended(to_jsonb(${zoneless}), 0)`;
+  const json = valueType?.family === "instant" ? `to_jsonb((${value} AT TIME ZONE 'UTC'))` : memberJson(measure);
+  return `jsonb_hash_extended(${json}, 0)`;
 }
 
 /**

@@ -15,8 +15,13 @@ export function filter(...conditions: (string | undefined)[]): string {
   return all.length > 0 ? ` FILTER (WHERE ${all.join(" AND ")})` : "";
 }
 
+/** `IS NOT NULL` is false for a row value that has a NULL field, and `count` does count such a value. */
+export function isPresent(value: string): string {
+  return `${value} IS DISTINCT FROM NULL`;
+}
+
 export function whereNotNull({ value, where }: MeasureInput): string {
-  return filter(`${value} IS NOT NULL`, where);
+  return filter(isPresent(value), where);
 }
 
 /** NULL only when both are NULL, as with `sum`. */
@@ -30,12 +35,12 @@ export function refuseArrays({ name, type, valueType }: MeasureInput): void {
   throw badJob(`the measure ${name} applies ${type} to an array`, "Wrap the column in to_jsonb().");
 }
 
-/** Whether the collation treats different texts as equal. A set or a sketch would count each of them. */
+/** Whether equal values can be spelt in ways that cannot be made one. A set or a sketch would count each of them. */
 export function folds({ valueType }: MeasureInput): boolean {
-  return valueType?.collation?.folds === true;
+  return valueType?.canonical === null;
 }
 
-/** The value as a member of a set: equal `citext` values get one spelling. */
+/** The value as a member of a set: equal values get one spelling, or for jsonb, one that `canonicalJson` makes one. */
 export function member({ value, valueType }: MeasureInput): string {
-  return valueType?.type === "citext" ? `lower(${value}::text)` : value;
+  return (valueType?.type !== "jsonb" && valueType?.canonical?.(value)) || value;
 }

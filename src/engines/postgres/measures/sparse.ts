@@ -73,7 +73,7 @@ function probedHashes(measure: MeasureInput): string {
   const { name, type, value, valueType } = measure;
   const isPlain = ["integer", "decimal", "text"].includes(valueType?.family ?? "") || valueType?.type === "uuid";
   if (!isPlain || folds(measure)) {
-    const input = folds(measure) ? "text whose collation makes different texts equal" : valueType?.type;
+    const input = isPlain ? "text whose collation makes different texts equal" : valueType?.type;
     throw badJob(
       `the measure ${name} applies ${type} to ${input}`,
       'Give it an integer, a decimal, a uuid or text, such as sql`CAST(… AS text) COLLATE "C"`.',

@@ -7,7 +7,7 @@ import {
   needNumber,
 } from "../../sql/aggregates.js";
 import type { MeasureInput } from "../../sql/dialect.js";
-import { add, filter, refuseArrays, whereNotNull } from "./input.js";
+import { add, filter, isPresent, refuseArrays, whereNotNull } from "./input.js";
 
 export const count: Builders["count"] = ({ value, where }) => ({
   value: {
@@ -82,8 +82,11 @@ export const pick: Builders["first" | "last"] = (measure: MeasureInput) => {
     measure.type === "last" ? [" DESC", EXTREMES.max, "max"] : ["", EXTREMES.min, "min"];
   const top = (picked: string, keys: readonly string[], tail: string): string =>
     `(array_agg(${picked} ORDER BY ${keys.map((key) => key + direction).join(", ")})${tail})[1]`;
-  const counted = filter(`${measure.value} IS NOT NULL`, `${order.sql} IS NOT NULL`, measure.where);
-  const known = (column: string): string => filter(`${column} IS NOT NULL`);
+  const counted = filter(isPresent(measure.value), isPresent(order.sql), measure.where);
+  const known = (column: string): string => filter(isPresent(column));
+  // Equal texts may be spelt differently, and each pass must pick the same one.
+  const isFolding = measure.valueType?.type === "citext" || measure.valueType?.collation?.folds;
+  const ties = (value: string): string[] => (isFolding ? [value, `${value}::text COLLATE "C"`] : [value]);
   const { suffix } = order;
   // `min` and `max` are quicker, but take fewer types than ORDER BY.
   const hasExtremes = order.family !== "other";
@@ -94,8 +97,8 @@ export const pick: Builders["first" | "last"] = (measure: MeasureInput) => {
   };
   return {
     value: {
-      fromRows: top(measure.value, [order.sql, measure.value], counted),
-      fromBuckets: (of) => top(of(""), [of(suffix), of("")], known(of(""))),
+      fromRows: top(measure.value, [order.sql, ...ties(measure.value)], counted),
+      fromBuckets: (of) => top(of(""), [of(suffix), ...ties(of(""))], known(of(""))),
     },
     state: { [suffix]: edge },
   };

@@ -2,7 +2,7 @@ import { findNamed } from "../../../define/fields.js";
 import { formatTableName, type Job, type TableName } from "../../../define/job.js";
 import type { QueueJob } from "../../../define/queue-job.js";
 import { badJob } from "../../../errors.js";
-import type { Progress } from "../../../plan/progress.js";
+import type { QueueOptions } from "../../queue.js";
 import { bindTables } from "../../sql/bind.js";
 import type { Catalog, Dialect } from "../../sql/dialect.js";
 import type { Layout } from "../../sql/layout.js";
@@ -46,10 +46,10 @@ export async function bindQueue(
   job: QueueJob,
   dialect: Dialect,
   catalog: Catalog<PostgresTable>,
-  stored?: Progress,
+  options: QueueOptions,
 ): Promise<BoundQueue> {
   const rollups: Bound[] = [];
-  for (const rollup of job.queue.rollups) rollups.push(await bindRollup(rollup, dialect, catalog, stored));
+  for (const rollup of job.queue.rollups) rollups.push(await bindRollup(rollup, dialect, catalog, options));
   const { source } = rollups[0] as Bound;
   if (!["r", "p"].includes(source.table.kind)) {
     throw badJob(
@@ -80,17 +80,21 @@ async function bindRollup(
   rollup: Job,
   dialect: Dialect,
   catalog: Catalog<PostgresTable>,
-  stored: Progress | undefined,
+  { stored, widened }: QueueOptions,
 ): Promise<Bound> {
   // Every column gets its slot. Which of them may really be added is judged with the DDL.
   const adding = rollup.shape.type === "measures" ? rollup.shape.measures.map(({ name }) => name) : [];
   const table = stored && (await catalog.table(rollup.targets[0].table));
   const state = table && stored.levels[nameOf(table.name)];
   const known = [...(state?.dropped ?? []), ...Object.keys(state?.signature.measures ?? {})];
-  const bound = await bindTables(rollup, dialect, catalog, {
-    adding,
-    dropped: known.map((name) => name.toLowerCase()),
-  });
+  const options = { adding, dropped: known.map((name) => name.toLowerCase()) };
+  const found = await bindTables(rollup, dialect, catalog, options);
+  // Progress knows a queue's levels by `nameOf`, and `bindTables` as the job spells them.
+  const [{ name, target }] = found.levels;
+  const own = widened?.get(nameOf(target));
+  const bound = own
+    ? await bindTables(rollup, dialect, catalog, { ...options, widened: new Map([[name, own]]) })
+    : found;
   checkTableLimits(bound);
   const { measure, uses = [] } = bound.fields.find(({ fromBuckets }) => !fromBuckets) ?? {};
   if (!measure) return bound;

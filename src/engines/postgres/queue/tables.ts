@@ -4,24 +4,27 @@ import { badJob } from "../../../errors.js";
 import { hash } from "../../../hash.js";
 import { traitsOf } from "../../../measures/traits.js";
 import type { Level } from "../../../plan/level.js";
-import type { Progress } from "../../../plan/progress.js";
+import { type Axis, integerAxis, TIME_UNITS } from "../../../time/axis.js";
 import { DAY } from "../../../time/duration.js";
 import { ALL_TIME } from "../../../time/span.js";
+import { Zone } from "../../../time/zone.js";
 import type { Claim } from "../../ownership.js";
-import type { QueueLevel, QueueTables, QueueTurn } from "../../queue.js";
+import type { QueueLevel, QueueOptions, QueueTables, QueueTurn } from "../../queue.js";
 import { misfit } from "../../sql/fit.js";
 import { belongsTo, type Field } from "../../sql/fields.js";
 import type { Layout, Slot } from "../../sql/layout.js";
 import { type Query, sqlReader } from "../../sql/reader.js";
+import { signatureOf } from "../../sql/signature.js";
+import { timeChecks } from "../../sql/time-checks.js";
+import { blameAlteredTable } from "../../sql/watch.js";
 import { type Bound, postgresCatalog, type Server } from "../catalog.js";
 import { changes, missingIdentities } from "../ddl.js";
 import { id, literal, postgresDialect, tableId } from "../dialect.js";
 import { checkIdentities, recordIdentities } from "../ownership/identity.js";
 import { lockTables } from "../ownership/owners.js";
-import { ask, type Driver, queryOn, settings } from "../session/driver.js";
+import { ask, type Driver, queryOn, readClock, settings } from "../session/driver.js";
 import { openServer } from "../tables.js";
 import { type JobLock, withLock } from "../write/lock.js";
-import { roundsSum } from "../write/merge.js";
 import {
   bindQueue,
   type BoundQueue,
@@ -43,13 +46,13 @@ const SCANS = ["synchronize_seqscans = off", "max_parallel_workers_per_gather = 
 const MEMORY = `SELECT set_config('work_mem', '32MB', true)
   WHERE pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('32MB');`;
 
-export async function queueTables(driver: Driver, job: QueueJob, stored?: Progress): Promise<QueueTables> {
+export async function queueTables(driver: Driver, job: QueueJob, options: QueueOptions = {}): Promise<QueueTables> {
   const { server, sketches } = await openServer(driver);
   const query: Query = (sql) => ask(driver, sql);
   const catalog = postgresCatalog(driver, server);
-  const bound = await bindQueue(job, postgresDialect(sketches), catalog, stored);
-  const queue = await withOrigins(bound, catalog, query, stored);
-  const { zone, table, from } = queue.source;
+  const bound = await bindQueue(job, postgresDialect(sketches), catalog, options);
+  const queue = await withOrigins(bound, catalog, query, options.stored);
+  const { zone, table, from, watch } = queue.source;
   const distributed = `SELECT 1 AS found FROM pg_dist_partition WHERE logicalrelid = ${literal(tableId(table.name))}::regclass`;
   // On a Citus coordinator a distributed table looks empty, so it would never be drained.
   if (server.installed.includes("citus") && (await query(distributed)).length > 0) {
@@ -61,13 +64,18 @@ export async function queueTables(driver: Driver, job: QueueJob, stored?: Progre
   const sideEffect = selectSideEffect(table.name);
   refuseSideEffect(table.name, (await query(`SELECT ${sideEffect} AS effect`))[0]?.effect);
   const configure = [settings(zone, job.timeout), MEMORY, ...SCANS.map((setting) => `SET LOCAL ${setting};`)].join(" ");
-  const beforeCommit = checkIdentities([...targets, queue.deadLetters.table]);
+  const beforeCommit = checkIdentities([...targets, queue.deadLetters.table]) + watch.statement;
   return {
     zone,
     levels: queue.rollups.map(levelOf),
     table: nameOf(table.name),
     deadLetters: nameOf(queue.deadLetters.table),
     sourceTable: table.name,
+    timeChecks: timeChecks(
+      queue.rollups.find(({ levels }) => levels[0].time) ?? (queue.rollups[0] as Bound),
+      (sql) => ask(driver, sql, job.timeout),
+      () => readClock(driver),
+    ),
     claims: claimsOf(queue),
     changes: () => [...identities, ...queueChanges(queue, server)],
     explain(now) {
@@ -79,7 +87,7 @@ export async function queueTables(driver: Driver, job: QueueJob, stored?: Progre
         // A foreign key or a trigger may be added while a runner is draining.
         refuseSideEffect(table.name, lock.read);
         return work(createTurn(queue, lock));
-      }),
+      }).catch((error: unknown) => blameAlteredTable(watch, error)),
   };
 }
 
@@ -98,15 +106,28 @@ function claimsOf({ rollups, source, deadLetters }: BoundQueue): Claim[] {
 }
 
 function levelOf({ job, source, levels: [layout] }: Bound): QueueLevel {
-  const { calendar, signature, existing, values } = layout;
+  const { calendar, signature, existing, values, fed = [] } = layout;
   // An ordinary job recomputes its history when its source's time changes. A queue cannot, so that is a new key.
-  const time = layout.time ? [source.time?.name, job.source.timeUnit] : null;
+  const keyWith = (key: string, unit: string | undefined): string =>
+    hash([key, layout.time ? [source.time?.name, unit] : null]);
   return {
     name: nameOf(layout.table),
     calendar,
     input: undefined,
     origin: layout.origin,
-    signature: { ...signature, key: hash([signature.key, time]) },
+    fed,
+    signature: { ...signature, key: keyWith(signature.key, job.source.timeUnit) },
+    keysByTimeType(former) {
+      const { family } = former?.types[former.time ?? ""] ?? {};
+      const zone = former?.zone === undefined ? source.zone : Zone.named(former.zone);
+      const units = family === "integer" ? TIME_UNITS : [undefined];
+      return units.map((unit) => {
+        const isZoned = family === "wall" || family === "date";
+        const axis: Axis = unit ? integerAxis(unit, zone) : isZoned ? { type: family, zone } : { type: "instant" };
+        const time = source.time && { ...source.time, axis };
+        return keyWith(signatureOf(job, job.targets[0], { ...source, time }).key, unit);
+      });
+    },
     exists: existing !== undefined,
     held: values.filter(({ exists, field }) => exists && !field.isState).map(({ field }) => field.name),
   };
@@ -174,7 +195,7 @@ function fit(rollup: Bound): string[] {
   const [layout] = rollup.levels;
   if (!layout.existing) return [];
   const alter = `ALTER TABLE ${tableId(layout.table)}`;
-  const rounding = layout.values.find((slot) => roundsSum(rollup, slot));
+  const rounding = layout.values.find(({ isLossy }) => isLossy);
   if (rounding) {
     throw misfit(
       layout,

@@ -89,3 +89,16 @@ function tooLong({ job, levels: [layout] }: Bound, error: TidemarkError, adopted
         : "If the index is your own, drop it. If it is a primary key, make it UNIQUE NULLS NOT DISTINCT."),
   });
 }
+
+/** Finds the target's row whose key is in the aliases of the relation `given`, through the key's index. */
+export function matchesKey(layout: Layout, given: string): string {
+  const isHashed = conflictTarget(layout) === hashedKey(layout);
+  const terms = keyOf(layout).map((slot) => {
+    const [column, value, hash] = [id(slot.name), `${given}.${slot.alias}`, isHashed ? hashOf(slot) : undefined];
+    const equal = hash
+      ? `${hash} = (SELECT ${hash} FROM (SELECT ${value} AS ${column}) renamed)`
+      : `${column} = ${value}`;
+    return slot.field.nullable ? `(${equal} OR ${hash ?? column} IS NULL AND ${value} IS NULL)` : equal;
+  });
+  return terms.join(" AND ");
+}

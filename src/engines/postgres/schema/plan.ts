@@ -1,5 +1,5 @@
 import { formatTableName, type TableName } from "../../../define/job.js";
-import { badJob } from "../../../errors.js";
+import { badJob, hasCode, TidemarkError } from "../../../errors.js";
 import type { SchemaPlan, Turn } from "../../engine.js";
 import type { Catalog, TableInfo } from "../../sql/dialect.js";
 import { isRebuilding } from "../../sql/layout.js";
@@ -15,6 +15,7 @@ import { hashRawSet, type RawSet } from "./raw-sets.js";
 import { checkRebuild, planRebuild, type Rebuild, rebuildNotes } from "./rebuild.js";
 import { readRelation } from "./relation.js";
 import { swap } from "./swap.js";
+import { widenHeader } from "./widen.js";
 
 /** All that a job does to the definitions of its tables and views. */
 export interface Schema extends Pick<SchemaPlan, "changes" | "views" | "notes"> {
@@ -73,6 +74,8 @@ export async function readSchema(
         for (const statement of statements) {
           const view = views.find((each) => statement.startsWith(viewHeader(each)));
           if (view) await replaceView(connection, job.timeout, view, statement.slice(viewHeader(view).length));
+          else if (levels.some((level) => statement.startsWith(widenHeader(level))))
+            await widen(connection, job.timeout, views, statement);
           else await send(statement);
         }
         hasRawSets = false;
@@ -89,6 +92,35 @@ export async function readSchema(
       };
     },
   };
+}
+
+/** Postgres changes no column that a view reads, so meanwhile the rolling views read nothing. */
+async function widen(
+  connection: Connection,
+  timeoutMs: number,
+  views: readonly TableName[],
+  statement: string,
+): Promise<void> {
+  const query = queryOn(connection, timeoutMs);
+  const selects = new Map<TableName, string>();
+  for (const view of views) {
+    const old = await readRelation(query, view);
+    if (old?.kind !== "v") continue;
+    const [row] = await query(`SELECT rtrim(pg_get_viewdef(${old.oid}), ';') AS text`);
+    selects.set(view, row?.text ?? "");
+    const nulls = old.columns.map(({ name, type }) => `NULL::${type} AS ${id(name)}`);
+    await replaceView(connection, timeoutMs, view, `SELECT ${nulls.join(", ")}`);
+  }
+  await query(statement).catch((error: unknown) => {
+    if (!hasCode(error, "BAD_JOB", "FAILED")) throw error;
+    throw new TidemarkError("BAD_JOB", `a target cannot take the source's new type: ${error.message}`, {
+      hint: hasState(error, "0A000")
+        ? "Drop that, apply, and then create it again."
+        : "Give that measure a new name, or name a new target.",
+      quotes: error,
+    });
+  });
+  for (const [view, select] of selects) await replaceView(connection, timeoutMs, view, select);
 }
 
 /** Where a rolling view is, found as `Owners.locate` finds it for the job's claim, or else where it will be created. */

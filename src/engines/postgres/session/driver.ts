@@ -83,7 +83,7 @@ export function ask(driver: Driver, sql: string, timeoutMs: number = QUICK_MS): 
 }
 
 /** Runs `work` between the statements `begin` and `end`, on a connection of its own. */
-export function transaction<T>(driver: Driver, begin: string, end: "COMMIT" | "ROLLBACK", work: Work<T>): Promise<T> {
+export function transaction<T>(driver: Driver, begin: string, end: string, work: Work<T>): Promise<T> {
   return driver.connect(async (connection) => {
     await connection.query(begin, QUICK_MS);
     const result = await work(connection);
@@ -129,4 +129,8 @@ export async function keptAlive<T>(connection: Connection, work: Work<T>): Promi
     clearInterval(heartbeat);
     await inOrder(() => (isOver = true));
   }
+}
+
+export async function readClock(driver: Driver): Promise<number> {
+  return Number((await ask(driver, `SELECT ${CLOCK} AS clock`))[0]?.clock);
 }

@@ -1,5 +1,5 @@
-import { type Dialect, scaleOf } from "../../sql/dialect.js";
-import { type BoundTables, type Layout, type Slot, slotsOf } from "../../sql/layout.js";
+import type { Dialect } from "../../sql/dialect.js";
+import { type Layout, type Slot, slotsOf } from "../../sql/layout.js";
 import { merged } from "../../sql/select.js";
 import { columnList, id, tableId } from "../dialect.js";
 import { conflictTarget } from "../schema/long-keys.js";
@@ -33,12 +33,4 @@ function aggregateMerge(dialect: Dialect, layout: Layout, slots: readonly Slot[]
     `    FROM (VALUES ${side("stored")}, ${side("excluded")}) finer (${names.join(", ")})`,
     "  )",
   ].join("\n");
-}
-
-/** Whether the column rounds a sum. It would do so at every merge, and the errors would add up. */
-export function roundsSum({ source }: BoundTables, slot: Slot): boolean {
-  const { builtIn, merge, type } = slot.field;
-  if (merge !== "sum" || !builtIn?.column || slot.type === type) return false;
-  const input = source.resolve(builtIn.column).info ?? slot.field;
-  return slot.family === "float" ? slot.type === "real" || input.family !== "float" : scaleOf(slot) < scaleOf(input);
 }

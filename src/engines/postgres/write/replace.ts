@@ -2,14 +2,15 @@ import { hasCode, TidemarkError } from "../../../errors.js";
 import { fromPosition } from "../../../time/axis.js";
 import type { Replaced, Row, Slice } from "../../engine.js";
 import { mayRound } from "../../sql/fit.js";
-import { type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "../../sql/layout.js";
+import { asCompared, type BoundTables, keyOf, type Layout, layoutOf, type Slot, slotsOf } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
-import { computedRows, expectedRows, indent, pairedRows, storedFilter } from "../../sql/select.js";
+import { asGiven, computedRows, expectedRows, indent, pairedRows, storedFilter } from "../../sql/select.js";
 import { comparable, countedRows, isKeyless, movesRows } from "../../sql/sync-compare.js";
+import { MAX_MOVES, mayRepeatKeys } from "../../transfer/repeated-keys.js";
 import type { PostgresTable } from "../catalog.js";
-import { columnList, id, keyTerms, tableId, verbatim } from "../dialect.js";
+import { columnList, differs, id, keyTerms, tableId, verbatim } from "../dialect.js";
 import { hasState } from "../errors.js";
-import { conflictTarget } from "../schema/long-keys.js";
+import { conflictTarget, matchesKey } from "../schema/long-keys.js";
 
 /**
  * One statement that makes a slice equal to its query, touches only rows that differ, and returns a row for `replaced`.
@@ -23,7 +24,7 @@ export function replaceStatement(bound: BoundTables, slice: Slice): string {
   const returning = `RETURNING ${layout.time ? id(layout.time.name) : "1"} AS t`;
   const newest = layout.time ? `, ${dialect.position(layout.time.axis, "max(t)")} AS newest` : "";
   // Even in a vacant span, a row may be one that the target holds at another time.
-  if (slice.isVacant && !movesRows(layout)) {
+  if (slice.isVacant && !movesRows(layout) && !layout.values.some(({ isLossy }) => isLossy)) {
     return `WITH written AS (\n${indent(`${insertInto(bound, layout, expectedRows(bound, slice))}\n${returning}`)}\n)\nSELECT count(*) AS n${newest} FROM written`;
   }
   if (isKeyless(layout)) return replaceKeyless(bound, slice);
@@ -44,7 +45,7 @@ export function replaceStatement(bound: BoundTables, slice: Slice): string {
     "RETURNING 1",
   ];
   const assignments = writtenSlots(layout)
-    .filter((slot) => layout.values.includes(slot))
+    .filter((slot) => layout.values.includes(slot) || slot.verbatim)
     .map(({ name }) => `${id(name)} = excluded.${id(name)}`);
   if (assignments.length > 0) assignments.push(...layout.dropped.map(({ name }) => `${id(name)} = NULL`));
   const written = [
@@ -62,12 +63,40 @@ export function replaceStatement(bound: BoundTables, slice: Slice): string {
     `), removed AS (\n${indent(removed.join("\n"))}`,
     `), written AS (\n${indent(written.join("\n"))}`,
     ")",
-    `SELECT (SELECT count(*) FROM removed) + count(*) AS n${newest} FROM written`,
+    `SELECT (SELECT count(*) FROM removed) + count(*) AS n${newest}${selectAltered(bound, layout)}${selectMoved(bound, layout)} FROM written`,
   ].join("\n");
 }
 
+/** A column `altered`: the index of a value that its column did not store as it was given, if there is one. */
+function selectAltered({ dialect }: BoundTables, { values }: Layout): string {
+  const arms = values.flatMap((slot, index) => {
+    const given = `e_${slot.alias}`;
+    const stored = asGiven(dialect, dialect.cast(given, slot), slot);
+    return slot.isLossy ? [`WHEN ${differs(asCompared(slot), given, stored)} THEN ${index}`] : [];
+  });
+  return arms.length > 0 ? `,\n  (SELECT min(CASE ${arms.join(" ")} END) FROM changed) AS altered` : "";
+}
+
+/** A column `moved`, for `checkMoves`: the times that the target had for the keys that are new in the slice. */
+function selectMoved(bound: BoundTables, layout: Layout): string {
+  if (!layout.time || !mayRepeatKeys(bound)) return "";
+  const position = bound.dialect.position(layout.time.axis, id(layout.time.name));
+  const old = `SELECT ${position} AS p FROM ${tableId(layout.table)} WHERE ${matchesKey(layout, "changed")} LIMIT 1`;
+  const times = `SELECT DISTINCT p FROM changed, LATERAL (${old}) old WHERE in_stored = 0 LIMIT ${MAX_MOVES + 1}`;
+  return `,\n  (SELECT json_agg(p) FROM (${times}) times) AS moved`;
+}
+
+function valueMisfit(layout: Layout, { name, type, field }: Slot, cause?: TidemarkError): TidemarkError {
+  const column = `the column "${name}" of "${layout.name}", which is ${type}${cause ? ` (${cause.message})` : ""}`;
+  const hint = `Run: ALTER TABLE ${tableId(layout.table)} ALTER ${id(name)} TYPE ${field.type};`;
+  return new TidemarkError("FAILED", `a value does not fit ${column}, so nothing was written`, { hint, quotes: cause });
+}
+
+/** Throws if a value was rounded, which undoes the write. */
 export function replaced(bound: BoundTables, { level }: Slice, row: Row | undefined): Replaced {
-  const { time } = layoutOf(bound, level);
+  const layout = layoutOf(bound, level);
+  const { time } = layout;
+  if (row?.altered) throw valueMisfit(layout, layout.values[Number(row.altered)] as Slot);
   const newest = time && row?.newest ? fromPosition(time.axis, Number(row.newest)) : undefined;
   // A sync's rows keep their own times.
   const isCopy = newest !== undefined && bound.job.shape.type === "sync";
@@ -140,7 +169,7 @@ export function retyped({ job, remote }: BoundTables, layout: Layout): Slot[] {
 export async function checkFit(bound: BoundTables, slice: Slice, query: Query): Promise<void> {
   const layout = layoutOf(bound, slice.level);
   for (const slot of retyped(bound, layout)) {
-    const { alias, name, type, field } = slot;
+    const { alias, type, field } = slot;
     const isExact = bound.job.shape.type === "sync" || keyOf(layout).includes(slot) || !mayRound(field);
     const form = (value: string): string =>
       field.family === "text" || field.family === "other" ? verbatim(value) : value;
@@ -148,19 +177,13 @@ export async function checkFit(bound: BoundTables, slice: Slice, query: Query): 
     const changes = isExact
       ? `${form(`CAST(${stored} AS ${field.type})`)} IS DISTINCT FROM ${form(alias)}`
       : `${stored}::text IS NULL AND ${alias} IS NOT NULL`;
-    const misfit = (cause?: TidemarkError): TidemarkError => {
-      const column = `the column "${name}" of "${layout.name}", which is ${type}${cause ? ` (${cause.message})` : ""}`;
-      const hint = `Run: ALTER TABLE ${tableId(layout.table)} ALTER ${id(name)} TYPE ${field.type};`;
-      const message = `a value does not fit ${column}, so nothing was written`;
-      return new TidemarkError("FAILED", message, { hint, quotes: cause });
-    };
     const found = await query(
       `SELECT 1 AS found FROM (\n${indent(computedRows(bound, slice))}\n) computed WHERE ${changes} LIMIT 1`,
     ).catch((error: unknown) => {
       // A value that is out of range or malformed, or no cast at all.
       const isMisfit = hasState(error, "22003", "22007", "22008", "22P02", "23514", "42846");
-      throw isMisfit && hasCode(error, "FAILED", "BAD_JOB") ? misfit(error) : error;
+      throw isMisfit && hasCode(error, "FAILED", "BAD_JOB") ? valueMisfit(layout, slot, error) : error;
     });
-    if (found.length > 0) throw misfit();
+    if (found.length > 0) throw valueMisfit(layout, slot);
   }
 }

@@ -2,7 +2,9 @@ import type { Reader, Replaced, Slice, Turn } from "../../engine.js";
 import { isRebuilding } from "../../sql/layout.js";
 import { stagedReader } from "../../sql/scratch.js";
 import { movesRows } from "../../sql/sync-compare.js";
+import { checkMoves, repeatedKey } from "../../transfer/repeated-keys.js";
 import type { Bound } from "../catalog.js";
+import { hasState } from "../errors.js";
 import { checkIdentities, recordIdentities } from "../ownership/identity.js";
 import { lockTables } from "../ownership/owners.js";
 import { postgresReader } from "../reader.js";
@@ -23,7 +25,11 @@ export function createTurn(driver: Driver, bound: Bound, schema: Schema, scratch
     const send = queryOn(connection, job.timeout);
     return scratch.on(connection)(slice, async (staged) => {
       await checkFit(bound, staged, send);
-      return replaced(bound, staged, (await send(replaceStatement(bound, staged)))[0]);
+      const [row] = await send(replaceStatement(bound, staged)).catch((error: unknown) => {
+        throw job.shape.type === "sync" && hasState(error, "21000") ? repeatedKey(bound) : error;
+      });
+      if (row?.moved) await checkMoves(bound, slice, JSON.parse(row.moved) as number[], send);
+      return replaced(bound, staged, row);
     });
   };
   const readerOn = (connection: Connection): Reader =>
@@ -66,7 +72,8 @@ export function createTurn(driver: Driver, bound: Bound, schema: Schema, scratch
   };
 }
 
-export function checkTables({ levels }: Bound): string {
-  const rebuilt = levels.filter(isRebuilding).map(({ table }) => table);
-  return checkIdentities([...levels.map(({ target }) => target), ...rebuilt]);
+/** Sent with COMMIT. Until then the transaction locks each table that it used, so none is altered after the check. */
+export function checkTables({ levels, source, remote }: Bound): string {
+  const written = [...levels.map(({ target }) => target), ...levels.filter(isRebuilding).map(({ table }) => table)];
+  return checkIdentities(written) + (remote ? "" : source.watch.statement);
 }

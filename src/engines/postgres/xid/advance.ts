@@ -15,9 +15,10 @@ import { expectedRows, within } from "../../sql/select.js";
 import { id, literal, tableId } from "../dialect.js";
 import { queryOn } from "../session/driver.js";
 import type { JobLock } from "../write/lock.js";
-import { mergeStatement, roundsSum } from "../write/merge.js";
+import { mergeStatement } from "../write/merge.js";
 import { clearLog, idList, moveCursor, newlySeen, parseSnapshot, type Snapshot, upTo } from "./cursor.js";
 import { nextId, type Tracked } from "./tracked.js";
+import { selectUnlogged, spansOfTables } from "./unlogged.js";
 
 const MAX_BATCH = 1_000_000;
 const MIN_BATCH = 1000;
@@ -50,6 +51,8 @@ interface Batch {
   readonly isBehind: boolean;
   /** The log of changes is not empty. */
   readonly hasLog: boolean;
+  /** The value of `selectUnlogged`. */
+  readonly unlogged: string | null | undefined;
 }
 
 type Merged = Pick<Advanced, "rows" | "merged" | "newest">;
@@ -74,7 +77,7 @@ export class Advancer {
     this.canMerge =
       !bound.dedupe &&
       fields.every(({ measure }) => (!measure || stateHas(measure, "isExact")) && merges(base, fields, measure)) &&
-      !base.values.some((slot) => roundsSum(bound, slot));
+      !base.values.some(({ isLossy }) => isLossy);
   }
 
   /** `last` must have been read after the lock was taken. */
@@ -93,6 +96,7 @@ export class Advancer {
       const isMerging = this.canMerge && this.#batch >= MIN_BATCH;
       // The log is read now and its buckets replaced afterwards, so no change can fall between the two.
       const touched = hasLog ? await this.#touched(query, reader, last, next) : [];
+      if (batch.unlogged) touched.push(...(await this.#unlogged(query, reader, batch.unlogged)));
       // Where old rows have gone, the new ones may be the same rows loaded again, so they must not be added.
       const excluded = isMerging ? intersect(spans, widenAll(this.#bound.levels[0], [...skipped, ...touched])) : spans;
       const rest = { ...batch, spans: subtract(spans, excluded) };
@@ -138,7 +142,8 @@ export class Advancer {
     );
     const [row] = await query(
       `SET LOCAL enable_seqscan = off; SELECT pg_current_snapshot() AS snapshot, count(*) AS n, max(${xid}) AS newest, ${ends.join(", ")},
-        EXISTS (SELECT FROM tidemark.touched WHERE stream = ${literal(this.#tracked.stream)}) AS has_log
+        EXISTS (SELECT FROM tidemark.touched WHERE stream = ${literal(this.#tracked.stream)}) AS has_log,
+        ${selectUnlogged(this.#tracked, last)} AS unlogged
       FROM (
         (${select} WHERE ${xid} >= '${last.xmax}' AND ${xid} < ${nextId(this.#tracked)} ORDER BY ${xid} LIMIT ${Math.max(this.#batch, 1)})
         ${last.open.length > 0 ? `UNION ALL ${select} WHERE ${xid} IN (${idList(last.open)})` : ""}
@@ -157,7 +162,7 @@ export class Advancer {
     if (isBehind || !isCompact) spans = await this.#bucketsOfRows(query, last, next);
     else if (row?.min) spans = [{ from: timeOf(min), to: timeOf(max) + 1 }];
     spans = widenAll(levels[0], clip(spans, { from: time ? (since ?? -Infinity) : -Infinity }));
-    return { last, next, spans, isBehind, hasLog: row?.has_log === "t" };
+    return { last, next, spans, isBehind, hasLog: row?.has_log === "t", unlogged: row?.unlogged };
   }
 
   async #bucketsOfRows(query: Query, last: Snapshot, next: Snapshot): Promise<Span[]> {
@@ -216,12 +221,22 @@ export class Advancer {
     const time = this.#time;
     if (!time) return row?.anywhere ? [ALL_TIME] : [];
     const spans = spansOf(row?.spans, time.axis, MINUTE);
-    if (row?.anywhere !== "t") return spans;
+    return row?.anywhere === "t" ? [...spans, await this.#history(reader)] : spans;
+  }
+
+  async #unlogged(query: Query, reader: Reader, oids: string): Promise<Span[]> {
+    if (!this.#time) return [ALL_TIME];
+    const spans = await spansOfTables(this.#bound, query, oids);
+    return spans.length > 0 ? clip(spans, await this.#history(reader)) : [];
+  }
+
+  /** All the time that the source or the target has rows for. */
+  async #history(reader: Reader): Promise<Span> {
     const times: number[] = [];
     for (const table of ["source", this.#bound.levels[0]] as const) {
       for (const end of ["first", "last"] as const)
         times.push(...[await probe(reader, table, end, ALL_TIME)].filter((found) => found !== undefined));
     }
-    return [...spans, { from: Math.min(...times), to: Math.max(...times) + 1 }];
+    return { from: Math.min(...times), to: Math.max(...times) + 1 };
   }
 }

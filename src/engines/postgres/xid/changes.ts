@@ -4,7 +4,17 @@ import { MINUTE } from "../../../time/duration.js";
 import { ALL_TIME } from "../../../time/span.js";
 import type { Query } from "../../sql/reader.js";
 import { id, literal, tableId } from "../dialect.js";
-import { canLog, EVENTS, LOG_FUNCTION, type Part, type Tracked, type Trigger, triggerName } from "./tracked.js";
+import {
+  canLog,
+  EVENTS,
+  INSERT_TRIGGER,
+  lacksInsertTrigger,
+  LOG_FUNCTION,
+  type Part,
+  type Tracked,
+  type Trigger,
+  triggerName,
+} from "./tracked.js";
 
 const TRANSITIONS = {
   update: " REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows",
@@ -40,6 +50,12 @@ export function partChanges(tracked: Tracked, part: Part, logging: Logging): str
   return [
     ...(tracked.isOwnColumn && !part.hasDefault
       ? [`ALTER TABLE ONLY ${table} ALTER COLUMN ${id(tracked.column)} SET DEFAULT pg_current_xact_id()`]
+      : []),
+    ...(lacksInsertTrigger(tracked, part)
+      ? [
+          `CREATE OR REPLACE TRIGGER ${INSERT_TRIGGER} BEFORE INSERT ON ${table} FOR EACH ROW\n` +
+            `WHEN (NEW.${id(tracked.column)} IS DISTINCT FROM pg_current_xact_id()) EXECUTE FUNCTION ${logFunction(tracked)}()`,
+        ]
       : []),
     ...[...missing, ...outdated].flatMap(({ name, event, arguments: values, firesAlways }) => [
       `CREATE OR REPLACE TRIGGER ${id(name)} AFTER ${event.toUpperCase()} ON ${table}${logging.isTempLimited ? "" : TRANSITIONS[event]}\n` +
@@ -107,6 +123,7 @@ export function sourceChanges(tracked: Tracked, parts: readonly Part[], logging:
 /**
  * The trigger function must never fail the application's statement. If it cannot find the times, it logs NULL, which
  * means "anywhere". If it cannot write the log, as in a restored schema, it does nothing, and `hasTriggers` is false.
+ * For `INSERT_TRIGGER` it only sets the row's id.
  * The INSERT is outside the exception block, where it would cost each statement a subtransaction id.
  */
 const BODY = `
@@ -115,6 +132,13 @@ DECLARE
   time_ms text;
   minutes int8multirange;
 BEGIN
+  IF TG_LEVEL = 'ROW' THEN
+    BEGIN
+      NEW.tidemark_xid := pg_current_xact_id();
+    EXCEPTION WHEN undefined_column THEN
+    END;
+    RETURN NEW;
+  END IF;
   IF has_schema_privilege(to_regnamespace('tidemark'), 'USAGE') IS NOT TRUE THEN RETURN NULL; END IF;
   IF has_table_privilege(to_regclass('tidemark.touched'), 'INSERT') IS NOT TRUE THEN RETURN NULL; END IF;
   SELECT tgoldtable IS NOT NULL INTO has_rows FROM pg_trigger WHERE tgrelid = TG_RELID AND tgname = TG_NAME;

@@ -4,7 +4,7 @@ import type { CheckContext } from "../../sql/doctor.js";
 import type { PostgresTable } from "../catalog.js";
 import { literal } from "../dialect.js";
 import { outdatedTriggers, readLogging } from "./changes.js";
-import { hasIndex, readParts, trackedOf } from "./tracked.js";
+import { hasIndex, lacksInsertTrigger, readParts, trackedOf } from "./tracked.js";
 
 const MAX_PARTS_NAMED = 5;
 
@@ -18,7 +18,7 @@ export async function checkTracking({ bound, query }: CheckContext<PostgresTable
     const { name, hasDefault, hasTriggers } = part;
     const lacks = [
       !hasDefault && tracked.isOwnColumn && "default",
-      !hasTriggers && "triggers",
+      (!hasTriggers || lacksInsertTrigger(tracked, part)) && "triggers",
       !hasIndex(part) && "index",
     ].filter(Boolean);
     return lacks.length > 0 ? [`${formatTableName(name)} (${lacks.join(", ")})`] : [];

@@ -3,7 +3,7 @@ import pRetry from "p-retry";
 import { badJob, hasCode, TidemarkError } from "../../../errors.js";
 import { MINUTE, SECOND } from "../../../time/duration.js";
 import type { Query } from "../../sql/reader.js";
-import { id, literal } from "../dialect.js";
+import { id, literal, tableId } from "../dialect.js";
 import { fallbackOn, hasState } from "../errors.js";
 import { ask, BEGIN, type Driver, LOCK_WAIT_MS, queryOn, QUICK_MS } from "../session/driver.js";
 import { lockKey, migrate } from "../state.js";
@@ -15,7 +15,7 @@ import {
   partChanges,
   readLogging,
 } from "./changes.js";
-import { canLog, nextId, type Part, readParts, type Tracked } from "./tracked.js";
+import { canLog, INSERT_TRIGGER, nextId, type Part, readParts, type Tracked } from "./tracked.js";
 
 const RETRY_OPTIONS = {
   retries: Infinity,
@@ -161,12 +161,14 @@ export async function hasForeignIds(query: Query, tracked: Tracked): Promise<boo
 async function clearForeignIds(query: Query, tracked: Tracked): Promise<void> {
   const { sql, isOwnColumn } = tracked;
   const column = id(tracked.column);
-  if (!(await readParts(query, tracked))[0]?.hasColumn || !(await hasForeignIds(query, tracked))) return;
+  const parts = await readParts(query, tracked);
+  if (!parts[0]?.hasColumn || !(await hasForeignIds(query, tracked))) return;
   if (!isOwnColumn) {
     throw badJob(
       `the column ${column} holds transaction ids from another server`,
       `Run UPDATE ${sql} SET ${column} = '1', or leave track.column out. Then apply again.`,
     );
   }
-  await query(`ALTER TABLE ${sql} DROP COLUMN ${column}`);
+  const triggers = parts.map(({ name }) => `DROP TRIGGER IF EXISTS ${INSERT_TRIGGER} ON ${tableId(name)}; `);
+  await query(`${triggers.join("")}ALTER TABLE ${sql} DROP COLUMN ${column}`);
 }

@@ -11,6 +11,8 @@ import { literal, tableId } from "../dialect.js";
 
 const OWN_COLUMN = "tidemark_xid";
 export const LOG_FUNCTION = "tidemark_log_touched";
+/** Gives a row its transaction's id when an INSERT names `OWN_COLUMN`, and so skips its default. */
+export const INSERT_TRIGGER = "tidemark_xid_insert";
 export const EVENTS = ["update", "delete", "truncate"] as const;
 
 /** A source that is tracked by transaction id, as one job sees it. */
@@ -50,6 +52,7 @@ export interface Part {
   readonly hasColumn: boolean;
   readonly hasDefault: boolean;
   readonly hasTriggers: boolean;
+  readonly hasInsertTrigger: boolean;
   readonly triggers: readonly Trigger[];
   /** The btrees that start with the column. `parent` names the index that one is attached to. */
   readonly indexes: readonly { readonly name: string; readonly isValid: boolean; readonly parent: string | null }[];
@@ -133,6 +136,7 @@ export async function readParts(query: Query, tracked: Tracked): Promise<Part[]>
       'partitionOf', CASE WHEN c.relispartition THEN tree.parent END,
       'hasColumn', a.attnum IS NOT NULL, 'hasDefault', coalesce(a.atthasdef, false),
       'hasTriggers', ${hasTriggers(tracked, "c.oid")},
+      'hasInsertTrigger', EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgname = '${INSERT_TRIGGER}' AND tgenabled IN ('O', 'A')),
       'triggers', ARRAY(SELECT json_build_object('name', tgname, 'event', split_part(tgname, '_', 2),
           'arguments', encode(tgargs, 'hex'), 'firesAlways', tgenabled = 'A', 'hasTransitions', tgoldtable IS NOT NULL,
           'functionSchema', (SELECT nspname FROM pg_proc f JOIN pg_namespace s ON s.oid = pronamespace
@@ -153,4 +157,9 @@ export async function readParts(query: Query, tracked: Tracked): Promise<Part[]>
   return rows.map(
     ({ part }) => JSON.parse(part ?? "", (key, value) => (key === "arguments" ? unpack(value) : value)) as Part,
   );
+}
+
+/** Only a table with rows of its own gets one. On a parent, it would be copied to every partition under one lock. */
+export function lacksInsertTrigger({ isOwnColumn }: Tracked, { kind, hasInsertTrigger }: Part): boolean {
+  return isOwnColumn && kind === "r" && !hasInsertTrigger;
 }

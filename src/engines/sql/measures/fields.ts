@@ -7,7 +7,7 @@ import type { BoundSource } from "../source.js";
 import { compose, composedFromBuckets, merging, readsOnlyNested, storedBy, valueOf } from "./composite.js";
 import { bindUses, type Holdings, resolveGroupable } from "./uses.js";
 
-type Key = Pick<Field, "name" | "fromRows" | "nullable">;
+type Key = Pick<Field, "name" | "fromRows" | "nullable" | "input">;
 type Computed = Pick<Aggregate, "fromRows" | "stored">;
 type TypeOf = (computed: Computed) => ColumnType;
 
@@ -22,7 +22,8 @@ export async function measuredFields(
     const { sql, info } = resolveGroupable(source, column);
     const named = name ?? info?.name ?? (column as string).replace(/^.*\./, "");
     // An outer join can make any column NULL.
-    return { name: named, fromRows: sql, nullable: job.source.join !== undefined || (info?.nullable ?? true) };
+    const nullable = job.source.join !== undefined || (info?.nullable ?? true);
+    return { name: named, fromRows: sql, nullable, input: info };
   });
   const bound = [...(await bindUses(job, measures, source, holdings))].map(([measure, uses]) => {
     const fromRows = isBuiltIn(measure) ? undefined : compose(source, measure, uses, (use) => valueOf(use).fromRows);
@@ -53,7 +54,8 @@ export async function measuredFields(
     // A target in another database may merge what the source's cannot. It drops the state that it has no use for.
     const keepsState = merges || job.connection !== job.source.connection;
     const value = { ...composed, ...typeOf(composed), name: measure.name, nullable: true, isState: false };
-    values.push({ ...value, measure, uses, fromBuckets }, ...(keepsState ? stored : []));
+    const reads = uses.flatMap((use) => use.reads);
+    values.push({ ...value, measure, uses, reads, fromBuckets }, ...(keepsState ? stored : []));
   }
   return {
     keys: keys.map((key, index) => ({ ...(types[index] as ColumnInfo), ...key })),
@@ -89,11 +91,12 @@ async function blame(part: string, attempt: Promise<unknown>): Promise<void> {
 }
 
 function storedFields(measure: NamedMeasure, use: Use, typeOf: TypeOf): Field[] {
-  const { builtIn, input } = use;
+  const { builtIn, input, reads } = use;
   const traits = traitsOf(builtIn);
   return storedBy(use).map((aggregate) => {
     const isState = input.isNested || aggregate.suffix !== "";
     const isShared = isState && (input.isNested || traits.sharedAs !== undefined);
+    const holdsOrder = aggregate.suffix === input.order?.suffix;
     return {
       ...typeOf(aggregate),
       ...merging(use, aggregate),
@@ -103,6 +106,8 @@ function storedFields(measure: NamedMeasure, use: Use, typeOf: TypeOf): Field[] 
       fromRows: aggregate.fromRows,
       nullable: true,
       builtIn,
+      reads,
+      input: reads.find(({ isOrder }) => isOrder === holdsOrder)?.type,
       merge: traits.state[aggregate.suffix],
       isState,
     };

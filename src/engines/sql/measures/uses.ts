@@ -3,8 +3,9 @@ import type { Column } from "../../../define/sql.js";
 import type { BuiltIn } from "../../../measures/measure.js";
 import { sharedColumn } from "../../../define/shared-state.js";
 import { builtInsOf, traitsOf } from "../../../measures/traits.js";
+import { columnInput } from "../../../plan/inputs.js";
 import type { ColumnType, MeasureInput } from "../dialect.js";
-import { typesOf, type Use } from "../fields.js";
+import { type Read, typesOf, type Use } from "../fields.js";
 import { render } from "../render.js";
 import type { BoundSource } from "../source.js";
 
@@ -54,6 +55,20 @@ export async function bindUses(
     const { sql } = source.resolve(by);
     return { ...(types.get(sql) as ColumnType), sql, suffix: "__by" };
   };
+  const readOf = (column: Column, sql: string, label: string, isOrder: boolean): Read => {
+    const { type, family, collation } = types.get(sql) as ColumnType;
+    const { info } = source.resolve(column);
+    return { key: info ? columnInput(info.name) : label, type: info ?? { type, family, collation }, isOrder };
+  };
+  const readsOf = (measure: NamedMeasure, builtIn: BuiltIn): Read[] => {
+    const { column, by } = builtIn;
+    const part = builtIn === measure ? "" : `part ${builtInsOf(measure).indexOf(builtIn) + 1} of `;
+    const owner = `${part}the measure ${measure.name}`;
+    const reads = column ? [readOf(column, valueOf(source, builtIn), `the input of ${owner}`, false)] : [];
+    if (by) return [...reads, readOf(by, source.resolve(by).sql, `the order of ${owner}`, true)];
+    if (!time || !traitsOf(builtIn).isOrdered) return reads;
+    return [...reads, { key: columnInput(time.name), type: time, isOrder: true }];
+  };
   const useOf = (measure: NamedMeasure, builtIn: BuiltIn): Use => {
     const [value, nameOf] = [valueOf(source, builtIn), namesOf(measure, builtIn)];
     const suffixes = [...(holdings.adding.includes(measure.name) ? [] : [""]), ...Object.keys(traitsOf(builtIn).state)];
@@ -68,7 +83,7 @@ export async function bindUses(
       held: hasForms ? suffixes.filter((suffix) => columns.includes(nameOf(suffix).toLowerCase())) : [],
       mustMerge: job.rollingViews.length > 0,
     };
-    return { builtIn, input, aggregates: dialect.aggregates(input), nameOf };
+    return { builtIn, input, reads: readsOf(measure, builtIn), aggregates: dialect.aggregates(input), nameOf };
   };
   return new Map(measures.map((measure) => [measure, builtInsOf(measure).map((builtIn) => useOf(measure, builtIn))]));
 }

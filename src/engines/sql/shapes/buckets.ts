@@ -26,6 +26,7 @@ export function bucketed(source: BoundSource): Omit<BoundShape, "fields" | "rows
           ...toSlot(existing, field, `v${index}`),
           inexact: isInexact(field),
           isNoisy: isNoisy(field),
+          verbatim: isRespelt(field),
         })),
       };
     },
@@ -85,6 +86,11 @@ function isInexact({ family, builtIn }: Field): boolean {
 /** A variance with no state is the database's own, which it computes in floats. */
 function isNoisy({ uses = [] }: Field): boolean {
   return uses.some(({ builtIn, aggregates }) => traitsOf(builtIn) === VARIANCE && aggregates.length === 1);
+}
+
+/** A value that is picked from one row follows that row's spelling, even where the two spellings are equal. */
+function isRespelt({ type, collation, merge }: Field): boolean {
+  return merge === "pick" && (type === "citext" || collation?.folds === true);
 }
 
 function timeSlot(source: BoundSource, { target, dialect, existing }: TargetContext): Layout["time"] {

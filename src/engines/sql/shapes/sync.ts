@@ -64,6 +64,7 @@ async function copiedFields(
       family,
       nullable: !isTime && (nullable || job.source.join !== undefined),
       fromRows: column.sql,
+      input: column.info,
     };
   });
   const names = all.map(({ name }) => name);
@@ -92,11 +93,20 @@ function slots(source: BoundSource, timeName: string | undefined, { dialect, fie
   const time = field && axis && { ...toSlot(existing, field, "t"), nullable: false, axis };
   return {
     time,
-    keys: fields.keys.filter((key) => key !== field).map((key, index) => toSlot(existing, key, `k${index}`)),
+    keys: fields.keys
+      .filter((key) => key !== field)
+      .map((key, index) => ({ ...toSlot(existing, key, `k${index}`), verbatim: hasSpellings(key) })),
     values: fields.values.map((value, index) =>
       time && value === field ? time : { ...toSlot(existing, value, `v${index}`), verbatim: true },
     ),
   };
+}
+
+/** Whether a key can be respelt and stay the same key, as 1.0 is 1.00. */
+function hasSpellings({ type, family }: Field): boolean {
+  return family === "text"
+    ? /^(citext|bpchar)$/.test(type)
+    : ["decimal", "float", "other"].includes(family) && type !== "uuid";
 }
 
 /** A row that has moved is missing from one bucket and extra in another, so here time is always part of the key. */
