@@ -1,4 +1,4 @@
-import { avg, count, defineSync, first, last, max, ratio, sql, stddev, sum } from "tidemark";
+import { avg, count, countBy, defineSync, first, last, max, ratio, sql, stddev, sum } from "tidemark";
 import { expect, test } from "vitest";
 import { adopt, applyAndRun, at, expectClean, refusal, retentionSince, rollup, run } from "../support/world.js";
 
@@ -53,19 +53,25 @@ export function types(database) {
     await expectClean(tidemark, { to: at("10:05") });
   });
 
-  test("a spread is not merged from expired state that is in other units", async () => {
+  test("a rebuild for a retyped column keeps expired buckets, and merges no state of the old type", async () => {
     const db = await database.open();
-    await db.table("e", { ts: "time", v: "int" });
-    await db.insert("e", "03-02 10:00=1", "03-06 10:00=2", "10:00=3");
+    await db.table("e", { ts: "time", k: "int", v: "int" });
+    await db.insert("e", ["03-02 10:00", 1, 1], ["03-06 10:00", 1, 2], ["10:00", 1, 3]);
+    const shape = { dimensions: ["k"], measures: { s: sum("v"), sd: stddev("v"), tally: countBy("v") } };
     const job = (retention) =>
-      db.tidemark(
-        rollup({ source: { retention }, grain: "1d", measures: { sd: stddev("v") }, levels: { "1mo": "e_1mo" } }),
-      );
+      db.tidemark(rollup({ source: { retention }, grain: "1d", ...shape, levels: { "1mo": "e_1mo" } }));
     await run(await job("forever"), "10:01");
     await db.retype("e", "v", "decimal(10, 3)");
-    await applyAndRun(await job(retentionSince("03-05")));
+    await db.retype("e", "k", "decimal(10, 1)");
+    await db.sql("DELETE FROM e WHERE v = 1");
+    const tidemark = await job(retentionSince("03-05"));
+    await applyAndRun(tidemark);
+    expect(await db.rows("e_1m", "ts, k, s")).toEqual(["00:00 1 3", "03-02 00:00 1 1", "03-06 00:00 1 2"]);
+    await db.insert("e", ["10:05", 1, 2]);
+    await run(tidemark, "10:06");
+    expect(await db.rows("e_1mo", "s, tally")).toEqual(["8 NULL"]);
     // PostgreSQL keeps the sums as they are, and Doris in units of the last decimal place.
-    expect([["1"], ["NULL"]]).toContainEqual(await db.rows("e_1mo", "sd"));
+    expect([["0.816"], ["NULL"]]).toContainEqual(await db.rows("e_1mo", "round(CAST(sd AS decimal(10, 5)), 3)"));
   });
 
   test("a dimension that gains decimals is rebuilt, and a copy's column follows too", async () => {

@@ -55,6 +55,21 @@ describe.skipIf(!postgres.available)("a source column that changes its type", ()
     expect(await db.rows("q_1d", "ts, n")).toEqual(["03-08 15:00 22", "03-09 15:00 38"]);
   });
 
+  test.each([
+    ["instant", "timestamptz USING ts AT TIME ZONE 'UTC'"],
+    ["epoch", "bigint USING extract(epoch FROM ts)"],
+  ])("expired buckets stay at their moments when a zoneless column becomes an %s", async (to, alteration) => {
+    const db = await postgres.open();
+    await db.table("e", { ts: "local", v: "bigint" });
+    await db.insert("e", "03-02 20:00=1", "10:00=2");
+    const options = { timeZone: "Asia/Tokyo", measures: { s: sum("v"), v: last("v") }, levels: { "1d": "e_1d" } };
+    await run(await db.tidemark(rollup(options)), "10:01");
+    await execute(db, "DELETE FROM e WHERE v = 1", `ALTER TABLE e ALTER ts TYPE ${alteration}`);
+    await applyAndRun(await db.tidemark(rollup({ ...options, source: { ...sourceOf(to), retention: "2025-03-05" } })));
+    expect(await db.rows("e_1m", "ts, s, v")).toEqual(["03-02 20:00 1 1", "10:00 2 2"]);
+    expect(await db.rows("e_1d", "ts, s")).toEqual(["03-02 15:00 1", "03-09 15:00 2"]);
+  });
+
   test("a queue keeps its rows until apply has widened its measures and its dimension", async () => {
     const db = await postgres.open();
     await db.table("q", { ts: "time", k: "int", v: "int" });

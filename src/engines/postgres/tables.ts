@@ -10,7 +10,7 @@ import { blameAlteredTable } from "../sql/watch.js";
 import { fieldImporter } from "../transfer/fields.js";
 import { sourceQuery } from "../transfer/stream.js";
 import type { Sketches } from "./aggregates.js";
-import { type Bound, MIN_VERSION, postgresCatalog, readServer, type Server } from "./catalog.js";
+import { MIN_VERSION, postgresCatalog, readServer, type Server } from "./catalog.js";
 import { bindCitus, configureWorkers, withWorkerSettings } from "./citus.js";
 import { checkComparisonLimits } from "./ddl.js";
 import { postgresDialect } from "./dialect.js";

@@ -2,6 +2,7 @@ import { findNamed } from "../../define/fields.js";
 import type { NamedMeasure } from "../../define/job.js";
 import { traitsOf } from "../../measures/traits.js";
 import { hasSameType } from "../../plan/definition.js";
+import { retypingOf } from "../../plan/inputs.js";
 import type { FormerLevel, TableParts } from "../../plan/progress.js";
 import type { Axis } from "../../time/axis.js";
 import { Calendar, ZonelessCalendar } from "../../time/calendar.js";
@@ -42,15 +43,24 @@ export function matchOrigin(layout: Layout, candidate: Candidate): OriginLayout 
 
   const isAsBefore = (measure: NamedMeasure): boolean =>
     hasSameType(signature.measures[measure.name], layout.signature.measures[measure.name] as string);
+  // What such a measure stored cannot be merged with what it now gives, so only its values are carried.
+  const { restarted } = retypingOf(layout, signature);
+  const isRestarted = (measure: Field["measure"]): boolean => measure !== undefined && restarted.includes(measure.name);
   const found = layout.values.flatMap((slot) => {
     if (slot === layout.time) return time ? [time] : [];
     // Shared state has been kept up if any of its measures has.
     const measures = measuresOf(slot.field);
-    return ((measures.length === 0 || measures.some(isAsBefore)) && withColumn(slot, table, slot.name)) || [];
+    if (slot.field.isState && measures.length > 0 && measures.every(isRestarted)) return [];
+    // A cast would read the times that order a `first` or `last` in the wrong zone.
+    const isOrder = slot.field.builtIn && traitsOf(slot.field.builtIn).isOrdered && slot.field.merge !== "pick";
+    const held = withColumn(slot, table, slot.name);
+    if (isOrder && held && held.family !== slot.family && ["instant", "wall", "date"].includes(held.family)) return [];
+    return ((measures.length === 0 || measures.some(isAsBefore)) && held) || [];
   });
   const slotsFor = (measure: Field["measure"]): Slot[] =>
     layout.values.filter(({ field }) => belongsTo(field, measure));
-  const hasAllOf = (measure: Field["measure"]): boolean => slotsFor(measure).every((slot) => found.some(isFor(slot)));
+  const hasAllOf = (measure: Field["measure"]): boolean =>
+    !isRestarted(measure) && slotsFor(measure).every((slot) => found.some(isFor(slot)));
   const merges = ({ field }: Slot): boolean =>
     (field.sharedBy ?? [field.measure]).some(
       (measure) => hasAllOf(measure) && slotsFor(measure).every((slot) => slot.field.fromBuckets),
