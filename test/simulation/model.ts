@@ -1,5 +1,5 @@
 // What has really happened in one history. It knows nothing of how Tidemark keeps its progress.
-import { DAY } from "../../src/time/duration.js";
+import { DAY, HOUR, MINUTE } from "../../src/time/duration.js";
 import { bucketOf, dimensionsOf, horizonOf, type Job, type Level, type Row } from "./job.js";
 
 /** A row as it was when a table counted it. `unknown` are the columns that were no dimension then, or since. */
@@ -120,7 +120,9 @@ export class Model {
       const reach = isRedefined ? 0 : DAY;
       // A bucket in which new rows make up for the purged ones looks as if its rows had been updated.
       const isMadeUp = job.shape === "measures" && countIn(this.countable(), t) >= countIn(counted, t);
-      if (isMadeUp && t >= firstRow) this.guarded.delete(id);
+      // A tick follows the deletes in its window, which reaches back to the anchor.
+      const isTicked = bucket(t) >= bucket((this.sweptAt ?? Infinity) - 6 * HOUR - 5 * MINUTE);
+      if ((isMadeUp || isTicked) && t >= firstRow) this.guarded.delete(id);
       else if ((t < firstRow && isTraceable(t)) || halved.some((day) => Math.abs(day - this.dayOf(t)) <= reach))
         this.guarded.add(id);
     }
