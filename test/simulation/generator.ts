@@ -245,6 +245,8 @@ export const STEPS: Record<string, Step> = {
     isPossible: ({ model }) => model.job.levels.length > 1 && model.horizon > START - 5 * DAY,
     async take({ model, source }) {
       model.prunedBefore = Math.max(model.prunedBefore, model.dayOf(Math.min(model.horizon, model.sweptAt)) - 2 * DAY);
+      // A coarser bucket that is still growing becomes a gap if a part of its input is pruned.
+      model.mayHaveGaps = true;
       await source.prune(model.job.levels[0].table, model.prunedBefore);
     },
   },

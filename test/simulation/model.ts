@@ -116,7 +116,11 @@ export class Model {
       bucket(this.firstRowSeen) >= this.horizon ||
       (job.shape === "measures" && !isRedefined && countIn(this.countable(), t) < countIn(counted, t));
     const ids = new Set(counted.map(({ row }) => row.id));
+    const added = this.countable().flatMap(({ row }) => (ids.has(row.id) ? [] : [row]));
     for (const { id, t } of this.purged.filter((row) => ids.has(row.id))) {
+      // Old rows that arrive around a purged day may fill it up, which looks like a reload.
+      const isRefilled = added.some((row) => Math.abs(this.dayOf(row.t) - this.dayOf(t)) <= DAY);
+      if (isRefilled && t >= firstRow) this.guarded.delete(id);
       const reach = isRedefined ? 0 : DAY;
       // A bucket in which new rows make up for the purged ones looks as if its rows had been updated.
       const isMadeUp = job.shape === "measures" && countIn(this.countable(), t) >= countIn(counted, t);
