@@ -98,9 +98,11 @@ FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE sha
 WHERE seen = 1800000000000;
 
 SELECT CASE WHEN n_differing > 0 THEN bucket_at END AS found, sum(n_keys) AS n_keys,
+  sum(stored_count) AS stored_count, sum(expected_count) AS expected_count,
   sum(n_missing) AS n_missing, sum(n_extra) AS n_extra, sum(n_differing) AS n_differing
 FROM (
   SELECT (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS bucket_at, count(*) AS n_keys,
+    sum(s_v0) AS stored_count, sum(e_v0) AS expected_count,
     sum(1 - in_stored) AS n_missing, sum(1 - in_expected) AS n_extra, sum(differs) AS n_differing
   FROM (
     SELECT *, least(n_expected, 1) AS in_expected, least(n_stored, 1) AS in_stored,
@@ -190,3 +192,7 @@ FROM (
   WHERE differs = 1
 ) checked
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+
+SELECT count(*) AS n_rows
+FROM `dw`.`events`
+WHERE (`events`.`ts` IS NULL OR `events`.`ts` < CAST('1000-01-01 00:00:00' AS DATETIME) OR `events`.`ts` >= CAST('2025-03-10 10:03:00' AS DATETIME));
