@@ -144,7 +144,7 @@ FROM (
         FROM (
           SELECT CAST(t AS DATETIME) AS t, k0 AS k0, CAST(v0 AS LARGEINT) AS v0
           FROM (
-            SELECT CAST('2025-03-01 00:00:00' AS DATETIME) AS t,
+            SELECT CAST('2025-03-01 05:00:00' AS DATETIME) AS t,
               finer.`k` AS k0,
               coalesce(sum(finer.`n`), 0) AS v0
             FROM `dw`.`days` finer
