@@ -1,6 +1,16 @@
 import { avg, count, countBy, defineSync, first, last, max, ratio, sql, stddev, sum } from "tidemark";
 import { expect, test } from "vitest";
-import { adopt, applyAndRun, at, expectClean, refusal, retentionSince, rollup, run } from "../support/world.js";
+import {
+  adopt,
+  applyAndRun,
+  at,
+  expectClean,
+  refusal,
+  retentionSince,
+  rollup,
+  run,
+  statusOf,
+} from "../support/world.js";
 
 const sync = (options = {}) =>
   defineSync({ name: "c", source: { table: "e", timeColumn: "ts", timeZone: "UTC" }, target: "c", ...options });
@@ -69,9 +79,9 @@ export function types(database) {
     expect(await db.rows("e_1m", "ts, k, s")).toEqual(["00:00 1 3", "03-02 00:00 1 1", "03-06 00:00 1 2"]);
     await db.insert("e", ["10:05", 1, 2]);
     await run(tidemark, "10:06");
-    expect(await db.rows("e_1mo", "s, tally")).toEqual(["8 NULL"]);
-    // PostgreSQL keeps the sums as they are, and Doris in units of the last decimal place.
-    expect([["0.816"], ["NULL"]]).toContainEqual(await db.rows("e_1mo", "round(CAST(sd AS decimal(10, 5)), 3)"));
+    // The month needs the state of an expired day, so it keeps its values, and is named as a gap.
+    expect(await db.rows("e_1mo", "s, round(CAST(sd AS decimal(10, 5)), 3)")).toEqual(["6 1"]);
+    expect((await statusOf(tidemark)).gaps).toMatchObject([{ target: "e_1mo" }]);
   });
 
   test("a dimension that gains decimals is rebuilt, and a copy's column follows too", async () => {
