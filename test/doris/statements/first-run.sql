@@ -86,7 +86,10 @@ AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
 DISTRIBUTED BY HASH (`ts`, `k`) BUCKETS 4
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
-SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
+SELECT * FROM (
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
+) probes
+LEFT JOIN (SELECT `ts` AS type_0_0, `k` AS type_0_1, `v` AS type_0_2 FROM `dw`.`events` LIMIT 0) types_0 ON TRUE;
 
 SELECT (milliseconds_diff(min(`ts`), CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM `dw`.`events`;
 
@@ -192,6 +195,8 @@ FROM (
   WHERE differs = 1
 ) checked
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
 SELECT count(*) AS n_rows
 FROM `dw`.`events`
