@@ -60,10 +60,15 @@ export interface Reader {
   /** How many of the source's rows pass the job's filter, and have no usable time or one at or after `future`. */
   uncounted(future: number): Promise<number>;
   /**
-   * The rows in each of a calendar's buckets that has any. In the source it counts all, whatever the job's filter. In a
-   * table that has a plain `count()`, it adds that up.
+   * The rows in each of a calendar's buckets that has any. In a table that has a plain `count()`, it adds that up. In
+   * the source it counts all rows, or with `isFiltered` those that the job's `dedupe`, join and filter give.
    */
-  rowCounts(table: Level | "source", calendar: Calendar, spans: readonly Span[]): Promise<Map<number, number>>;
+  rowCounts(
+    table: Level | "source",
+    calendar: Calendar,
+    spans: readonly Span[],
+    isFiltered?: boolean,
+  ): Promise<Map<number, number>>;
   /** Whether two of the slice's expected rows have the same key. */
   repeatsKey(slice: Slice): Promise<boolean>;
   /** For a job tracked by arrival: spans that hold every row that arrived at or after `since`. */

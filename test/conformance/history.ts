@@ -142,6 +142,25 @@ export function history(database) {
     expect(await db.rows("e_1mo", "ts, k, n")).toContain("02-01 00:00 y 2");
   });
 
+  test.each([
+    ["a filter", { where: sql`v > 0` }, 0],
+    ["a join", { join: sql`JOIN kept ON kept.id = e.v` }, 0],
+    ["dedupe", { dedupe: { key: "v" } }, 1],
+  ])("a rebuild keeps a month that was thinned, beside rows that %s leaves out", async (_, source, leftOut) => {
+    const db = await database.open();
+    await db.table("e", { ts: "time", k: "text", v: "bigint" });
+    await db.table("kept", { id: "bigint", ts: "time" }, "id");
+    await db.insert("kept", ...[1, 2, 3, 4].map((id) => [id, "01-01"]));
+    const values = [1, 2, 3, 4, leftOut, leftOut, leftOut];
+    await db.insert("e", ...["02-01", "02-10", "03-08"].flatMap((day) => values.map((v) => [day, "x", v])));
+    const job = (dimensions) => db.tidemark(rollup({ source, grain: "1mo", dimensions }));
+    await run(await job([]), "10:00");
+    await db.sql("DELETE FROM e WHERE ts < '2025-03-01' AND v > 1");
+    const { jobs } = await (await job(["k"])).apply({ now: at("10:01") });
+    expect(await db.rows("e_1m", "ts, k, n")).toEqual(["02-01 00:00 NULL 8", "03-01 00:00 x 4"]);
+    expect(jobs[0].passes).toMatchObject([{ errorCode: "HELD" }]);
+  });
+
   const distinct = { dimensions: ["k"], levels: undefined, measures: { n: count(), u: countDistinct("j") } };
   test.each([
     ["a finer grain", {}, { grain: "30m" }, "buckets of 1h cannot be made into buckets of 30m"],

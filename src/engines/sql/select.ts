@@ -144,7 +144,7 @@ export function stateFirst(layout: Layout, rows: (layout: Layout) => string): st
 /** A SELECT of `columns` from the source's rows in `spans`, with the job's joins and filter. */
 export function selectSource(
   { job, source, since, dedupe, shape }: BoundTables,
-  { calendar }: Layout,
+  { calendar }: Pick<Layout, "calendar">,
   columns: readonly string[],
   spans: readonly Span[],
 ): string {

@@ -68,11 +68,18 @@ export async function lostFromStart(context: JobContext, tables: readonly [Level
  * A purge seldom ends at midnight, so the buckets that lack rows in the day on either side are among them.
  */
 export async function lostDays(context: JobContext, table: Level, spans: readonly Span[]): Promise<Span[]> {
-  const { tables, reader } = context;
+  const { tables, reader, progress } = context;
   const { calendar } = table;
   const days = calendar.grain.ms < DAY ? new Calendar(parseGrain("1d"), calendar.zone) : calendar;
+  const { shape, source } = tables.job;
+  // Rows that the job leaves out would hide a loss. But a changed filter says nothing about what the table has counted.
+  const isFiltered =
+    shape.type !== "query" &&
+    [source.where, source.join, source.dedupe].some(Boolean) &&
+    progress.levels[table.name]?.signature.rows === tables.levels[0].signature.rows &&
+    tables.cursor?.isValid !== false;
   // A join or a query may make more rows than it reads.
-  const comparesRows = tables.job.shape.type !== "query" && !tables.job.source.join;
+  const comparesRows = isFiltered || (shape.type !== "query" && !source.join);
   const totals = new Map<number, { buckets: number; kept: number; rows: number; keptRows: number; gone?: Span }>();
   const pace = newPace(tables, table);
   for (let left = union(spans); left.length > 0; ) {
@@ -82,7 +89,7 @@ export async function lostDays(context: JobContext, table: Level, spans: readonl
     if (chunk.length === 0) break;
     const counts = await tryChunk(pace, chunk, async () => ({
       stored: await reader.rowCounts(table, calendar, chunk),
-      source: await reader.rowCounts("source", calendar, chunk),
+      source: await reader.rowCounts("source", calendar, chunk, isFiltered),
     }));
     if (!counts) continue;
     for (const [bucket, rows] of counts.stored) {
