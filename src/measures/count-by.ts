@@ -12,6 +12,9 @@ export const COUNT_BY = {
   final: "json",
 } as const satisfies MeasureTraits;
 
+/** What a database that cannot raise an error gives for a bucket that is past the limit. It is never stored. */
+export const TOO_MANY_VALUES = "too many values";
+
 export function tooManyValues(measure: string): { message: string; hint: string } {
   return {
     message: `the measure ${measure} has over ${LIMITS.countByValues.toLocaleString("en-US")} values in one bucket`,

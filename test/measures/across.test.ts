@@ -1,7 +1,19 @@
-import { approxCountDistinct, approxQuantile, bloom, count, first, histogram, ratio, sql, stddev, sum } from "tidemark";
+import {
+  approxCountDistinct,
+  approxQuantile,
+  bloom,
+  count,
+  countBy,
+  first,
+  histogram,
+  ratio,
+  sql,
+  stddev,
+  sum,
+} from "tidemark";
 import { describe, expect, test } from "vitest";
 import { dorisDouble, postgres } from "../support/databases.js";
-import { expectClean, refusal, run } from "../support/world.js";
+import { at, expectClean, refusal, run } from "../support/world.js";
 import { across } from "./all.js";
 
 describe.skipIf(!postgres.available || !dorisDouble.available).each([
@@ -51,3 +63,18 @@ test.skipIf(!dorisDouble.available)("between two Doris databases, the spread of 
   await run(tidemark, "10:10");
   expect(await target.rows("e_1h", "spread")).toEqual(["0.5"]);
 });
+
+test.skipIf(!postgres.available || !dorisDouble.available)(
+  "a countBy from Doris that is past its limit fails the pass",
+  async () => {
+    const [source, target] = [await dorisDouble.open(), await postgres.open()];
+    await source.table("e");
+    await source.insert("e", ...Array.from({ length: 10_001 }, (_, v) => ["10:00", v]));
+    const tidemark = await across(source, target, { measures: { tally: countBy("v") } });
+    const { passes } = await tidemark.run({ now: at("10:01"), kind: "tick" });
+    expect(passes).toMatchObject([
+      { outcome: "failure", error: expect.stringMatching(/measure tally has over 10,000 values.*topK/) },
+    ]);
+    expect(await target.rows("e_1m", "tally")).toEqual([]);
+  },
+);

@@ -1,6 +1,7 @@
 // The measures that do not merge on Doris. Its QUANTILE_STATE promises no error in value, and newer releases refuse it in
 // a UNIQUE KEY table. It has no state type for counts by key.
 import { LIMITS } from "../../../define/limits.js";
+import { TOO_MANY_VALUES } from "../../../measures/count-by.js";
 import { COUNT_MIN_SHAPE } from "../../../measures/count-min.js";
 import { type Builders, filtered, jsonList, NUMBERS } from "../../sql/aggregates.js";
 import type { MeasureInput } from "../../sql/dialect.js";
@@ -11,8 +12,8 @@ import { probedText } from "./sets.js";
 /** With this many candidates `topn` drops none, so its result is exact. */
 const ALL_CANDIDATES = 2 ** 31 - 1;
 
-/** Stands for the value of a `countBy` that is past its limit. It is never stored. */
-export const TOO_MANY = "'too many values'";
+/** Stands for the value of a `countBy` that is past its limit. */
+export const TOO_MANY = `'${TOO_MANY_VALUES}'`;
 
 /** The `k` most frequent texts, as {"a":2}. NULL if there are none. */
 function counts(value: string, k: number): string {

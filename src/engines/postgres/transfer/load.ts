@@ -1,3 +1,5 @@
+import { TidemarkError } from "../../../errors.js";
+import { TOO_MANY_VALUES, tooManyValues } from "../../../measures/count-by.js";
 import type { Slice, Source } from "../../engine.js";
 import { isCalendarTime, type Value } from "../../portable.js";
 import type { Sink } from "../../source.js";
@@ -103,7 +105,11 @@ function copyLine(row: readonly Value[]): string {
 function adapter(layout: Layout): (row: readonly Value[]) => Value[] {
   const slots = slotsOf(layout);
   const adapt = (value: string, slot: Slot): string => {
-    const { family } = slot.field;
+    const { family, builtIn } = slot.field;
+    if (builtIn?.type === "countBy" && value === TOO_MANY_VALUES) {
+      const { message, hint } = tooManyValues(slot.name);
+      throw new TidemarkError("FAILED", `${message}, so nothing was written`, { hint });
+    }
     if (family === "wall" || family === "date" || family === "instant") {
       if (isCalendarTime(value)) return family === "instant" ? `${value}+00` : value;
       throw misfit(layout, slot, value, "Have the job give NULL for it, with NULLIF, or filter out such rows.");
