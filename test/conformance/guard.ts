@@ -200,6 +200,18 @@ export function guard(database) {
     expect(await db.rows("c", "ts")).toHaveLength(4);
   });
 
+  test("the hold of a copy ends when its rows return with new values, also beside the horizon", async () => {
+    const source = { table: "e", timeColumn: "ts", retention: at("03-07") };
+    const copy = defineSync({ name: "e", source, target: "c", columns: ["ts", "v"], keyColumns: ["ts"] });
+    const rows = series("03-06", 8, 12);
+    const { db, pass } = await counted(rows, copy);
+    await db.sql("TRUNCATE TABLE e");
+    await held(pass("tick", "10:01"));
+    await db.insert("e", ...rows.map(([time]) => [time, 2]));
+    await succeeds(pass("tick", "10:02"));
+    expect(await db.rows("c", "v")).toEqual(["1", "1", "2", "2", "2", "2", "2", "2"]);
+  });
+
   test.each([
     ["merge", { n: count(), s: sum("v") }],
     ["read the source", { n: count(), spread: sql`max(v) - min(v)` }],

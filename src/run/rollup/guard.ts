@@ -203,11 +203,13 @@ async function asEvidence(
   const evidence: BucketComparison[] = [];
   let nextRow = -Infinity;
   for (const each of buckets) {
-    const { counts: _, ...plain } = each;
+    // A copied row that has new values is still in the source.
+    const own = shape.type === "sync" ? { ...each, different: 0 } : each;
+    const { counts: _, ...plain } = own;
     const { bucket, compared, extra } = each;
     const unchanged = { ...plain, extra: 0, different: 0 };
     if (agreed.has(each) || held.has(each) || !progress.isRefiltered) {
-      evidence.push(agreed.has(each) ? unchanged : miscounted.has(each) ? plain : each);
+      evidence.push(agreed.has(each) ? unchanged : miscounted.has(each) ? plain : own);
       continue;
     }
     // A new filter or query may take away any rows. Only a bucket in which the source has none has been purged.
