@@ -12,7 +12,7 @@ export type Row = Record<string, string | null>;
 /** Part of a level's rows. */
 export interface Slice {
   readonly level: Level;
-  /** Sorted, disjoint, and aligned with the level's buckets. */
+  /** Sorted, disjoint, and aligned with the level's buckets. Only the last may end early, inside the current bucket. */
   readonly spans: readonly Span[];
   /** Only rows with these values in these key columns. */
   readonly keys?: Readonly<Row> | undefined;

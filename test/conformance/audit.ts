@@ -65,6 +65,24 @@ export function audit(database) {
     expect([await db.rows("e_1d", "n"), (await statusOf(tidemark)).uncounted]).toEqual([["2"], 2]);
   });
 
+  test("a level of dates that reads the source follows today, by measures or by a query", async () => {
+    const db = await database.open();
+    await db.table("e");
+    await db.insert("e", "09:00=1", "22:00=5");
+    const query = ({ bucket, inSpan }) =>
+      sql`SELECT ${bucket("ts")} AS ts, count(*) AS n FROM e WHERE ${inSpan("ts")} GROUP BY 1`;
+    const days = (table) => ({ "1d": { table, timeAs: "date" } });
+    const tidemark = await db.tidemark(
+      rollup({ measures: { n: count(), spread: sql`max(v) - min(v)` }, levels: days("e_1d") }),
+      rollup({ name: "q", target: "q_1m", query, levels: days("q_1d") }),
+    );
+    await run(tidemark, "10:00");
+    await db.insert("e", "10:30=2");
+    await run(tidemark, "11:00");
+    expect([await db.rows("e_1d", "ts, n"), await db.rows("q_1d", "ts, n")]).toEqual([["00:00 2"], ["00:00 2"]]);
+    await expectClean(tidemark, { now: at("11:00"), to: at("03-11") });
+  });
+
   test("a re-run or a comparison that covers nothing says so", async () => {
     const db = await database.open();
     await db.table("e");

@@ -3,7 +3,7 @@ import type { Column, Sql } from "../../define/sql.js";
 import { type Axis, toPosition } from "../../time/axis.js";
 import type { Calendar } from "../../time/calendar.js";
 import { isTimeless } from "../../time/grain.js";
-import { ALL_TIME, clip, hull, type Span } from "../../time/span.js";
+import { ALL_TIME, clip, hull, type Span, union } from "../../time/span.js";
 import { type Stride, strides } from "../../time/stride.js";
 import { UTC } from "../../time/zone.js";
 import type { Slice } from "../reader.js";
@@ -39,6 +39,18 @@ export function within(dialect: SourceDialect, column: string, axis: Axis, spans
   const whole = hull(spans) as Span;
   const each = spans.length === 1 ? [] : [`(${spans.map(range).join(" OR ")})`];
   return [range(whole), ...each, ...isRealDate(axis, column)].join(" AND ");
+}
+
+/** Picks the buckets of `spans` by their labels. A span may end inside today, and a date would round that end down. */
+export function labelledIn(
+  dialect: SourceDialect,
+  column: string,
+  axis: Axis,
+  calendar: Calendar,
+  spans: readonly Span[],
+): string {
+  const whole = axis.type === "date" ? union(spans.map((span) => calendar.widen(span))) : spans;
+  return within(dialect, column, axis, whole);
 }
 
 /** The label of the bucket that holds `column`. The CASE is a binary search of the strides. */
@@ -259,7 +271,7 @@ export function storedFilter(bound: BoundTables, slice: Slice): string[] {
   const layout = layoutOf(bound, slice.level);
   const { time } = layout;
   return [
-    ...(time ? [within(dialect, dialect.id(time.name), time.axis, slice.spans)] : []),
+    ...(time ? [labelledIn(dialect, dialect.id(time.name), time.axis, layout.calendar, slice.spans)] : []),
     ...keyFilter(dialect, layout, slice, ({ name }) => dialect.id(name)),
   ];
 }

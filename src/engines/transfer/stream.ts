@@ -4,7 +4,7 @@ import type { ProbeReader } from "../probe.js";
 import { type BoundTables, type Layout, layoutOf, type Slot, slotsOf } from "../sql/layout.js";
 import type { Query } from "../sql/reader.js";
 import type { LoadStep, Staging } from "../sql/scratch.js";
-import { computedRows, indent, within } from "../sql/select.js";
+import { computedRows, indent, labelledIn } from "../sql/select.js";
 import type { Reading, Sink } from "../source.js";
 
 export function readingOf({ zone, job, source }: BoundTables): Reading {
@@ -135,7 +135,9 @@ export function transferStaging<Via>(
       const { time } = layout;
       const slots = slotsOf(layout);
       const list = namesOf(slice).map((name, index) => `${name} AS ${slots[index]?.alias}`);
-      const where = time ? ` WHERE ${within(bound.dialect, nameOf(layout, time), time.axis, slice.spans)}` : "";
+      const where = time
+        ? ` WHERE ${labelledIn(bound.dialect, nameOf(layout, time), time.axis, layout.calendar, slice.spans)}`
+        : "";
       return `SELECT ${list.join(", ")} FROM ${tables(step.name)}${where}`;
     },
   };

@@ -8,7 +8,7 @@ import type { ColumnInfo } from "../dialect.js";
 import type { Field } from "../fields.js";
 import type { BoundShape, BoundTables, Slot } from "../layout.js";
 import type { ScratchTables } from "../scratch.js";
-import { aliased, indent, renderQuery, select, within } from "../select.js";
+import { aliased, indent, labelledIn, renderQuery, select } from "../select.js";
 import { type BoundSource, calendarOf } from "../source.js";
 import { describeQueries } from "../stages.js";
 import { bucketAxis, bucketed } from "./buckets.js";
@@ -52,7 +52,9 @@ export async function bindQuery(
         slot === layout.time ? dialect.id(time?.name ?? "") : slot.field.fromRows;
       const inner = renderQuery(shape.query, source, layout.calendar, layout.time?.axis, spans, since, tables);
       // Whatever the query does, nothing may be written outside the span.
-      const where = layout.time ? [within(dialect, expression(layout.time), layout.time.axis, spans)] : [];
+      const where = layout.time
+        ? [labelledIn(dialect, expression(layout.time), layout.time.axis, layout.calendar, spans)]
+        : [];
       return select(aliased(layout, expression), `(\n${indent(inner)}\n) user_query`, where);
     },
   };
