@@ -10,7 +10,7 @@ import { createDatabase, startPostgres } from "../servers/postgres.js";
 import { blocksOf, exampleJob } from "../cli/pages.js";
 import { COLUMNS, leaders, plainLeaders, SALES, storedLeaders } from "../stages/jobs.js";
 import { postgres } from "../support/databases.js";
-import { at, expectClean, run, succeeds, World } from "../support/world.js";
+import { at, expectClean, run, statusOf, succeeds, World } from "../support/world.js";
 
 let server;
 
@@ -84,7 +84,7 @@ describe.skipIf(!postgres.available)("a source behind postgres_fdw", () => {
     await succeeds(tidemark.rerun("e", { from: at("10:00"), to: at("10:02") }));
     await expectClean(tidemark, { show: 5 });
     await tidemark.status();
-    expect(brief(await troubles(tidemark))).toEqual(["warning retention"]);
+    expect(await troubles(tidemark)).toEqual([]);
 
     for (const [target, unit] of [
       ["e_1m", "minute"],
@@ -188,8 +188,10 @@ describe.skipIf(!postgres.available)("a source behind postgres_fdw", () => {
       "CREATE FOREIGN TABLE archive PARTITION OF e FOR VALUES FROM (MINVALUE) TO ('2025-03-05Z') SERVER far",
     );
     await local.sql("CREATE TABLE recent PARTITION OF e DEFAULT");
-    await local.sql("INSERT INTO e VALUES ('2025-03-10 10:00Z', 4)");
-    await run(await local.tidemark(job()), "10:01");
+    await local.sql("INSERT INTO e VALUES ('2025-03-10 10:00Z', 4), ('2025-03-11 10:00Z', 8)");
+    const tidemark = await local.tidemark(job());
+    await run(tidemark, "10:01");
+    expect((await statusOf(tidemark)).uncounted).toBe(1);
     expect(await local.rows("e_1m")).toEqual(["03-01 10:00 2 3", "10:00 1 4"]);
     expectBounded(received());
   });

@@ -1,10 +1,11 @@
 import { fromPosition, toPosition } from "../../time/axis.js";
 import { DAY } from "../../time/duration.js";
-import type { Span } from "../../time/span.js";
+import { ALL_TIME, type Span } from "../../time/span.js";
 import type { Probe, Reader } from "../engine.js";
 import { type ProbeReader, withBounds } from "../probe.js";
 import { isRealDate } from "../sql/encoded-time.js";
 import { probeAll, type Query, sqlReader } from "../sql/reader.js";
+import { select, within } from "../sql/select.js";
 import type { TimeColumn } from "../sql/source.js";
 import { probingBuckets } from "../sql/sync-compare.js";
 import { splitReader } from "../transfer/stream.js";
@@ -49,6 +50,13 @@ export function foreignReader(bound: Bound, query: Query): ProbeReader {
       table === "source" && span.from < span.to && (await mustSearch(end === "first" ? "min" : "max", span))
         ? search(bound, query, [table, end, span])
         : reader.probe(table, end, span),
+    // No bounds can pick the rows that have no usable time, so only those of the future are counted.
+    async uncounted(future) {
+      const { dialect, from, where } = bound.source;
+      const isFuture = within(dialect, time.sql, time.axis, [{ from: future, to: ALL_TIME.to }]);
+      const [row] = await query(select(["count(*) AS n_rows"], from, [isFuture, ...(where ? [where] : [])]));
+      return Number(row?.n_rows);
+    },
   };
 }
 
