@@ -46,6 +46,13 @@ export class TidemarkError extends Error {
 /** Thrown when a chunk was too big and the next will be smaller. */
 export class ChunkSplit extends Error {}
 
+/** Thrown when a table that a job reads no longer matches what the job was bound to. */
+export class SourceChanged extends TidemarkError {
+  constructor() {
+    super("BAD_JOB", "a table that it reads was altered during the pass", { hint: "Run it again." });
+  }
+}
+
 export function badJob(message: string, hint: string): TidemarkError {
   return new TidemarkError("BAD_JOB", message, { hint });
 }

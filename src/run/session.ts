@@ -1,6 +1,6 @@
 import pLimit from "p-limit";
 import type { Job } from "../define/job.js";
-import { ChunkSplit, describeError, describeErrorPrivately, hasCode } from "../errors.js";
+import { ChunkSplit, describeError, describeErrorPrivately, hasCode, SourceChanged } from "../errors.js";
 import type { Kind } from "../plan/progress.js";
 import { recordPass } from "../plan/record.js";
 import { HOUR, SECOND } from "../time/duration.js";
@@ -100,7 +100,8 @@ export class Session<Schema = unknown, J extends Job = Job> implements JobWithEn
         locked = hasCode(error, "LOCKED")
           ? (locked ?? { retries: 0, until: performance.now() + lockRetryMs })
           : undefined;
-        const isTransient = hasCode(error, "TRANSIENT", "UNREACHABLE");
+        // The next attempt binds the job again. It fails by name if the change matters to the job.
+        const isTransient = error instanceof SourceChanged || hasCode(error, "TRANSIENT", "UNREACHABLE");
         if (locked ? performance.now() >= locked.until : !isTransient || retries >= MAX_RETRIES) throw error;
         this.events.emit("retry", this.job.name, error);
         await pause(locked ? locked.retries++ : retries++);

@@ -1,9 +1,9 @@
 import type { TableName } from "../../define/job.js";
+import { SourceChanged } from "../../errors.js";
 import { hash } from "../../hash.js";
 import type { Replay } from "../../plan/standby.js";
 import type { TableInfo, Watch } from "../sql/dialect.js";
 import type { Query } from "../sql/reader.js";
-import { sourceChanged } from "../sql/watch.js";
 import { block, literal, tableId } from "./dialect.js";
 
 /** For the catalog row `c`: changes with its columns' types, its row-level security and a failover. `apply` adds `tidemark_xid`. */
@@ -72,7 +72,7 @@ export async function watchTables(
     statement: `${block(`BEGIN IF EXISTS (${changed}) THEN RAISE wrong_object_type; END IF;`)};`,
     replay: rows[0]?.is_standby === "t" ? () => readReplay(query) : undefined,
     async check() {
-      if ((await query(changed)).length > 0) throw sourceChanged();
+      if ((await query(changed)).length > 0) throw new SourceChanged();
     },
   };
 }

@@ -1,10 +1,6 @@
 import type { TableName } from "../../define/job.js";
-import { badJob, hasCode } from "../../errors.js";
+import { type ErrorCode, hasCode, SourceChanged } from "../../errors.js";
 import type { ColumnInfo, TableInfo, Watch } from "./dialect.js";
-
-export function sourceChanged(): Error {
-  return badJob("a table that it reads was altered during the pass", "Run it again.");
-}
 
 function typesIn(columns: readonly ColumnInfo[]): string {
   return JSON.stringify(columns.map(({ name, type }) => [name, type]));
@@ -16,22 +12,23 @@ export async function watchColumns(
   lookups: readonly TableName[],
   read: (table: TableName) => Promise<ColumnInfo[]>,
 ): Promise<Watch> {
-  const columnsOf = (table: TableName): Promise<ColumnInfo[]> =>
+  const columnsOf = (table: TableName, ...ifAbsent: ErrorCode[]): Promise<ColumnInfo[]> =>
     read(table).catch((error: unknown) => {
-      if (!hasCode(error, "BAD_JOB", "FAILED")) throw error;
+      if (!hasCode(error, ...ifAbsent)) throw error;
       return [];
     });
   const tables = [source];
   for (const name of lookups) {
-    const columns = await columnsOf(name);
+    const columns = await columnsOf(name, "BAD_JOB", "FAILED");
     if (columns.length > 0) tables.push({ name, columns });
   }
   return {
     policies: {},
     tables,
     async check() {
+      // A table that cannot be read, as when a grant is revoked, has not been altered.
       for (const { name, columns } of tables)
-        if (typesIn(await columnsOf(name)) !== typesIn(columns)) throw sourceChanged();
+        if (typesIn(await columnsOf(name, "BAD_JOB")) !== typesIn(columns)) throw new SourceChanged();
     },
   };
 }
