@@ -112,6 +112,10 @@ export function adoption(database) {
       for (const now of ["10:01", "03-11 04:00"]) await held(tidemark.run({ now: at(now) }));
       await tidemark.verify({ from: at("01-01"), repair: true });
       expect(await db.rows("e_1d")).toEqual(kept);
+      // This date accounts for only a part of the purge.
+      const early = await db.tidemark(rollup({ levels, source: { retention: at("03-03") } }));
+      await held(early.run({ now: at("03-11 04:01") }));
+      expect(await db.rows("e_1d")).toEqual(kept);
       const declared = await db.tidemark(rollup({ levels, source: { retention: at("03-05 12:00") } }));
       await run(declared, "03-12 04:00");
       expect(await db.rows("e_1d")).toEqual(kept);

@@ -2,11 +2,12 @@
 import { probe } from "../../engines/probe.js";
 import type { Probe } from "../../engines/reader.js";
 import { hasHorizon } from "../../plan/coverage.js";
+import { lostForGood, vanishedSpans } from "../../plan/guard.js";
 import { spansOf } from "../../plan/level.js";
-import { levelProgress, mark, marked, owe } from "../../plan/owed.js";
+import { levelProgress, mark, marked, owe, widenAll } from "../../plan/owed.js";
 import type { Kind } from "../../plan/progress.js";
 import { isTimeless } from "../../time/grain.js";
-import { ALL_TIME, clip, coarsen, intersect, type Span, union } from "../../time/span.js";
+import { ALL_TIME, clip, coarsen, intersect, type Span, subtract, union } from "../../time/span.js";
 import { coverageOf, type JobContext } from "./context.js";
 
 const MAX_WATCHED_HOLDS = 8;
@@ -46,6 +47,29 @@ export async function lookForVanishedRows(
   if (filled.length > 0) delete progress.watched;
   if ((first ?? Infinity) <= (progress.vanishedFrom ?? -Infinity)) delete progress.vanishedFrom;
   if (last === undefined || (first ?? Infinity) > last) await holdVanished(context, kind, last, first ?? ALL_TIME.to);
+  await releaseLost(context, kind);
+}
+
+/**
+ * Where the finest level is lost, it is held up to the source's oldest row, to protect the levels above. That ends
+ * once the oldest row that vanished has expired, unless a refill could still change a stored bucket.
+ */
+async function releaseLost(context: JobContext, kind: Kind): Promise<void> {
+  const { tables, reader, progress } = context;
+  const [base] = tables.levels;
+  const coverage = coverageOf(context);
+  const lost = coverage.writable(base, lostForGood(progress, base));
+  const vanished = vanishedSpans(progress, base);
+  if (lost.length === 0 || intersect(vanished, coverage.protected(base)).length === 0) return;
+  const probes = tables.levels.flatMap((level) => {
+    const { input } = level;
+    const spans = widenAll(level, input ? intersect(lost, marked(progress, input, "lost")) : vanished);
+    const exposed = input ? subtract(spans, coverage.permanent(level, spans)) : coverage.writable(level, spans);
+    return exposed.map((span): Probe => [level, "first", span]);
+  });
+  if ((await reader.bounds(probes)).some((bucket) => bucket !== undefined)) return;
+  delete progress.vanishedFrom;
+  owe(progress, base, kind, lost);
 }
 
 /** `last` was the source's oldest row at the last look, if that is known, and `first` is now. */
