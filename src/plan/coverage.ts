@@ -88,7 +88,8 @@ export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, cl
 
   /** Where a level cannot be rebuilt, by itself or after the levels that it reads. */
   function unrefillable(level: Level): Span[] {
-    if (!level.input) return protectedSpans(level);
+    // A `--force` of some keys leaves the other keys missing.
+    if (!level.input) return bounds.forcedKeys ? widenAll(level, missingInput(level)) : protectedSpans(level);
     return widenAll(level, intersect(marked(progress, level.input, "lost"), unrefillable(level.input)));
   }
 
