@@ -58,14 +58,15 @@ export function holdsAll(column: ColumnType, given: ColumnType): boolean {
 /** The narrowest type that a field's values are known to have. A database describes a computed column loosely. */
 export function givenBy(field: Field): ColumnType {
   const { input, builtIn, merge, origin, isState } = field;
-  if (!input || origin) return field;
+  if (!input) return field;
   if (merge === "sum") {
     // A variance also sums squares, which have more places.
     const isLoose = field.type === "numeric" && builtIn && traitsOf(builtIn) !== VARIANCE && scaleOf(input) < Infinity;
     return isLoose ? { family: "decimal", type: `numeric(1000,${scaleOf(input)})` } : field;
   }
   const isInput = !builtIn || (!isState && traitsOf(builtIn).final === "input");
-  return isInput && input.family === field.family ? input : field;
+  // The type of another database's column may not exist at the target.
+  return isInput && !origin && input.family === field.family ? input : field;
 }
 
 /** No column holds every mean exactly, so one with decimal places says how many are wanted. */
