@@ -67,5 +67,6 @@ export function checkSizes(options: unknown): void {
     const value = (options as Record<string, unknown> | undefined)?.[field];
     if (typeof value !== "object" || value === null) continue;
     checkLimit((Array.isArray(value) ? value : Object.keys(value)).length, what, limit, "Split it into several jobs.");
+    if (field === "rollups") Object.values(value).forEach(checkSizes);
   }
 }
