@@ -188,7 +188,7 @@ export function buckets(database) {
       ["10:00:05", null, 1],
       ["10:00:10", null, 2],
       ["10:00:20", "", 4],
-      ["10:00:30", "eu", 8],
+      ["10:00:01", "eu", 8],
       [null, "eu", 32],
     );
     const tidemark = await db.tidemark(rollup({ dimensions: ["region"] }));

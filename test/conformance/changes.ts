@@ -25,8 +25,8 @@ export function changes(database) {
     return { db, job };
   }
 
-  async function apply(tidemark, now = "10:01") {
-    const { jobs, errors } = await tidemark.apply({ now: at(now) });
+  async function apply(tidemark, now = "10:01", options = {}) {
+    const { jobs, errors } = await tidemark.apply({ now: at(now), ...options });
     expect(errors).toBeUndefined();
     expect(jobs[0].passes.filter(({ outcome }) => outcome !== "success")).toEqual([]);
     return jobs[0];
@@ -55,7 +55,12 @@ export function changes(database) {
     expect(passes[0].notes).toEqual([expect.stringContaining(old)]);
     await run(third, "10:03");
     expect(await db.rows(old, "ts, n, s, top")).toEqual(history);
-    expect(await db.rows("e_1m", "ts, k, n, s")).toEqual(["03-09 00:00 x 1 4", "03-09 00:00 y 1 6"]);
+    expect(await db.rows("e_1m", "ts, k, n, s")).toEqual([
+      "03-01 00:00 NULL 1 3",
+      "03-08 00:00 NULL 1 1",
+      "03-09 00:00 x 1 4",
+      "03-09 00:00 y 1 6",
+    ]);
     // A runner that still has the old file stops, and writes nothing to the new table.
     expect((await second.run({ now: at("10:04") })).passes).toMatchObject([{ errorCode: "BAD_JOB" }]);
   });
@@ -114,7 +119,7 @@ export function changes(database) {
   test("a new grain below leaves the levels above in place, with their history", async () => {
     const { db, job } = await purged({ levels: { "1w": "e_1w" } });
     const tidemark = await job({ grain: "1h" });
-    await apply(tidemark);
+    await apply(tidemark, "10:01", { dropHistory: true });
     await db.insert("e", ["10:00:30", "x", 32]);
     await run(tidemark, "10:02");
     expect(await db.rows("e_1m")).toEqual(["03-09 09:00 1 4", "03-09 10:00 1 6", "10:00 1 32"]);
@@ -135,7 +140,13 @@ export function changes(database) {
     expect(await db.rows("e_1m")).toEqual(before);
     const keyed = await job({ dimensions: ["k"] });
     await apply(keyed, "10:03");
-    expect(await db.rows("e_7d", "ts, k, n")).toEqual(["03-09 00:00 x 1", "03-09 00:00 y 1"]);
+    expect(await db.rows("e_7d", "ts, k, n")).toEqual([
+      "03-01 00:00 NULL 1",
+      "03-08 00:00 NULL 1",
+      "03-09 00:00 NULL 1",
+      "03-09 00:00 x 1",
+      "03-09 00:00 y 1",
+    ]);
   });
 
   test("schedules, lookbacks, retention and the layout of SQL are no change", async () => {

@@ -17,9 +17,9 @@ export function revisions(database) {
     const first = await job();
     await run(first, "10:00");
     let minute = 10;
-    const apply = async (more) => {
+    const apply = async ({ dropHistory = false, ...more } = {}) => {
       const tidemark = await job(more);
-      const { jobs, errors } = await tidemark.apply({ now: at(`10:${++minute}`) });
+      const { jobs, errors } = await tidemark.apply({ now: at(`10:${++minute}`), dropHistory });
       expect([errors, jobs[0]?.passes.filter(({ outcome }) => outcome !== "success")]).toEqual([undefined, []]);
       return tidemark;
     };
@@ -95,7 +95,7 @@ export function revisions(database) {
   });
 
   test.each([
-    ["with a new grain below", [{ measures: withC, grain: "30m" }]],
+    ["with a new grain below", [{ measures: withC, grain: "30m", dropHistory: true }]],
     ["with a later start", [{ measures: withC, since: at("03-09") }]],
     [
       "once the finest level is dropped",
@@ -122,7 +122,7 @@ export function revisions(database) {
     const { db, job, purge } = await built({ levels: { "1y": "e_1y" } });
     await purge("e");
     const tidemark = await job({ grain: "30m", source: {} });
-    await tidemark.apply({ now: at("10:01") });
+    await tidemark.apply({ now: at("10:01"), dropHistory: true });
     await held(tidemark.run({ now: at("10:01") }));
     expect(await db.rows("e_1y")).toEqual(["01-01 00:00 4 15"]);
   });
@@ -141,7 +141,13 @@ export function revisions(database) {
     const tidemark = await change({ dimensions: ["v"], source: { retention: at("03-10") } });
     await db.insert("e", "10:20=16");
     await run(tidemark, "10:21");
-    expect(await db.rows("e_1h")).toEqual(["00:00 1 16"]);
+    expect(await db.rows("e_1h")).toEqual([
+      "00:00 1 16",
+      "02-10 00:00 1 1",
+      "03-01 00:00 1 2",
+      "03-08 00:00 1 4",
+      "03-09 00:00 1 8",
+    ]);
   });
 
   test.each([

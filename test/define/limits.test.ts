@@ -4,7 +4,7 @@ import { avg, count, createTidemark, defineSync, sql, sum } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { LIMITS } from "../../src/define/limits.js";
 import { newProgress } from "../../src/plan/progress.js";
-import { owedSeconds } from "../../src/run/status.js";
+import { secondsIn } from "../../src/run/status.js";
 import { ALL_TIME } from "../../src/time/span.js";
 import { queue } from "../queue/support.js";
 import { CLI, cli, execute, project, ROOT } from "../support/cli.js";
@@ -58,8 +58,7 @@ test.each<[string, (size: number) => any]>([
 
 test("a span that is owed from the year 1000 counts in full", () => {
   const progress = newProgress(Date.parse(at("10:00")));
-  progress.levels.e = { signature: undefined, owed: { rerun: [{ from: ALL_TIME.from, to: ALL_TIME.from + 5000 }] } };
-  expect(owedSeconds(progress, progress.createdAt)).toBe(5);
+  expect(secondsIn(progress, [{ from: ALL_TIME.from, to: ALL_TIME.from + 5000 }], progress.createdAt)).toBe(5);
 });
 
 for (const database of [postgres, local]) {

@@ -170,7 +170,7 @@ describe.skipIf(!postgres.available)("doctor on PostgreSQL", () => {
   });
 
   test("exits 0 with warnings, 1 with an error and 2 with a bad definition, and shows no password", async () => {
-    const world = await setUp();
+    const world = await setUp("CREATE TABLE e (ts timestamptz, v bigint)");
     const folder = mkdtempSync(join(tmpdir(), "tidemark-test-"));
     onTestFinished(() => rmSync(folder, { recursive: true }));
     const wrong = Object.assign(new URL(world.url), { username: "nobody", password: "hunter2" });

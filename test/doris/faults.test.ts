@@ -242,7 +242,7 @@ describe.skipIf(!mariadbUrl)("front ends", () => {
 });
 
 describe.skipIf(!mariadbUrl)("session settings", () => {
-  const settingsSent = ({ log }) => log.find(({ kind, sql }) => kind === "set" && sql.includes("time_zone")).sql;
+  const settingsSent = ({ log }) => log.find(({ kind, sql }) => kind === "set" && sql.includes("query_timeout")).sql;
 
   test("the job's timeout cancels a load on the server", async () => {
     const { doris, rows, engine, writerOn } = await running({ definition: job({ timeout: "40s" }) });

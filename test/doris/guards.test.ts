@@ -92,9 +92,11 @@ describe.skipIf(!mariadbUrl)("a value that does not fit", () => {
 
   test("an average may be rounded by its column, but not overflow it into NULL", async () => {
     const definition = job({ measures: { n: count(), s: avg(sql`v * 1e0 * v * v * v * v`) } });
-    const { insert, rows, tick } = await running({ definition, tables: [EVENTS, ADOPTED] });
+    const tables = [EVENTS, ADOPTED.replace("s BIGINT", "s DECIMAL(18, 2)")];
+    const { insert, rows, tick } = await running({ definition, tables });
+    await insert(["10:00:40", "a", 0]);
     await tick();
-    expect(await rows("SELECT s FROM totals WHERE k = 'a'")).toEqual([[expect.stringMatching(/^51[23]$/)]]);
+    expect(await rows("SELECT s FROM totals WHERE k = 'a'")).toEqual([["341.67"]]);
     await insert(["10:01:20", "c", 1e9]);
     expect((await tick("10:03")).error).toMatch(/does not fit the column "s"/);
   });

@@ -14,7 +14,7 @@ import {
 } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { dorisDouble, postgres } from "../support/databases.js";
-import { at, expectClean, retentionSince, rollup, run } from "../support/world.js";
+import { applyAndRun, at, expectClean, retentionSince, refusal, rollup, run } from "../support/world.js";
 import { withoutExtensions } from "./all.js";
 
 const [p0, p50, p100] = [0, 0.5, 1].map((q) => approxQuantile("v", q));
@@ -134,9 +134,8 @@ test.skipIf(!dorisDouble.available)("on Doris, a variance never adds up sums of 
   await db.table("e", { ts: "time", v: "decimal(14, 3)" });
   await db.insert("e", ...rows, "10:31=5");
   const tidemark = await db.tidemark(job);
-  await run(tidemark, "10:32");
-  expect(await db.rows("e_1h", "ts, squared")).toEqual(["09:00 2", "10:00 NULL"]);
-  await tidemark.verify({ now: at("10:32"), repair: true });
+  expect(await refusal(tidemark, "10:32")).toMatch(/"v" has changed/);
+  await applyAndRun(tidemark, "10:32");
   expect(await db.rows("e_1h", "ts, squared")).toEqual(["09:00 2", "10:00 4"]);
 });
 

@@ -10,9 +10,19 @@ UNIQUE KEY (`id`)
 DISTRIBUTED BY HASH (`id`) BUCKETS 4
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch");
 
-SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
+SELECT * FROM (
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
+) probes
+LEFT JOIN (SELECT `ts` AS type_0_0, `id` AS type_0_1, `k` AS type_0_2 FROM `dw`.`e` LIMIT 0) types_0 ON TRUE;
 
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0;
+
+SELECT * FROM (
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
+UNION ALL
+SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`e` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_1
+) probes
+LEFT JOIN (SELECT `ts` AS type_0_0, `id` AS type_0_1, `k` AS type_0_2 FROM `dw`.`e` LIMIT 0) types_0 ON TRUE;
 
 SELECT CASE WHEN n_differing > 0 THEN bucket_at END AS found, sum(n_keys) AS n_keys,
   sum(n_missing) AS n_missing, sum(n_extra) AS n_extra, sum(n_differing) AS n_differing
@@ -52,6 +62,19 @@ FROM (
   GROUP BY 1
 ) by_bucket
 GROUP BY 1;
+
+SELECT DISTINCT (milliseconds_diff(kept.`ts`, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM `dw`.`c` kept
+JOIN (
+  SELECT CAST(k0 AS LARGEINT) AS k0, CAST(t AS DATETIME(6)) AS t, v1 AS v1
+  FROM (
+    SELECT `e`.`id` AS k0,
+      `e`.`ts` AS t,
+      `e`.`k` AS v1
+    FROM `dw`.`e`
+    WHERE `e`.`ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND `e`.`ts` < CAST('2025-03-10 10:03:00' AS DATETIME)
+  ) computed
+) given ON kept.`id` <=> given.k0
+WHERE NOT (kept.`ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND kept.`ts` < CAST('2025-03-10 10:03:00' AS DATETIME)) LIMIT 5001;
 
 INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`id`, `ts`, `k`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ k0 AS c0, coalesce(e_t, s_t) AS c1, e_v1 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
@@ -96,6 +119,4 @@ FROM (
 ) checked
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
-SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('2025-03-10 10:01:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:04:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
-UNION ALL
-SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`e` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_1;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;

@@ -12,9 +12,19 @@ AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
 DISTRIBUTED BY HASH (`ts`) BUCKETS 4
 PROPERTIES ("replication_allocation" = "tag.location.default: 3");
 
-SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
+SELECT * FROM (
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
+) probes
+LEFT JOIN (SELECT `ts` AS type_0_0, `id` AS type_0_1, `k` AS type_0_2 FROM `dw`.`e` LIMIT 0) types_0 ON TRUE;
 
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0;
+
+SELECT * FROM (
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
+UNION ALL
+SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`e` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_1
+) probes
+LEFT JOIN (SELECT `ts` AS type_0_0, `id` AS type_0_1, `k` AS type_0_2 FROM `dw`.`e` LIMIT 0) types_0 ON TRUE;
 
 SELECT CASE WHEN n_differing > 0 THEN bucket_at END AS found, sum(n_keys) AS n_keys,
   sum(n_missing) AS n_missing, sum(n_extra) AS n_extra, sum(n_differing) AS n_differing
@@ -78,9 +88,7 @@ FROM (
 ) new_rows
 WHERE is_expected = 1 AND copy_number > n_stored AND (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
-SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('2025-03-10 10:01:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:04:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
-UNION ALL
-SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`e` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_1;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
 CREATE TABLE `dw`.`tidemark_pending_fd2079a3096d5abb` (
   `ts` DATETIME(6) NOT NULL,
@@ -117,3 +125,7 @@ SHOW CREATE TABLE `dw`.`tidemark_pending_fd2079a3096d5abb`;
 SELECT count(*) AS n, (milliseconds_diff(min(`ts`), CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS earliest, (milliseconds_diff(max(`ts`), CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS latest FROM `dw`.`tidemark_pending_fd2079a3096d5abb`;
 
 DROP TABLE IF EXISTS `dw`.`tidemark_pending_fd2079a3096d5abb` FORCE;
+
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('2025-03-10 10:01:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0
+UNION ALL
+SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('2025-03-10 10:01:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_1;
