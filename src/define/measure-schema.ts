@@ -5,9 +5,7 @@ import { byForm, column, fields, sqlField } from "./fields.js";
 import type { NamedMeasure } from "./job.js";
 import { isMeasure, isSql, leavesOf, mapMeasures, type Sql, sqlFault } from "./sql.js";
 
-const builtIn = byForm<BuiltIn>((value) => {
-  const type = MEASURE_TYPES.find((known) => isMeasure(value) && value.type === known);
-  if (!type) return z.never('is not a measure. Write count(), sum("column") or sql`…`.');
+function schemaOf(type: BuiltIn["type"]): z.ZodType<BuiltIn> {
   const { columnIsOptional, isOrdered, fault } = traitsOf({ type });
   const options = fields({
     where: sqlField.optional(),
@@ -27,6 +25,17 @@ const builtIn = byForm<BuiltIn>((value) => {
       const message = fault?.(measure);
       if (message) context.addIssue(message);
     });
+}
+
+/** A schema costs far more to build than to use, and a job may have thousands of measures. */
+const schemas = new Map<BuiltIn["type"], z.ZodType<BuiltIn>>();
+
+const builtIn = byForm<BuiltIn>((value) => {
+  const type = MEASURE_TYPES.find((known) => isMeasure(value) && value.type === known);
+  if (!type) return z.never('is not a measure. Write count(), sum("column") or sql`…`.');
+  const schema = schemas.get(type) ?? schemaOf(type);
+  schemas.set(type, schema);
+  return schema;
 });
 
 /** Checks a `sql` measure or a `ratio`, and each measure that is nested in it. */
