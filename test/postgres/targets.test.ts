@@ -1,7 +1,7 @@
 import { avg, count, sql, sum } from "tidemark";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { postgres } from "../support/databases.js";
-import { at, expectClean, rollup, run } from "../support/world.js";
+import { at, expectClean, held, rollup, run } from "../support/world.js";
 
 async function adopting(sourceKey, targetColumns, ...keys) {
   const db = await postgres.open();
@@ -153,7 +153,7 @@ describe.skipIf(!postgres.available)("a source", () => {
     );
     await db.sql("DROP TABLE e_day8");
     await db.sql("INSERT INTO e VALUES ('2025-03-09 12:00', 100)");
-    await run(tidemark, "10:01", "daily");
+    await held(tidemark.run({ now: at("10:01"), kind: "daily" }));
     expect(await db.rows("e_1d")).toEqual(["00:00 2 11", "03-08 00:00 2 9", "03-09 00:00 3 110"]);
   });
 });
