@@ -33,7 +33,8 @@ it("sets of raw values become hashes, in old tables too, and nothing is counted 
     ('2025-03-10 10:00Z', 'x', 'zoë@example.com', 100.00), ('2025-03-10 10:00Z', 'x', 'bo"b\ 1@example.com', 10)`);
   await run(runners[0], "10:01");
   expect(await db.rows("visits_3h", "ts, n, users, prices")).toEqual(["08:00 2 2 2", "09:00 5 3 3", "10:00 8 4 4"]);
-  expect(await db.rows("visits_3h", "ts, pairs")).toEqual(["08:00 2", "09:00 3", "10:00 4"]);
+  // As in count(DISTINCT …), the pair of two NULLs at 09:31 is a value.
+  expect(await db.rows("visits_3h", "ts, pairs")).toEqual(["08:00 2", "09:00 4", "10:00 5"]);
   await expectClean(runners[0], { from: at("09:00"), now: at("10:30") });
   expect(rest()).not.toContain("example.com");
 });

@@ -55,7 +55,9 @@ describe("a definition with stages", () => {
 
   test("leaves the signature of a query that has none as stored progress knows it", () => {
     const job = compileJob(rollup({ query: bounded.query }));
-    expect(signatureOf(job, job.targets[0], { zone: UTC } as any).rows).toBe("970ab8ff520b630c");
+    expect(signatureOf(job, job.targets[0], { zone: UTC, table: { name: job.source.table } } as any).rows).toBe(
+      "970ab8ff520b630c",
+    );
   });
 
   test("has its stage names checked by an editor", () => {

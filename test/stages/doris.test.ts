@@ -1,7 +1,7 @@
 import { sql } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { gate } from "../doris/double/index.js";
-import { at, job, mariadbUrl, running } from "../doris/harness.js";
+import { at, isSpend, job, mariadbUrl, running } from "../doris/harness.js";
 import { waitUntil } from "../servers/process.js";
 
 const staged = job({
@@ -37,7 +37,7 @@ describe.skipIf(!mariadbUrl)("scratch tables on the Doris double", () => {
     const publishing = gate();
     void doris.once(FILL, { visibleAfter: publishing });
     const ticking = tick();
-    await waitUntil("a question about the load", () => doris.log.some(({ sql }) => /^SHOW TRANS.*'scratch_/.test(sql)));
+    await waitUntil("a question about the load", () => doris.log.some((sent) => isSpend(sent) && FILL.test(sent.sql)));
     publishing.release();
     expect(await ticking).toMatchObject({ outcome: "success" });
     await expectEqualToSource();
