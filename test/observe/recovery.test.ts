@@ -10,7 +10,7 @@ test("a tick that failed stays failed through other passes' turns, until a tick 
   const [job, events, progress] = [compileJob(rollup()), new EventEmitter<any>(), newProgress(0)];
   const observer = new Observer({ listen: { host: "127.0.0.1", port: 0 }, project: "tidemark" }, events, [], []);
   observer.follow([{ name: "e", job }]);
-  const url = await observer.start([{ job, engine: { progress: async () => progress } } as any], []);
+  const url = await observer.start([{ job, engine: { state: { read: async () => progress } } } as any], []);
   onTestFinished(() => observer.close());
   const success = async () => (await scrape(url))["last_run_success e tick"];
   events.emit("progress", "e", progress);

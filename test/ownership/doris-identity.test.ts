@@ -54,7 +54,8 @@ describe.skipIf(!mariadbUrl)("a Doris target's identity", () => {
     const { doris, replace, runAnew, applyAnew, expectRefused, expectEqualToSource } = await started();
     const hourly = job({ grain: "1h" });
     void doris.once(/REPLACE WITH TABLE/, { fail: "exceed limit usage", failAt: "reply" });
-    await applyAnew(hourly);
+    const { errors, jobs } = await applyAnew(hourly);
+    expect(errors?.[0].error ?? jobs[0].passes[0].error).toContain("exceed limit usage");
     expect(doris.log.filter(({ error }) => error?.includes("exceed limit usage"))).toHaveLength(1);
     expectSuccess(await runAnew(hourly, at("10:03")));
     await expectEqualToSource("totals", "hour");
