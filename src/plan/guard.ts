@@ -40,6 +40,12 @@ export function losesRows(bucket: BucketComparison): boolean {
   return counts?.stored ? counts.expected < counts.stored : changesStoredRows(bucket);
 }
 
+/** Whether the source has a bucket's stored rows, or has as many under other keys, as it does for carried rows. */
+export function keepsRows(bucket: BucketComparison): boolean {
+  const { missing, extra } = bucket;
+  return !changesStoredRows(bucket) || (extra === storedRows(bucket) && missing >= extra);
+}
+
 function isThinned({ counts }: BucketComparison): boolean {
   return counts !== undefined && 2 * counts.expected < counts.stored;
 }

@@ -1,6 +1,6 @@
 import { avg, count, countDistinct, defineSync, last, max, ratio, sql, stddev, sum } from "tidemark";
 import { expect, test } from "vitest";
-import { adopt, at, expectClean, retentionSince, rollup, run } from "../support/world.js";
+import { adopt, at, expectClean, retentionSince, rollup, run, statusOf } from "../support/world.js";
 
 /** A changed definition keeps the history that the source no longer has. */
 export function history(database) {
@@ -206,6 +206,35 @@ export function history(database) {
     expect(await totals(db, "e_1h")).toEqual(before);
     const { errors } = await (await open(job([]))).apply({ now: at("10:02") });
     expect(errors[0].error).toContain('"n" cannot be merged without "k"');
+  });
+
+  test.each([
+    ["ends when the rows return", "v > 0", [], "x"],
+    ["stands while the day before it lacks rows", "v > 1", [{ target: "e_1m" }], "NULL"],
+  ])("a hold on a query's carried rows beside the horizon %s", async (_, returned, held, key) => {
+    const db = await database.open();
+    for (const table of ["e", "saved"]) {
+      await db.table(table, { ts: "time", k: "text", v: "bigint" });
+      await db.insert(table, ["03-06 09:00", "x", 1], ["03-07 09:00", "x", 2], ["03-07 15:00", "x", 4]);
+    }
+    const job = (keyColumns, source = {}) => {
+      const keys = keyColumns.length > 0 ? sql`, k` : sql``;
+      const query = ({ bucket, inSpan }) =>
+        sql`SELECT ${bucket("ts")} AS ts${keys}, count(*) AS n, sum(v) AS s FROM e WHERE ${inSpan("ts")} GROUP BY 1${keys}`;
+      return db.tidemark(rollup({ grain: "1h", keyColumns, query, source }));
+    };
+    await run(await job([]), "10:00");
+    await db.sql("TRUNCATE TABLE e");
+    await (await job(["k"])).apply({ now: at("10:01") });
+    await db.sql(`INSERT INTO e SELECT * FROM saved WHERE ${returned}`);
+    const tidemark = await job(["k"], { retention: at("03-07 12:00") });
+    await tidemark.run({ now: at("03-11 04:00") });
+    expect((await statusOf(tidemark)).held).toMatchObject(held);
+    expect(await db.rows("e_1m", "ts, k, s")).toEqual([
+      "03-06 09:00 NULL 1",
+      "03-07 09:00 NULL 2",
+      `03-07 15:00 ${key} 4`,
+    ]);
   });
 
   test("a copy keeps its expired rows under a new key or grain, unless they would repeat it", async () => {

@@ -11,6 +11,7 @@ import {
   daysOf,
   halvedSpans,
   isHalved,
+  keepsRows,
   losesRows,
   lostForGood,
   storedRows,
@@ -141,12 +142,24 @@ async function holdHalved(
   });
   // A hold does not end just because the purged day beside it has expired.
   const beside = withDaysAround(level, marked(context.progress, level, "held"));
-  const halved = halvedSpans(level, buckets, intersect(coverage.expired(level), beside), context.now);
+  const expired = intersect(coverage.expired(level), beside);
+  // With no count, carried rows look lost even after a reload. Only the expired time can show that the purge is undone.
+  const isUndone = !losing.some(({ counts }) => counts?.stored) && (await isReloaded(guard, level, expired));
+  const halved = halvedSpans(level, buckets, isUndone ? [] : expired, context.now);
   const isForever = !hasHorizon(context.tables.job);
   const limit = isForever ? level.calendar.ceil(context.progress.audit?.before ?? context.now) : Infinity;
   const found = hold(guard, level, clip(intersect(halved, read), { to: limit }));
   verdicts[level.name] = { judged: union([...judged, ...days]), held: union([...held, ...found]) };
   return intersect([...held, ...found], spans);
+}
+
+/** Whether a level has rows in these spans, and the source has them all. */
+async function isReloaded(guard: Guard, level: Level, spans: readonly Span[]): Promise<boolean> {
+  const stored: BucketComparison[] = [];
+  await eachComparison(guard, level, spans, true, async (_, found) => {
+    for (const bucket of found) if (storedRows(bucket) > 0) stored.push(bucket);
+  });
+  return stored.length > 0 && stored.every(keepsRows);
 }
 
 function doubts({ progress }: JobContext, level: Level): Span[] {
