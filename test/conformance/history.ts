@@ -180,6 +180,18 @@ export function history(database) {
     expect(await db.rows("e_1h", "sum(n)")).toEqual(["2"]);
   });
 
+  test("a refusal names a hold, and ends once a sweep has seen the rows return", async () => {
+    const { db, job } = await purged({ levels: undefined }, "v = 1");
+    const [old, finer] = [await job({ source: {} }), await job({ source: {}, grain: "30m" })];
+    await old.run({ now: at("10:01") });
+    await db.insert("e", ROWS[0]);
+    const { errors } = await finer.apply({ now: at("10:01") });
+    expect(errors[0].error).toContain("end the hold first with a daily sweep");
+    await run(old, "10:01", "daily");
+    await apply(finer);
+    expect(await db.rows("e_1h", "sum(n)")).toEqual(["7"]);
+  });
+
   test("a zone that keeps the hours' edges gives the days of that zone", async () => {
     const { db, change } = await purged({ levels: { "1d": { table: "e_1d", timeAs: "date" } } });
     await change({ timeZone: "Pacific/Honolulu" });

@@ -56,7 +56,8 @@ function checkBuckets(model: Model, seen: Seen, level: Level): Counted[] {
   const [input, before] = [isDirect ? model.countable() : finest, model.counted.get(level.table) ?? []].map(byBucket);
   const below = byBucket(finest);
   const stored = groupBy(seen.tables.get(level.table) ?? [], ({ t }) => bucketOf(job, level.grain, t));
-  const held = seen.held.filter(({ target }) => target === level.table);
+  const [held, gaps] = [seen.held, seen.gaps].map((spans) => spans.filter(({ target }) => target === level.table));
+  const firstLeft = Math.min(...(seen.tables.get(job.levels[0].table) ?? []).map(({ t }) => t));
   return [...new Set([...stored.keys(), ...input.keys(), ...before.keys()])].flatMap((bucket) => {
     const [right, old, own] = [input.get(bucket) ?? [], before.get(bucket) ?? [], stored.get(bucket) ?? []];
     const isPruned = bucket < model.prunedBefore;
@@ -64,7 +65,9 @@ function checkBuckets(model: Model, seen: Seen, level: Level): Counted[] {
     const isExpired = isDirect && bucket < model.horizon && model.sweptAt !== undefined;
     const isForced = seen.forced !== undefined && isIn([seen.forced], bucket);
     const allowed: Counted[][] = [];
-    if (isExpired || isPruned || isIn(held, bucket)) allowed.push(old);
+    // A prune leaves no trace of where it ended, so it may have reached as far as the first row that is left.
+    const isCutOff = !isDirect && model.prunedBefore > -Infinity && bucket < firstLeft && isIn(gaps, bucket);
+    if (isExpired || isPruned || isCutOff || isIn(held, bucket)) allowed.push(old);
     if (!isExpired || isForced) allowed.unshift(right);
     // A level that was added after its time had expired takes it from the finest.
     if (isExpired && level !== job.levels[0] && own[0]?.values.u === null) allowed.push(below.get(bucket) ?? []);

@@ -129,7 +129,9 @@ class History {
       assert.ok(!failed, `apply failed: ${failed?.error}`);
     } catch (error) {
       if (!error.hint?.includes("--drop-history")) throw error;
-      assert.ok(model.mayLoseHistory(), `refused, though the source has all its rows: ${error.message}`);
+      // A hold stands until a pass has seen its rows return, and the sweep that follows must then end it.
+      const awaitsSweep = model.wasHeld && error.hint.includes("end the hold first");
+      assert.ok(awaitsSweep || model.mayLoseHistory(), `refused, though the source has all its rows: ${error.message}`);
       this.#note("refused", error.message);
       return;
     }

@@ -153,7 +153,7 @@ function isLoss({ level, origin, obstacle }: Loss): boolean {
   return obstacle !== undefined && origin.former?.name === level.name;
 }
 
-type Loss = Pick<Need, "level" | "origin" | "extent" | "obstacle">;
+type Loss = Pick<Need, "level" | "origin" | "extent" | "obstacle"> & Partial<Pick<Need, "state">>;
 
 function describeLoss({ level, origin, extent, obstacle }: Loss): string {
   return `${level.name} would lose its history${describeSpan(origin, extent as Span)}, which cannot be computed again or carried over: ${obstacle}`;
@@ -163,9 +163,14 @@ function describeLoss({ level, origin, extent, obstacle }: Loss): string {
 export function refusalOf(job: string, needs: readonly Loss[]): TidemarkError | undefined {
   const losses = needs.filter(isLoss).map(describeLoss);
   if (losses.length === 0) return undefined;
+  // Only the definition that counted a held bucket can tell whether its rows are back.
+  const isHeld = needs.some((need) => isLoss(need) && need.state?.held !== undefined);
+  const held = isHeld
+    ? "Buckets are held. If their rows are back, end the hold first with a daily sweep under the old definition. "
+    : "";
   return badJob(
     losses.join("; "),
-    `Name a new target, which leaves this one as it is. Or run "tidemark apply ${job} --drop-history", which starts the new table without that history, and keeps the old one under another name.`,
+    `${held}Name a new target, which leaves this one as it is. Or run "tidemark apply ${job} --drop-history", which starts the new table without that history, and keeps the old one under another name.`,
   );
 }
 
