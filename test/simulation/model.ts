@@ -117,7 +117,9 @@ export class Model {
       (job.shape === "measures" && !isRedefined && countIn(this.countable(), t) < countIn(counted, t));
     const ids = new Set(counted.map(({ row }) => row.id));
     const added = this.countable().flatMap(({ row }) => (ids.has(row.id) ? [] : [row]));
-    for (const { id, t } of this.purged.filter((row) => ids.has(row.id))) {
+    // A row that an update moved before the purge has left its old bucket as a correction.
+    const countedIn = new Map(counted.map(({ row }) => [row.id, bucket(row.t)]));
+    for (const { id, t } of this.purged.filter((row) => countedIn.get(row.id) === bucket(row.t))) {
       // Old rows that arrive around a purged day may fill it up, which looks like a reload.
       const isRefilled = added.some((row) => Math.abs(this.dayOf(row.t) - this.dayOf(t)) <= DAY);
       if (isRefilled && t >= firstRow) this.guarded.delete(id);
