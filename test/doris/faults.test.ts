@@ -129,6 +129,8 @@ describe("Doris's errors", () => {
     ["replication num should be less than the number of available backends. available backend num is 0", "TRANSIENT"],
     ["replication num should be less than the number of available backends. available backend num is 1", "BAD_JOB"],
     ["Backend 10002 not exists or dead", "TRANSIENT"],
+    ["Failed to find enough backend. Backends details: is [], replication num: 1, storage medium: HDD", "TRANSIENT"],
+    ["send fragments failed. io.grpc.StatusRuntimeException: UNAVAILABLE: io exception, host: 127.0.0.1", "TRANSIENT"],
     ["Backend 10002 process epoch changed, previous 1 now 2, means this be has already restarted", "TRANSIENT"],
     ["No available backends for compute group", "TRANSIENT"],
     ["disk /data on backend 10 exceed limit usage", "FAILED"],

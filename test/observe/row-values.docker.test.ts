@@ -1,30 +1,20 @@
-import { randomBytes } from "node:crypto";
 import { sql, sum } from "tidemark";
-import { describe, expect, onTestFinished, test } from "vitest";
-import { at, rollup, World } from "../support/world.js";
+import { describe, expect, test } from "vitest";
+import { realDoris } from "../support/databases.js";
+import { at, rollup } from "../support/world.js";
 
-const serverUrl = process.env.TIDEMARK_TEST_DORIS_URL?.trim();
+const doris = realDoris({ replicas: 1 });
 const EMAIL = "ann@example.com";
 
-if (!serverUrl) process.stderr.write("Skipping errors on a real Doris. To run them: set TIDEMARK_TEST_DORIS_URL\n");
+if (!doris.available)
+  process.stderr.write("Skipping errors on a real Doris. To run them: set TIDEMARK_TEST_DORIS_URL\n");
 
-async function open() {
-  const name = `tidemark_test_${randomBytes(6).toString("hex")}`;
-  const inDatabase = (database) => Object.assign(new URL(serverUrl), { pathname: `/${database}` }).href;
-  const server = await World.open("doris", { url: inDatabase("") });
-  onTestFinished(async () => {
-    for (const each of [name, `${name}_state`]) await server.sql(`DROP DATABASE IF EXISTS ${each} FORCE`);
-  });
-  await server.sql(`CREATE DATABASE ${name}`);
-  return World.open("doris", { url: inDatabase(name), stateDatabase: `${name}_state`, replicas: 1, buckets: 1 });
-}
-
-describe.skipIf(!serverUrl)("on a real Doris", () => {
+describe.skipIf(!doris.available)("on a real Doris", () => {
   test.each([
     ["JSON", sql`length(CAST(json_parse(email) AS STRING))`],
     ["a number", sql`bitmap_count(to_bitmap_with_check(email))`],
   ])("only the caller sees a value that is not %s", async (_, value) => {
-    const world = await open();
+    const world = await doris.open();
     await world.table("e", { ts: "time", email: "text" });
     await world.insert("e", ["10:00", EMAIL]);
     const tidemark = await world.tidemark(rollup({ measures: { s: sum(value) } }));
@@ -36,7 +26,7 @@ describe.skipIf(!serverUrl)("on a real Doris", () => {
   });
 
   test("sql refuses a result that is too large, and then works", async () => {
-    const world = await open();
+    const world = await doris.open();
     const numbers = (rows) => world.sql(`SELECT number FROM numbers("number" = "${rows}")`);
     await expect(numbers(600_000)).rejects.toThrow("over the limit");
     expect(await numbers(3)).toHaveLength(3);

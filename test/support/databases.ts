@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -34,6 +35,28 @@ export const dorisDouble: Database = {
     return World.open("doris", { url: doris.url });
   },
 };
+
+const dorisUrl = process.env.TIDEMARK_TEST_DORIS_URL?.trim();
+
+/** The server may be someone's own, so a test touches only two databases that it names itself. */
+export function realDoris(options = {}): Database {
+  return {
+    name: "a real Doris",
+    dialect: "doris",
+    available: Boolean(dorisUrl),
+    async open() {
+      const name = `tidemark_test_${randomBytes(6).toString("hex")}`;
+      const stateDatabase = `${name}_state`;
+      const inDatabase = (database) => Object.assign(new URL(dorisUrl), { pathname: `/${database}` }).href;
+      const server = await World.open("doris", { url: inDatabase("") });
+      onTestFinished(async () => {
+        for (const each of [name, stateDatabase]) await server.sql(`DROP DATABASE IF EXISTS ${each} FORCE`);
+      });
+      await server.sql(`CREATE DATABASE ${name}`);
+      return World.open("doris", { url: inDatabase(name), stateDatabase, buckets: 1, ...options });
+    },
+  };
+}
 
 /** Creating one takes seconds, so a file's tests share it and empty it. Call this at the top of the file. */
 export function embedded(): Database {

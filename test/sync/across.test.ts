@@ -2,7 +2,7 @@ import { avg, count, countDistinct, last, max, min, quantile, sql, sum } from "t
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import * as remotes from "../../src/engines/postgres/source.js";
 import { createDatabase, startPostgres } from "../servers/postgres.js";
-import { dorisDouble, embedded, postgres } from "../support/databases.js";
+import { dorisDouble, embedded, postgres, realDoris } from "../support/databases.js";
 import { mysqlSources } from "../support/extra-servers.js";
 import { at, expectClean, rollup, run, succeeds, World } from "../support/world.js";
 import { between, faultsIn, openDoris, sync, syncTo, written } from "./scene.js";
@@ -19,6 +19,12 @@ const second = {
 const [mariadb, ...others] = mysqlSources();
 const mysqls = others.filter((mysql) => mysql.available);
 const local = embedded();
+const streamLoad = process.env.TIDEMARK_TEST_DORIS_STREAM_LOAD;
+const realRoutes = [
+  [postgres, realDoris()],
+  [realDoris(), second],
+  ...(streamLoad ? [[postgres, { ...realDoris({ streamLoad }), name: "a real Doris, streamed" }]] : []),
+];
 const ROUTES = [
   [postgres, second],
   [postgres, dorisDouble],
@@ -35,6 +41,7 @@ const ROUTES = [
     [mysql, second],
     [mysql, dorisDouble],
   ]),
+  ...(realDoris().available ? realRoutes : []),
 ].map(([from, to]) => ({ from, to, name: `from ${from.name} to ${to.name}` }));
 
 const TYPES = {
@@ -46,7 +53,8 @@ const TYPES = {
 /** A table `e` whose rows can be deleted by `id`. */
 async function fill(world, columns, ...rows) {
   const list = Object.entries(columns).map(([name, type]) => `${name} ${TYPES[world.dialect][type] ?? type}`);
-  const tail = world.dialect === "doris" ? "UNIQUE KEY (id) DISTRIBUTED BY HASH (id) BUCKETS 1" : "";
+  const layout = 'UNIQUE KEY (id) DISTRIBUTED BY HASH (id) BUCKETS 1 PROPERTIES ("replication_num" = "1")';
+  const tail = world.dialect === "doris" ? layout : "";
   await world.sql(`CREATE TABLE e (id bigint NOT NULL, ${list.join(", ")}) ${tail}`);
   const quote = (value) => {
     if (typeof value !== "string") return String(value);

@@ -12,8 +12,9 @@ export const COLUMN_EXISTS: RegExp = /column which already exists|Duplicate colu
 export const TIMED_OUT: RegExp = /time ?out|timed out/i;
 export const TOO_FEW_BACK_ENDS: RegExp = /Failed to find enough (backend|host)|replication num should be less/i;
 
+/** Doris may list no back end in its details. But if it cannot place even one replica, none is usable. */
 const BACK_END_DOWN =
-  /not exists or dead|not exist or not alive|process epoch changed|No available backends|isAlive=false|available backend num is 0\b|backend \d+ is down/i;
+  /not exists or dead|not exist or not alive|process epoch changed|No available backends|isAlive=false|available backend num is 0\b|backend \d+ is down|replication num: 1, storage medium|StatusRuntimeException: UNAVAILABLE/i;
 
 const CONFIGURATION =
   /Unknown column|is not found in table|mismatched input|no viable alternative|extraneous input|Syntax error|need to specify the sequence column|Can not found function|Can not find the compatibility function|is ambiguous|not in aggregate's output|No database selected|Incorrect \w+ name|incorrect time zone|can ?not cast/i;
