@@ -1,8 +1,6 @@
-import { randomBytes } from "node:crypto";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { connectDoris } from "../doris/double/index.js";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { containerOnLoopback, dockerAnswers } from "../servers/docker.js";
-import { World } from "../support/world.js";
+import { realDoris } from "../support/databases.js";
 import { mainJob } from "./doris-main-job.js";
 import { dorisOnly } from "./doris-only.js";
 import { dorisOwnership } from "./doris-ownership.js";
@@ -30,35 +28,16 @@ if (!available) {
   afterAll(() => container?.stop());
 }
 
-const inDatabase = (name) => Object.assign(new URL(serverUrl), { pathname: `/${name}` }).href;
-
-async function execute(...statements) {
-  const client = await connectDoris(inDatabase(""));
-  try {
-    for (const statement of statements) await client.query(statement);
-  } finally {
-    await client.end();
-  }
-}
-
-/** The server may be someone's own, so a test touches only two databases that it names itself. */
-async function open() {
-  const name = `tidemark_test_${randomBytes(6).toString("hex")}`;
-  const stateDatabase = `${name}_state`;
-  onTestFinished(() => execute(...[name, stateDatabase].map((each) => `DROP DATABASE IF EXISTS ${each} FORCE`)));
-  await execute(`CREATE DATABASE ${name}`);
-  return World.open("doris", { url: inDatabase(name), stateDatabase, buckets: 1 });
-}
+const database = { ...realDoris({}, () => serverUrl), available, slowTestMs: 60 * MINUTE };
 
 describe.skipIf(!available)("a real Doris", () => {
   test("keeps every assumption that doctor --deep tries", { timeout: 10 * MINUTE }, async () => {
-    const { findings } = await (await open()).admin.doctor({ deep: true });
+    const { findings } = await (await database.open()).admin.doctor({ deep: true });
     expect(findings.filter(({ severity }) => severity === "error")).toEqual([]);
     expect(findings).toContainEqual(expect.objectContaining({ check: "deep:rollup", severity: "ok" }));
   });
 });
 
-const database = { name: "a real Doris", dialect: "doris", available, open, slowTestMs: 60 * MINUTE } as const;
 conformance(database);
 dorisOnly(database, { isReal: true });
 describe.skipIf(!available)("ownership on a real Doris", () => dorisOwnership(database));

@@ -38,8 +38,11 @@ export const dorisDouble: Database = {
 
 const dorisUrl = process.env.TIDEMARK_TEST_DORIS_URL?.trim();
 
-/** The server may be someone's own, so a test touches only two databases that it names itself. */
-export function realDoris(options = {}): Database {
+/**
+ * The server may be someone's own, so a test touches only two databases that it names itself. `serverUrl` is asked
+ * late, because a container has no port until it has started.
+ */
+export function realDoris(options = {}, serverUrl = () => dorisUrl): Database {
   return {
     name: "a real Doris",
     dialect: "doris",
@@ -47,7 +50,7 @@ export function realDoris(options = {}): Database {
     async open() {
       const name = `tidemark_test_${randomBytes(6).toString("hex")}`;
       const stateDatabase = `${name}_state`;
-      const inDatabase = (database) => Object.assign(new URL(dorisUrl), { pathname: `/${database}` }).href;
+      const inDatabase = (database) => Object.assign(new URL(serverUrl()), { pathname: `/${database}` }).href;
       const server = await World.open("doris", { url: inDatabase("") });
       onTestFinished(async () => {
         for (const each of [name, stateDatabase]) await server.sql(`DROP DATABASE IF EXISTS ${each} FORCE`);

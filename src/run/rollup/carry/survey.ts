@@ -161,15 +161,15 @@ function describeLoss({ level, origin, extent, obstacle }: Loss): string {
 
 /** The refusal of a change that would lose history, if this one would. */
 export function refusalOf(job: string, needs: readonly Loss[]): TidemarkError | undefined {
-  const losses = needs.filter(isLoss).map(describeLoss);
+  const losses = needs.filter(isLoss);
   if (losses.length === 0) return undefined;
   // Only the definition that counted a held bucket can tell whether its rows are back.
-  const isHeld = needs.some((need) => isLoss(need) && need.state?.held !== undefined);
+  const isHeld = losses.some(({ state }) => state?.held !== undefined);
   const held = isHeld
     ? "Buckets are held. If their rows are back, end the hold first with a daily sweep under the old definition. "
     : "";
   return badJob(
-    losses.join("; "),
+    losses.map(describeLoss).join("; "),
     `${held}Name a new target, which leaves this one as it is. Or run "tidemark apply ${job} --drop-history", which starts the new table without that history, and keeps the old one under another name.`,
   );
 }
