@@ -117,16 +117,12 @@ async function forecast(session: Session, context: JobContext, request: PassRequ
     // Past this many spans the statement would be too long, so the figures take in the narrowest holds too.
     const joined = upToNow(context, level, coarsen(spans, MAX_SLICE_SPANS));
     const slice = { ...whole, spans: joined, blankBefore: blankBefore(progress, level), assumed };
-    if (joined.length > 0) written.set(level, slice);
-    for (const [side, sign] of joined.length > 0
-      ? ([
-          ["stored", -1],
-          ["expected", 1],
-        ] as const)
-      : []) {
-      const { rows, count = 0 } = await session.read(() => reader.totals(slice, side));
-      after.rows += sign * rows;
-      after.count += sign * count;
+    if (joined.length > 0) {
+      written.set(level, slice);
+      const stored = await session.read(() => reader.totals(slice, "stored"));
+      const expected = await session.read(() => reader.totals(slice, "expected"));
+      after.rows += expected.rows - stored.rows;
+      after.count += (expected.count ?? 0) - (stored.count ?? 0);
     }
     changes.push(reportChange(whole, before, after));
   }
