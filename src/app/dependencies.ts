@@ -12,7 +12,11 @@ import { cycleError, pathBetween, tablesWrittenBy } from "./lineage.js";
 /** Gives the jobs that must go before one. Throws for a job that depends on itself. */
 export type Order = (job: Job) => Promise<readonly Job[]>;
 
-function once<Key, Value>(cache: Map<Key, Promise<Value>>, key: Key, load: () => Promise<Value>): Promise<Value> {
+export function once<Key, Value>(
+  cache: Map<Key, Promise<Value>>,
+  key: Key,
+  load: () => Promise<Value>,
+): Promise<Value> {
   const value = cache.get(key) ?? load();
   cache.set(key, value);
   return value;

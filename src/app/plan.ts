@@ -3,7 +3,7 @@ import { hasCode } from "../errors.js";
 import type { PlanReport, PlanStep } from "../run/report.js";
 import type { JobRunner } from "../run/runner.js";
 import type { Moment } from "../time/moment.js";
-import type { Order } from "./dependencies.js";
+import { once, type Order } from "./dependencies.js";
 
 /** How each database says that a table or a column is not there. */
 const NOT_THERE = /does not exist|doesn't exist|has no column|unknown (column|table)/i;
@@ -22,9 +22,7 @@ export class Planner {
   }
 
   plan(job: Job): Promise<PlanReport> {
-    const plan = this.#plans.get(job) ?? this.#plan(job);
-    this.#plans.set(job, plan);
-    return plan;
+    return once(this.#plans, job, () => this.#plan(job));
   }
 
   async #plan(job: Job): Promise<PlanReport> {

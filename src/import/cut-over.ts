@@ -1,4 +1,5 @@
 import { printable } from "../observe/text.js";
+import { quoteName } from "./sql/dialect.js";
 import { fullName, mayBeSameTable } from "./sql/tables.js";
 import { isView } from "./statements/origin.js";
 import type { Translation } from "./translate.js";
@@ -65,9 +66,8 @@ function stopSteps({ origin, definition, reads }: Translation): { pause?: string
   }
   const unschedule = cron?.name === undefined ? undefined : `SELECT cron.unschedule(${literal(cron.name)});`;
   if (isView(origin)) {
-    const quote = definition.select[0]?.dialect === "doris" ? "`" : '"';
-    const id = (text: string) =>
-      /^[a-z_][a-z\d_]*$/.test(text) ? text : quote + text.replaceAll(quote, quote + quote) + quote;
+    const dialect = definition.select[0]?.dialect ?? "postgres";
+    const id = (text: string) => (/^[a-z_][a-z\d_]*$/.test(text) ? text : quoteName(text, dialect));
     const [view, table] = [definition.target, reads[0]].map((each) =>
       [each.database, each.name].flatMap((part) => (part ? id(part) : [])).join("."),
     );

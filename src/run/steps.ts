@@ -1,11 +1,22 @@
 // What `apply` would do, as a list that a program can judge.
 import type { Change } from "../plan/changes.js";
+import type { Progress } from "../plan/progress.js";
 import type { AdoptionReport, PlanStep } from "./report.js";
 
 /** One of a job's targets, as `plan` finds it. */
 export interface PlannedLevel {
   readonly name: string;
   readonly step: Omit<PlanStep, "target"> | undefined;
+}
+
+/** Whether an existing table becomes the job's with no rows to save, so that `adoptions` lacks it. */
+export function isTaken(
+  name: string,
+  stored: Progress | undefined,
+  adoptions: readonly AdoptionReport[],
+  isRenamed: boolean,
+): boolean {
+  return (isRenamed || !stored?.levels[name]) && !adoptions.some(({ target }) => target === name);
 }
 
 function adoptionStep({ target, rows }: AdoptionReport): PlanStep {

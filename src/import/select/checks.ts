@@ -13,6 +13,7 @@ import {
   isParameter,
   isPostgres,
   isSubquery,
+  moves,
   isWindow,
   sameName,
   stringValue,
@@ -58,7 +59,7 @@ export function expressionsOf({ scope }: Layer, window: ReadonlySet<Expression>)
 
 export function checkExpressions(time: Time, window: ReadonlySet<Expression>, diagnostics: Diagnostics): void {
   for (const layer of time.layers) {
-    const isTime = (part: Expression) => layer.scope.identity(part) === layer.scope.identity(layer.item.expression);
+    const isTime = layer.scope.sameAs(layer.item.expression);
     for (const [expression, place] of expressionsOf(layer, window)) {
       for (const part of findAll(expression, changesBetweenRuns)) {
         const remedy = isParameter(part)
@@ -153,8 +154,7 @@ export function refuseFixedEnd({ layers }: Time, window: ReadonlySet<Expression>
     for (const condition of filtersOf(layer).filter((each) => !window.has(each))) {
       if (
         !timeComparisons(condition, layer).some(
-          ({ operator, limit }) =>
-            !operator.startsWith(">") && !contains(limit, (part) => changesBetweenRuns(part) || isSubquery(part)),
+          ({ operator, limit }) => !operator.startsWith(">") && !contains(limit, moves),
         )
       )
         continue;
@@ -174,7 +174,7 @@ export function checkZoneUse(
 ): void {
   const isMoment = (part: Expression) => isColumn(part) && !isZoneless(part);
   for (const layer of time.layers) {
-    const isBucket = (part: Expression) => layer.scope.identity(part) === layer.scope.identity(layer.item.expression);
+    const isBucket = layer.scope.sameAs(layer.item.expression);
     const readsSessionZone = (part: Expression) => {
       if (!isPostgres(part)) return isCall(part, "from_unixtime", "unix_timestamp");
       const isCut =

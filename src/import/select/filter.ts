@@ -1,6 +1,5 @@
 import { type Diagnostics, Untranslatable } from "../diagnostics.js";
 import {
-  changesBetweenRuns,
   conditions,
   contains,
   type Expression,
@@ -8,6 +7,7 @@ import {
   isColumn,
   isOperator,
   isSubquery,
+  moves,
 } from "../sql/expression.js";
 import { readBucket, readEventTime } from "./bucket.js";
 import type { Layer } from "./layers.js";
@@ -71,7 +71,7 @@ export function timeComparisons(condition: Expression, { scope, column }: Layer)
   }
   return all.filter(({ side, limit }) => {
     const time = readBucket(side) ?? readEventTime(side);
-    return time && scope.identity(time.column) === scope.identity(column) && !contains(limit, isColumn);
+    return time && scope.sameAs(column)(time.column) && !contains(limit, isColumn);
   });
 }
 
@@ -83,14 +83,12 @@ function isOpaque({ kind, name }: Expression): boolean {
 }
 
 function boundsIn(condition: Expression, layer: Layer, time: Time, anchor: Anchor): Bound[] {
-  const moves = (part: Expression) => changesBetweenRuns(part) || isSubquery(part);
   const mayMove = (part: Expression) => moves(part) || isTimeParameter(part) || isOpaque(part);
   const comparisons = timeComparisons(condition, layer);
   if (comparisons.some(({ limit }) => contains(limit, mayMove))) {
     return comparisons.flatMap((comparison) => toBounds(comparison, condition, layer, time, anchor));
   }
-  const isTime = (part: Expression) =>
-    isColumn(part) && layer.scope.identity(part) === layer.scope.identity(layer.column);
+  const isTime = layer.scope.sameAs(layer.column);
   if (isOperator(condition, "or", "xor", "not") && contains(condition, isTime) && contains(condition, moves)) {
     const construct = `a moving bound on time under ${condition.name.toUpperCase()}, in ${excerptOf(condition)}`;
     throw new Untranslatable(condition.line, construct, "Join it to the rest with AND, and put ORs in parentheses.");

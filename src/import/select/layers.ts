@@ -1,6 +1,7 @@
 // Follows the bucket of a SELECT down through its subqueries, to a column of a table.
 import { LIMITS } from "../../define/limits.js";
 import { BY_HAND, type Diagnostics, Untranslatable } from "../diagnostics.js";
+import { quoteName } from "../sql/dialect.js";
 import { type Expression, isCall, isColumn, isOperator, isStar, sameName } from "../sql/expression.js";
 import { splitStatements } from "../sql/lexer.js";
 import { parseExpression } from "../sql/parse-expression.js";
@@ -46,8 +47,7 @@ export function itemOf(sql: string, near: Expression): Item {
 }
 
 function columnItem(name: string, near: Expression): Item {
-  const quote = near.tokens()[0]?.dialect === "postgres" ? '"' : "`";
-  return itemOf(quote + name.replaceAll(quote, quote + quote) + quote, near);
+  return itemOf(quoteName(name, (near.tokens()[0] as Token).dialect), near);
 }
 
 export class LayerFinder {

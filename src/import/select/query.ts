@@ -58,8 +58,7 @@ function writeLayer(index: number, indent: number, options: QueryOptions, names:
   const line = (...pieces: Piece[]): Fragment => [{ indent }, ...pieces];
   const of = column.qualifier?.length || column.name.includes(".") ? scope.sql(column) : column.name;
   const bucket: Fragment | undefined = layer.bucket && [{ tool: "bucket", of }];
-  const isBucket = (part: Expression) =>
-    bucket !== undefined && scope.identity(part) === scope.identity(layer.item.expression);
+  const isBucket = bucket ? scope.sameAs(layer.item.expression) : () => false;
   const partitionsIn = (expression: Expression) =>
     findAll(expression, isWindow).flatMap((each) => each.partition ?? []);
   const sql = (expression: Expression) => {

@@ -36,6 +36,12 @@ export class Scope {
     return `${kind}${JSON.stringify(name + joinTokens(body))}(${args.map((arg) => this.identity(arg)).join()})`;
   }
 
+  /** A test for any spelling of this expression, such as a layer's time. */
+  sameAs(expression: Expression): (part: Expression) => boolean {
+    const identity = this.identity(expression);
+    return (part) => this.identity(part) === identity;
+  }
+
   /** The expression's SQL, with the outermost parts for which `replace` has something else. */
   sql(expression: Expression, replace: (part: Expression) => Fragment | undefined = () => undefined): Fragment {
     const tokens = expression.tokens();

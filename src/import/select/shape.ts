@@ -56,7 +56,7 @@ function whyNotMeasures({ time, outputs, keyColumns, window }: ShapeOptions): st
     join !== "comma" &&
     !hasOptions &&
     !conditions(on).some((each) => window.has(each));
-  const isTime = (part: Expression) => layer.scope.identity(part) === layer.scope.identity(layer.item.expression);
+  const isTime = layer.scope.sameAs(layer.item.expression);
   const usesTime = ({ item, role }: Output) =>
     role === "measure" && findAll(item.expression, (part) => isAggregate(part) || isTime(part)).some(isTime);
 
@@ -85,7 +85,7 @@ function readMeasures({ time, outputs, window, source, tables, diagnostics }: Sh
   const scope = new Scope(select, select.from, prefix);
   const declared = (of: Expression) =>
     isColumn(of) && select.joins.length === 0 ? tables.column(time.table, of.name) : undefined;
-  const isTime = (of: Expression) => scope.identity(of) === scope.identity(column);
+  const isTime = scope.sameAs(column);
   const context = {
     scope,
     diagnostics,

@@ -1,15 +1,14 @@
 // Chooses the selected item that is the job's time.
 import { BY_HAND, type Diagnostics, NotARollup, Untranslatable } from "../diagnostics.js";
 import {
-  changesBetweenRuns,
   conditions,
   contains,
   type Expression,
   excerptOf,
   isAggregate,
   isColumn,
-  isSubquery,
   isToday,
+  moves,
   sameName,
 } from "../sql/expression.js";
 import { DAY_SECONDS } from "../sql/interval.js";
@@ -102,11 +101,9 @@ function asCandidate(
 /** The conditions that compare a layer's time with something that changes. */
 function movingConditions({ scope, column }: Layer): Expression[] {
   const { where, joins } = scope.select;
-  const isTime = (part: Expression) => isColumn(part) && scope.identity(part) === scope.identity(column);
-  const moves = (part: Expression) => changesBetweenRuns(part) || isSubquery(part);
   return [where, ...joins.map(({ on }) => on)]
     .flatMap(conditions)
-    .filter((each) => contains(each, isTime) && contains(each, moves));
+    .filter((each) => contains(each, scope.sameAs(column)) && contains(each, moves));
 }
 
 /** Any choice gives the same rows. The best is the column that the old job itself advanced by. */

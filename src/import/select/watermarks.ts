@@ -25,6 +25,6 @@ function spansTables({ args }: Expression, { scope, column }: Layer): boolean {
   const sides = args.map((side) => findAll(side, isColumn)).filter((columns) => columns.length > 0);
   const columns = sides.flat();
   const tables = new Set(columns.map(({ qualifier = [] }) => qualifier.join(".").toLowerCase()));
-  const hasTime = columns.some((each) => scope.identity(each) === scope.identity(column));
+  const hasTime = columns.some(scope.sameAs(column));
   return sides.length > 1 && (tables.size > 1 || (tables.has("") && hasTime));
 }

@@ -1,5 +1,10 @@
 export type Dialect = "doris" | "postgres";
 
+export function quoteName(name: string, dialect: Dialect): string {
+  const quote = dialect === "doris" ? "`" : '"';
+  return quote + name.replaceAll(quote, quote + quote) + quote;
+}
+
 /** Signs of each dialect, and their weights. The heavy ones are statements that only it has. */
 const SIGNS: Record<Dialect, readonly (readonly [weight: number, RegExp])[]> = {
   doris: [

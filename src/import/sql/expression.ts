@@ -114,6 +114,11 @@ export function changesBetweenRuns(expression: Expression): boolean {
   return kind === "call" && OTHER_CHANGING.test(name);
 }
 
+/** Whether it may have another value on the next run, as a subquery does when its table changes. */
+export function moves(expression: Expression): boolean {
+  return changesBetweenRuns(expression) || isSubquery(expression);
+}
+
 /** The outermost parts that pass the test. */
 export function findAll(expression: Expression, test: (part: Expression) => boolean): Expression[] {
   return test(expression) ? [expression] : expression.args.flatMap((arg) => findAll(arg, test));

@@ -5,7 +5,7 @@ import { badJob } from "../../errors.js";
 import type { FollowedLink, Following } from "../../plan/dependency-state.js";
 import { oweChanges } from "../../plan/open.js";
 import { bucketsOf, mark, markedAnywhere, owe } from "../../plan/owed.js";
-import type { Kind, Progress } from "../../plan/progress.js";
+import { isSweep, type Kind, type Progress } from "../../plan/progress.js";
 import {
   countedThrough,
   identityOf,
@@ -177,7 +177,7 @@ export async function follow(context: JobContext, update: Update, kind: Kind): P
     const uncounted = bucketsOf(tables, level, update.uncounted, now);
     mark(progress, level, "unread", intersect(uncounted, coverageOf(context).protected(level)));
   }
-  if (kind === "hourly" || kind === "daily") {
+  if (isSweep(kind)) {
     for (const level of readers) owe(progress, level, kind, bucketsOf(tables, level, update.routine, now));
   } else oweChanges(tables, progress, now, update.routine);
   if (update.vouched.length === 0 || isTimeless(base.calendar.grain)) return;

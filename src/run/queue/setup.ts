@@ -19,7 +19,7 @@ import { changedMeanwhile, checkPolicies, unapplied } from "../refusals.js";
 import type { AdoptionReport, ApplyReport, PlanStep } from "../report.js";
 import type { ApplyChoices } from "../runner.js";
 import { checkSourceTime } from "../source-time.js";
-import { commonSteps, type PlannedLevel } from "../steps.js";
+import { commonSteps, isTaken, type PlannedLevel } from "../steps.js";
 import { describeStart, startLevel } from "./history.js";
 
 export function revisionOf(progress: Progress | undefined): number {
@@ -157,8 +157,11 @@ export function queueSteps(
   isRenamed: boolean,
 ): PlanStep[] {
   const levels = tables.levels.map(({ name, exists }): PlannedLevel => {
-    const isTaken = (isRenamed || !stored?.levels[name]) && !adoptions.some(({ target }) => target === name);
-    return { name, step: exists && !isTaken ? undefined : { kind: exists ? "adopt" : "create", severity: "safe" } };
+    if (!exists) return { name, step: { kind: "create", severity: "safe" } };
+    return {
+      name,
+      step: isTaken(name, stored, adoptions, isRenamed) ? { kind: "adopt", severity: "safe" } : undefined,
+    };
   });
   const steps = commonSteps(levels, plan.edits, plan.ddl, adoptions);
   const isDrained = stored?.queue?.table === tables.table;

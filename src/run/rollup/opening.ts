@@ -2,7 +2,7 @@ import { markUnread } from "../../plan/expiry.js";
 import { levelsAbove } from "../../plan/level.js";
 import { openSweep, openTick, watermarkOf, windowOf } from "../../plan/open.js";
 import { bucketsOf, levelProgress, marked, owe, widenAll } from "../../plan/owed.js";
-import { isScheduled, type Kind } from "../../plan/progress.js";
+import { isScheduled, isSweep, type Kind } from "../../plan/progress.js";
 import { recordReplay } from "../../plan/standby.js";
 import { isTimeless } from "../../time/grain.js";
 import { ALL_TIME, union } from "../../time/span.js";
@@ -21,7 +21,7 @@ export async function openPass(context: JobContext, kind: Kind): Promise<void> {
     const since = watermarkOf(progress, kind, now) - job.rhythms.tick.lookback;
     markUnread(tables, progress, coverageOf(context), now);
     openTick(tables, progress, now, job.track?.by === "arrival" ? await reader.arrivals(since) : []);
-  } else if (kind === "hourly" || kind === "daily") {
+  } else if (isSweep(kind)) {
     // Another table can change a bucket while the source's partitions stay as they are.
     const readsSourceAlone = job.shape.type === "measures" && !job.source.join;
     const partitions = readsSourceAlone ? await reader.partitions() : [];

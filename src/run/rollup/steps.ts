@@ -1,7 +1,7 @@
 import { formatTableName } from "../../define/job.js";
 import type { Level } from "../../plan/level.js";
 import type { AdoptionReport, PlanStep } from "../report.js";
-import { commonSteps, type PlannedLevel } from "../steps.js";
+import { commonSteps, isTaken, type PlannedLevel } from "../steps.js";
 import { refusalOf } from "./carry/survey.js";
 import type { Preview } from "./preview.js";
 import { dueViews } from "./views.js";
@@ -20,9 +20,7 @@ export function stepsOf(
     if (schema.missing.includes(level)) return { kind: "create", severity: "safe" };
     if (change?.newRows) return { kind: "recompute", severity: "rebuild" };
     const isRenamed = candidate?.predecessor !== undefined;
-    const isTaken =
-      (isRenamed || !stored?.levels[level.name]) && !adoptions.some(({ target }) => target === level.name);
-    return isTaken ? { kind: "adopt", severity: "safe" } : undefined;
+    return isTaken(level.name, stored, adoptions, isRenamed) ? { kind: "adopt", severity: "safe" } : undefined;
   };
   const planned = levels.map((level) => ({ name: level.name, step: stepOf(level) }));
   const safe = (kind: PlanStep["kind"], target: string): PlanStep => ({ kind, target, severity: "safe" });

@@ -5,6 +5,7 @@ import { MAX_SLICE_SPANS } from "../../plan/chunk.js";
 import { standInSpans } from "../../plan/keep.js";
 import { readersOf, spansOf } from "../../plan/level.js";
 import { blankBefore, levelProgress, marked, noteWrite, widenAll } from "../../plan/owed.js";
+import { isSweep } from "../../plan/progress.js";
 import { noteRewrite, rewriteKind } from "../../plan/rewrites.js";
 import type { Write } from "../../plan/writes.js";
 import { HOUR } from "../../time/duration.js";
@@ -103,13 +104,13 @@ async function replaceSlice(context: PassContext, guard: Guard, slice: Slice, sp
   const { level } = slice;
   const whole = hull(spans) as Span;
   const guarded = guardedSpans(guard, level, spans, backlogOf(context, level)[0]?.from ?? whole.from);
-  const isSweep = !level.input && (request.kind === "hourly" || request.kind === "daily");
+  const isSwept = !level.input && isSweep(request.kind);
   const isVacant = request.kind === "backfill" && (await probe(reader, level, "last", whole)) === undefined;
-  if (!isSweep && (isVacant || guarded.length === 0 || (await isClearedByCount(guard, level, guarded)))) {
+  if (!isSwept && (isVacant || guarded.length === 0 || (await isClearedByCount(guard, level, guarded)))) {
     const replaced = await turn.replace({ ...slice, isVacant });
     return { ...replaced, held: [], differing: [], spans, changed: replaced.rows > 0 ? spans : [] };
   }
-  const isHistory = isSweep && totalLength(spans) > LONG_SWEEP_MS;
+  const isHistory = isSwept && totalLength(spans) > LONG_SWEEP_MS;
   // What a bucket would lose depends on all its keys.
   const { buckets } = await reader.compare({ ...slice, keys: undefined, isHistory });
   const held = await holdLosses(guard, level, guarded, buckets);
