@@ -54,9 +54,9 @@ export function lostRows({ peak, rows }: DayCount): number {
 }
 
 /** The days that have lost over half of their rows, and the days beside them that have lost any. */
-export function purgedDays(counts: readonly DayCount[]): Span[] {
+export function purgedDays(counts: readonly DayCount[], minRows: number = MIN_PURGED_ROWS): Span[] {
   const losing = counts.filter((each) => lostRows(each) > 0);
-  const halved = losing.filter(({ peak, rows }) => rows === 0 || (2 * rows < peak && peak - rows >= MIN_PURGED_ROWS));
+  const halved = losing.filter(({ peak, rows }) => rows === 0 || (2 * rows < peak && peak - rows >= minRows));
   const edges = new Set(halved.flatMap(({ day }) => [day.from, day.to]));
   return union(losing.map(({ day }) => day).filter(({ from, to }) => edges.has(from) || edges.has(to)));
 }

@@ -200,6 +200,37 @@ describe.skipIf(!postgres.available)("a query", () => {
     expect((await ask("02-25")).rows).toHaveLength(name.includes("filter") ? 1 : 4);
   });
 
+  test.each([
+    ["a count", { n: count(), s: sum("v") }],
+    ["no count", { s: sum("v") }],
+  ])("agrees with the guard on a day of three rows that loses two, with %s", async (_, measures) => {
+    const { db, tidemark } = await counted({ measures });
+    await db.insert("e", "02-10 03:00=1", ...series("02-20", 3), "02-25 01:00=1", "02-25 01:00=2", "02-25 01:00=4");
+    await db.insert("e", ...series("02-15", 9));
+    await run(tidemark, "10:01", "daily");
+    const ask = (day) => tidemark.query("e", { from: at(day), to: at(`${day} 12:00`), step: "10s" });
+    await db.sql("DELETE FROM e WHERE ts = '2025-02-25 01:00Z' AND v < 4");
+    await run(tidemark, "10:02", "daily");
+    expect((await ask("02-25")).rows).toMatchObject([{ s: 4 }]);
+
+    await db.sql("DELETE FROM e WHERE ts >= '2025-02-20Z' AND ts < '2025-02-20 02:00Z'");
+    expect(await refused(ask("02-20"))).toContain("has lost rows");
+    await held(tidemark.run({ now: at("10:03"), kind: "daily" }));
+  });
+
+  test("refuses a purge in small steps as soon as the guard would hold it", async () => {
+    const { db, tidemark } = await counted();
+    await db.insert("e", ...series("02-15", 20), ...series("02-20", 10));
+    await run(tidemark, "10:01", "daily");
+    const ask = () => tidemark.query("e", { from: at("02-20"), to: at("02-20 12:00"), step: "10s" });
+    await db.sql("DELETE FROM e WHERE ts >= '2025-02-20Z' AND ts < '2025-02-20 04:00Z'");
+    await run(tidemark, "10:02", "daily");
+    expect((await ask()).rows).toHaveLength(6);
+    await db.sql("DELETE FROM e WHERE ts >= '2025-02-20Z' AND ts < '2025-02-20 06:00Z'");
+    expect(await refused(ask())).toContain("has lost rows");
+    await held(tidemark.run({ now: at("10:03"), kind: "daily" }));
+  });
+
   test("refuses a dimension where history was carried without it, under a new name too, until that is recomputed", async () => {
     const { db } = await counted();
     const changed = async (name) => {
