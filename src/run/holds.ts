@@ -3,7 +3,7 @@ import type { Progress } from "../plan/progress.js";
 import type { Calendar } from "../time/calendar.js";
 import { DAY } from "../time/duration.js";
 import { formatTime } from "../time/moment.js";
-import { ALL_TIME, hull, intersect, type Span, subtract } from "../time/span.js";
+import { ALL_TIME, hull, intersect, type Span, subtract, union } from "../time/span.js";
 
 /** Some of one table's buckets, in ISO 8601. */
 export interface TargetSpan {
@@ -16,9 +16,15 @@ function parse({ from, to }: TargetSpan): Span {
   return { from: Date.parse(from), to: Date.parse(to) };
 }
 
+function listed(target: string, spans: readonly Span[]): TargetSpan[] {
+  return spans
+    .toSorted((a, b) => a.from - b.from)
+    .map(({ from, to }) => ({ target, from: formatTime(from), to: formatTime(to) }));
+}
+
 /**
  * Lists the holds of these levels, finest first. A coarser hold is cut where it stops following from the finest ones,
- * so that `forceCommand` covers the rest.
+ * so that `spanToForce` covers the rest.
  */
 export function reportHeld<Level extends { readonly name: string; readonly calendar: Calendar | undefined }>(
   progress: Progress,
@@ -33,19 +39,51 @@ export function reportHeld<Level extends { readonly name: string; readonly calen
     const alone = intersect(progress.levels[level.name]?.held ?? [], widen(removed));
     const following = [...finest, ...subtract(widen(finest), alone)];
     const spans = spansOf(level);
-    return [...intersect(spans, following), ...subtract(spans, following)]
-      .sort((a, b) => a.from - b.from)
-      .map(({ from, to }) => ({ target: level.name, from: formatTime(from), to: formatTime(to) }));
+    return listed(level.name, [...intersect(spans, following), ...subtract(spans, following)]);
   });
 }
 
-/** The re-run that replaces all of these spans. The finest level must come first. */
-export function forceCommand(job: string, spans: readonly TargetSpan[]): string {
-  const finest = spans.filter(({ target }) => target === spans[0]?.target).map(parse);
+/**
+ * Lists the gaps of these levels, finest first. A level's own gap ends only when all of it is forced, so what the finer
+ * levels lack of it is listed apart, where `forceCommand` covers it.
+ */
+export function reportGaps<Level extends { readonly name: string }>(
+  progress: Progress,
+  levels: readonly Level[],
+  spansOf: (level: Level) => readonly Span[],
+): TargetSpan[] {
+  const finer: Span[] = [];
+  return levels.flatMap((level) => {
+    const spans = spansOf(level);
+    const own = subtract(intersect(spans, progress.levels[level.name]?.gaps ?? []), finer);
+    finer.push(...own);
+    return listed(level.name, [...own, ...subtract(spans, own)]);
+  });
+}
+
+/** The time whose re-run ends all of these holds. The finest level must come first. */
+function spanToForce(held: readonly TargetSpan[]): Span {
+  const finest = held.filter(({ target }) => target === held[0]?.target).map(parse);
   // A coarser bucket is replaced along with the finer ones in it, and forcing all of it could erase more.
-  const others = spans.map(parse).filter((span) => intersect([span], finest).length === 0);
-  const { from, to } = hull([...finest, ...others]) as Span;
+  const others = held.map(parse).filter((span) => intersect([span], finest).length === 0);
+  return hull([...finest, ...others]) as Span;
+}
+
+function rerunCommand(job: string, { from, to }: Span): string {
   return `tidemark rerun ${job} --from ${formatTime(from)} --to ${formatTime(Math.min(to, ALL_TIME.to - DAY))} --force`;
+}
+
+/**
+ * What ends these gaps, to be put in double quotes. Each has a re-run of its own, since the history between two gaps has
+ * expired, and forcing it would erase it.
+ */
+export function forceCommand(job: string, gaps: readonly TargetSpan[]): string {
+  const forced: Span[] = [];
+  // A gap that only follows from a finer one ends with it.
+  for (const span of gaps.map(parse)) if (intersect([span], forced).length === 0) forced.push(span);
+  return union(forced)
+    .map((span) => rerunCommand(job, span))
+    .join('", then "');
 }
 
 export function holdError(job: string, held: readonly TargetSpan[]): TidemarkError {
@@ -57,7 +95,7 @@ export function holdError(job: string, held: readonly TargetSpan[]): TidemarkErr
     {
       hint:
         "If they were purged, declare source.retention. If they were wrong, erase them here too with " +
-        `"${forceCommand(job, held)}". If they come back, the hold ends by itself.`,
+        `"${rerunCommand(job, spanToForce(held))}". If they come back, the hold ends by itself.`,
     },
   );
 }

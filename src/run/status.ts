@@ -23,7 +23,7 @@ import { formatTime } from "../time/moment.js";
 import { ALL_TIME, clip, intersect, type Span, totalLength, union } from "../time/span.js";
 import { Zone } from "../time/zone.js";
 import { alertsOf, type JobAlert } from "./alerts.js";
-import { reportHeld, type TargetSpan } from "./holds.js";
+import { reportGaps, reportHeld, type TargetSpan } from "./holds.js";
 import { reportSpan, reportTime, reportUnclosed, type SpanReport, type UnclosedReport } from "./report.js";
 
 interface QueueStatus {
@@ -136,6 +136,11 @@ function heldSpans(progress: Progress): TargetSpan[] {
   );
 }
 
+function gapSpans(progress: Progress): TargetSpan[] {
+  const levels = Object.entries(progress.levels).map(([name, { gaps = [] }]) => ({ name, gaps }));
+  return reportGaps(progress, levels, ({ gaps }) => gaps);
+}
+
 function queueStatus({ counted, deadLetters, deadLetterTable, lastError }: QueueProgress): QueueStatus {
   return { counted, deadLetters, deadLetterTable, lastError: lastError ?? null };
 }
@@ -147,12 +152,12 @@ export function statusOf(job: Job, stored: Progress | undefined, clock: number):
     : job.targets.map(({ table }) => [formatTableName(table), {}]);
   const kinds = progress ? SCHEDULED_KINDS.filter((kind) => job.rhythms[kind]) : [];
   const held = progress ? heldSpans(progress) : [];
-  const gaps = levels.flatMap(([target, state]) => (state.gaps ?? []).map((span) => ({ target, ...reportSpan(span) })));
+  const gaps = progress ? gapSpans(progress) : [];
   const { links = [], waits = [] } = progress?.following ?? {};
   return {
     job: job.name,
     state: stateOf(job, stored, clock),
-    alerts: progress ? alertsOf(job, progress, { held, gaps: gaps }, clock) : [],
+    alerts: progress ? alertsOf(job, progress, { held, gaps }, clock) : [],
     pausedAt: reportTime(stored?.pausedAt),
     uncountedExpireAt: reportTime(progress && uncountedExpireAt(job, progress)),
     dependsOn: [...new Set([...(job.dependsOn ?? []), ...links.map((link) => nameOfKey(link.job))])],

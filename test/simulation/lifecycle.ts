@@ -54,8 +54,12 @@ export function checkClosing(model: Model, { closedThrough, held, gaps, removedB
   assert.ok(before <= closedThrough && closedThrough <= due, `closed through ${iso(closedThrough)}, due ${iso(due)}`);
   const obstacles = [...held, ...gaps].filter(({ to }) => to > before);
   // A gap of the finest level becomes one of the whole coarser bucket when `keep` removes it.
-  const isWidened = ({ from, to }: Seen["gaps"][number]) =>
-    to > closedThrough && from < removedBefore.get(job.levels[0].table);
+  const isWidened = ({ target, from, to }: Seen["gaps"][number]): boolean => {
+    // `status` lists it in pieces where it overlaps a finer gap.
+    const next = gaps.find((each) => each.target === target && each.from === to);
+    if (next) return isWidened({ target, from, to: next.to });
+    return to > closedThrough && from < removedBefore.get(job.levels[0].table);
+  };
   const closedOver = obstacles.find((span) => Math.max(span.from, before) < closedThrough && !isWidened(span));
   assert.ok(!closedOver, `closed over ${JSON.stringify(closedOver)}`);
   if (obstacles.length === 0 && model.source.some(({ t }) => t < due))

@@ -11,7 +11,7 @@ import { blankBefore, bucketsOf, widenAll } from "../../plan/owed.js";
 import { newProgress } from "../../plan/progress.js";
 import { isTimeless } from "../../time/grain.js";
 import { clip, coarsen, hull, intersect, type Span, subtract, totalLength, union } from "../../time/span.js";
-import { reportHeld } from "../holds.js";
+import { reportGaps, reportHeld } from "../holds.js";
 import { COMMAND_WAIT_MS, type PassRequest, planningTime } from "../pass.js";
 import {
   type JobError,
@@ -201,7 +201,8 @@ async function compareLevel(
   const coverage = coverageOf(context);
   const heldIn = (each: Level): Span[] => widenAll(each, clip(coverage.held(each), asked));
   const held = reportHeld(progress, tables.levels, heldIn).filter(({ target }) => target === level.name);
-  const gaps = widenAll(level, clip(coverage.gaps(level), asked));
+  const gapsIn = (each: Level): Span[] => widenAll(each, clip(coverage.gaps(each), asked));
+  const gaps = reportGaps(progress, tables.levels, gapsIn).filter(({ target }) => target === level.name);
   const report = {
     job: tables.job.name,
     target: level.name,
@@ -212,7 +213,7 @@ async function compareLevel(
     ...(spared.length > 0 && { spared: spared.map(reportSpan) }),
     ...(notCompared.length > 0 && { notCompared }),
     ...(held.length > 0 && { held: held.map(({ from, to }) => ({ from, to })) }),
-    ...(gaps.length > 0 && { gaps: gaps.map(reportSpan) }),
+    ...(gaps.length > 0 && { gaps: gaps.map(({ from, to }) => ({ from, to })) }),
     ...(afterClose.length > 0 && { afterClose: afterClose.map(reportSpan) }),
     ...(show > 0 && { rows }),
   };
