@@ -59,6 +59,19 @@ export function dorisOnly(database: Database, { isReal = false } = {}) {
       }
     });
 
+    test("a query's text and LARGEINT keep their types beside a bitmap", async () => {
+      const world = await database.open();
+      await world.table("e");
+      await world.insert("e", "09:00=1", "09:00=7");
+      const query = ({ bucket, inSpan }) => sql`
+        SELECT ${bucket("ts")} AS ts, max(CAST(v AS STRING)) AS label, bitmap_union(to_bitmap(v)) AS ids,
+          max(CAST(v AS LARGEINT)) AS big
+        FROM e WHERE ${inSpan("ts")} GROUP BY 1`;
+      const tidemark = await world.tidemark(rollup({ query, keyColumns: [] }));
+      const [{ ddl }] = (await tidemark.plan()).jobs;
+      expect(ddl.join()).toMatch(/`label` STRING.*`ids` BITMAP.*`big` LARGEINT/s);
+    });
+
     test("a tick writes to an old and a new partition at once", async () => {
       const world = await database.open();
       await world.table("e", { ts: "time", k: "int", v: "bigint" });

@@ -128,20 +128,25 @@ export class DorisCatalog implements Catalog<DorisTable> {
       return (await this.#client.read(sql, { ...METADATA, zone: zone.name })).fields;
     };
     const fields = await fieldsOf("*").catch(throwAsBadJob);
-    const bitmaps: FieldPacket[] = [];
-    for (const field of fields.filter((each) => !wireType(each) && isStoredOnly?.(each.name))) {
-      const takes = (expression: string): Promise<boolean> =>
-        fieldsOf(`${expression} AS c0`).then(() => true, falseIfRefused);
-      if (!(await takes(`${id(field.name)} + 0`)) && (await takes(`bitmap_count(${id(field.name)})`)))
-        bitmaps.push(field);
-    }
-    const unclear = fields.filter((field) => !wireType(field) && !bitmaps.includes(field));
+    const takes = (expression: string): Promise<boolean> =>
+      fieldsOf(`${expression} AS c0`).then(() => true, falseIfRefused);
     // Adding zero leaves a LARGEINT as it is, turns text into a number, and is refused for the rest.
-    const sums = unclear.map(({ name }, index) => `${id(name)} + 0 AS c${index}`).join(", ");
-    const added = sums ? await fieldsOf(sums).catch(refuseUncomparable) : [];
+    const addZero = async (some: readonly FieldPacket[]): Promise<readonly FieldPacket[]> =>
+      some.length > 0 ? fieldsOf(some.map(({ name }, index) => `${id(name)} + 0 AS c${index}`).join(", ")) : [];
+    const bitmaps: FieldPacket[] = [];
+    const unclear = (): FieldPacket[] => fields.filter((field) => !wireType(field) && !bitmaps.includes(field));
+    // One bitmap has the whole probe refused, so only then is each column asked.
+    const added = await addZero(unclear()).catch(async (error: unknown) => {
+      if (!hasCode(error, "BAD_JOB", "FAILED")) throw error;
+      for (const field of unclear().filter(({ name }) => isStoredOnly?.(name))) {
+        if (!(await takes(`${id(field.name)} + 0`)) && (await takes(`bitmap_count(${id(field.name)})`)))
+          bitmaps.push(field);
+      }
+      return bitmaps.length > 0 ? addZero(unclear()).catch(refuseUncomparable) : refuseUncomparable(error);
+    });
     return fields.map((field) => {
       if (bitmaps.includes(field)) return { name: field.name, nullable: true, ...BITMAP };
-      const sum = added[unclear.indexOf(field)];
+      const sum = added[unclear().indexOf(field)];
       return { name: field.name, nullable: true, ...(wireType(field) ?? (sum && wireType(sum) ? STRING : LARGEINT)) };
     });
   }
