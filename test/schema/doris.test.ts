@@ -40,6 +40,15 @@ describe.skipIf(!mariadbUrl)("a rebuild on the Doris double", () => {
   });
 });
 
+test.skipIf(!mariadbUrl)("adoption saves no rows where the target's row policy would not guard them", async () => {
+  const { doris, rows, open } = await setUp({ tables: [EVENTS, ADOPTED] });
+  await rows("INSERT INTO totals (ts, k, n, s) VALUES ('2025-03-10 09:58:00', 'a', 7, 7)");
+  doris.switches.rowPolicies.push({ name: "own", database: "dw", table: "totals" });
+  const tidemark = await open();
+  expect(await refusal(tidemark.apply({ adopt: true }))).toContain("has the row policy own");
+  expect(await rows("SHOW TABLES")).toEqual([["events"], ["totals"]]);
+});
+
 describe("a target with what the double lacks", () => {
   const INDEX = 'INDEX by_k (`k`) USING NGRAM_BF PROPERTIES("gram_size" = "3", "bf_size" = "256")';
   const SHOWN = [

@@ -5,6 +5,21 @@ import { hash } from "../../hash.js";
 import type { Watch } from "../sql/dialect.js";
 import type { Query } from "../sql/reader.js";
 import { tableId } from "./dialect.js";
+import { DENIED, says } from "./errors.js";
+import type { Client } from "./session/client.js";
+
+/** The names of a table's row policies, for any user. Undefined if this user may not list them. */
+export async function listPolicies(client: Client, { schema, name }: TableName): Promise<string[] | undefined> {
+  const isSame = (text: string | null | undefined, other = ""): boolean => text?.toLowerCase() === other.toLowerCase();
+  try {
+    return (await client.rows("SHOW ROW POLICY"))
+      .filter((row) => isSame(row.DbName?.replace(/^default_cluster:/, ""), schema) && isSame(row.TableName, name))
+      .map((row) => row.PolicyName ?? "");
+  } catch (error) {
+    if (says(error, DENIED)) return undefined;
+    throw error;
+  }
+}
 
 /** As an entry of `Inputs.policies`. Unset if the plan filters only on Doris's own columns, or is a view's. */
 export function policyIn(plan: string): string | undefined {

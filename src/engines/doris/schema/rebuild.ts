@@ -4,7 +4,7 @@ import { isRebuilding, type Layout, slotsOf } from "../../sql/layout.js";
 import type { DorisCatalog } from "../catalog.js";
 import { EPOCH_COLUMN } from "../ddl.js";
 import { id, quote, tableId } from "../dialect.js";
-import { DENIED, says } from "../errors.js";
+import { listPolicies } from "../policies.js";
 import type { Client } from "../session/client.js";
 
 /** A column or an index, as CREATE TABLE has it. */
@@ -74,18 +74,10 @@ async function readDefinition(client: Client, table: TableName): Promise<Definit
 
 /** A row policy stays with its table's name, so readers of the database would see all rows of the new and the old table. */
 async function policyObstacles(client: Client, { target }: Layout, isBegun: boolean): Promise<string[]> {
-  try {
-    const isSame = (text: string | null | undefined, name = ""): boolean => text?.toLowerCase() === name.toLowerCase();
-    return (await client.rows("SHOW ROW POLICY"))
-      .filter(
-        (row) =>
-          isSame(row.DbName?.replace(/^default_cluster:/, ""), target.schema) && isSame(row.TableName, target.name),
-      )
-      .map((row) => `its row policy ${row.PolicyName} would not guard the table being built, or the old one`);
-  } catch (error) {
-    if (!says(error, DENIED)) throw error;
-    return isBegun ? [] : ["only a user with ADMIN_PRIV can see whether it has a row policy, so run this apply as one"];
-  }
+  const policies = await listPolicies(client, target);
+  if (policies)
+    return policies.map((name) => `its row policy ${name} would not guard the table being built, or the old one`);
+  return isBegun ? [] : ["only a user with ADMIN_PRIV can see whether it has a row policy, so run this apply as one"];
 }
 
 export async function readRebuilds(
