@@ -57,7 +57,7 @@ export interface Target {
   /** The database's clock. */
   now(): Promise<number>;
   readonly state: StateStore;
-  /** Whether this user could create the table of progress. Undefined once that exists, as the user may rightly only read. */
+  /** Whether this user could create the table of progress. Undefined once that exists, and for a user that only reads. */
   checkStateCreation(): Promise<Verdict | undefined>;
   readonly owners: Owners;
   readonly removal: Removal;

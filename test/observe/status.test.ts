@@ -4,9 +4,11 @@ import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { compileJob } from "../../src/define/compile.js";
 import { metricGroups } from "../../src/observe/metrics.js";
+import { statusPage } from "../../src/observe/page/page.js";
 import { newProgress } from "../../src/plan/progress.js";
 import { recordPass } from "../../src/plan/record.js";
 import { statusOf } from "../../src/run/status.js";
+import { ALL_TIME } from "../../src/time/span.js";
 import { queue } from "../queue/support.js";
 import { promtool, testRules } from "../servers/prometheus.js";
 import { pushgatewayInstalled } from "../servers/pushgateway.js";
@@ -133,6 +135,9 @@ test.skipIf(!postgres.available)("status is failing while a runner cannot create
   const runner = await (await World.open("postgres", { url })).tidemark(rollup());
   const tryRun = async () => (await runner.run({ now: at("10:01") })).passes[0].error;
   expect(await tryRun()).toContain("permission denied for database");
+  // So far it can only read, as a login for monitoring does.
+  expect(await statusIn(runner)).toMatchObject({ state: "new", alerts: [] });
+  await world.sql(`CREATE SCHEMA own AUTHORIZATION ${user}`);
   expect(await statusIn(runner)).toMatchObject({
     state: "failing",
     alerts: [{ message: expect.stringContaining("GRANT CREATE ON DATABASE") }],
@@ -160,9 +165,12 @@ for (const database of [dorisDouble, ...realDorisIfSet]) {
       await world.sql(`CREATE USER '${user}' IDENTIFIED BY 'secret'`);
       onTestFinished(() => world.sql(`DROP USER '${user}'`));
       await world.sql(`CREATE DATABASE ${state}`);
-      for (const name of [own, state]) await world.sql(`GRANT SELECT_PRIV, LOAD_PRIV ON ${name}.* TO '${user}'`);
+      for (const name of [own, state]) await world.sql(`GRANT SELECT_PRIV ON ${name}.* TO '${user}'`);
       const url = Object.assign(new URL(world.url), { username: user, password: "secret" }).href;
       const runner = await (await World.open("doris", { ...world.connection, url })).tidemark(rollup());
+      // So far it can only read, as a login for monitoring does.
+      expect(await statusIn(runner)).toMatchObject({ state: "new", alerts: [] });
+      for (const name of [own, state]) await world.sql(`GRANT LOAD_PRIV ON ${name}.* TO '${user}'`);
       expect((await statusIn(runner)).alerts).toMatchObject([
         { message: expect.stringContaining("GRANT CREATE_PRIV") },
       ]);
@@ -217,4 +225,19 @@ test("the end of the last closed period is a metric, once there is one", () => {
   expect(closed()).toEqual([]);
   observed.progress.closedThrough = 31 * DAY;
   expect(closed()).toEqual([{ metric: "closed_through_timestamp_seconds", value: 31 * 86_400 }]);
+});
+
+test("a job's page names what it waits for, and only while it waits", () => {
+  const now = 40 * DAY;
+  const observed = observedAt(now);
+  const page = () => statusPage({ jobs: [observed], isStopping: false }, new URLSearchParams("job=e"), now).body;
+  expect(page()).not.toContain("Waiting for");
+  const waits = [
+    { job: "minutes", reason: "held", from: ALL_TIME.from, to: 2 * DAY },
+    { job: "copy@dw", reason: "paused", from: 39 * DAY, to: ALL_TIME.to },
+  ] as const;
+  observed.noteProgress({ ...observed.progress, following: { source: undefined, links: [], waits } });
+  expect(/<dt>Waiting for<\/dt><dd>(.*?)<\/dd>/.exec(page())?.[1]).toBe(
+    "minutes (held): its start to 1970-01-03 00:00:00; copy (paused): 1970-02-09 00:00:00 to now",
+  );
 });

@@ -33,7 +33,7 @@ export function createDorisDatabase(
       },
       amend: amend(cluster),
     },
-    checkStateCreation: async () => (await import("./doctor/grants.js")).checkStateCreation(client, state.database),
+    checkStateCreation: async () => (await import("./doctor/grants.js")).checkRunnerCreation(client, state.database),
     bind: (job, binding) => dorisTables(cluster, job, binding),
     owners: dorisOwners(cluster),
     removal: dorisRemoval(cluster),

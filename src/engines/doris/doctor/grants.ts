@@ -87,3 +87,12 @@ export async function checkStateCreation(client: Client, database: string): Prom
   const exists = await new DorisCatalog(client).table({ schema: database, name: "jobs" });
   return exists ? undefined : checkStateGrants(client, database, ["SELECT", "LOAD", "CREATE"]);
 }
+
+/** As `checkStateCreation`, but a user that may load no table is no runner, and so lacks nothing. */
+export async function checkRunnerCreation(client: Client, database: string): Promise<Verdict | undefined> {
+  const verdict = await checkStateCreation(client, database);
+  if (verdict?.remedy === undefined) return verdict;
+  const [row = {}] = await client.rows("SHOW GRANTS");
+  const held = [row.GlobalPrivs, row.CatalogPrivs, row.DatabasePrivs, row.TablePrivs].join(";");
+  return /\bload_priv/i.test(held) ? verdict : undefined;
+}

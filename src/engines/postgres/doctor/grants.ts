@@ -87,10 +87,14 @@ export async function checkStateGrants(query: Query, state: StateSchema): Promis
 export async function checkStateCreation(driver: Driver): Promise<Verdict | undefined> {
   const { state } = driver;
   const query: Query = (sql) => ask(driver, sql);
-  const found = await query(
-    `SELECT 1 FROM pg_tables WHERE schemaname = ${literal(state.name)} AND tablename = 'progress'`,
+  // A runner has been given a schema for its targets. What every role may do says nothing about this one.
+  const runners = await query(
+    `SELECT 1 FROM pg_namespace
+    WHERE nspname !~ '^pg_' AND has_schema_privilege(oid, 'CREATE') AND NOT has_schema_privilege('public', oid, 'CREATE')
+      AND current_setting('transaction_read_only') = 'off'
+      AND NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = ${literal(state.name)} AND tablename = 'progress')`,
   );
-  return found.length > 0 ? undefined : checkStateGrants(query, state);
+  return runners.length > 0 ? checkStateGrants(query, state) : undefined;
 }
 
 export async function checkJobGrants({ bound, query }: CheckContext): Promise<Verdict> {
