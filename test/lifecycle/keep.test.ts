@@ -55,6 +55,18 @@ describe.skipIf(!postgres.available)("keep", () => {
     ]);
   });
 
+  test("a month that has begun to expire in removed time is named as expired, and force counts its late row", async () => {
+    const { db, tidemark } = await counted({ levels: { "1mo": "e_1mo" }, source: { retention: at("02-10") } });
+    await db.insert("e", "02-20 01:00=10");
+    const february = { from: at("02-01"), to: at("03-01") };
+    expect(await succeeds(sweep(tidemark))).toMatchObject([{ spared: [{ target: "e_1mo", ...february }] }]);
+    const { levels } = await tidemark.verify({ now: at("03-10 05:00") });
+    expect(levels[1].notCompared).toContainEqual(expect.objectContaining({ to: february.to, reason: "expired" }));
+    expect(await db.rows("e_1mo")).toContain("02-01 00:00 112 112");
+    await succeeds(tidemark.rerun("e", { ...february, force: true, now: at("03-10 05:01") }));
+    expect(await db.rows("e_1mo")).toEqual(await groupBy(db, "month"));
+  });
+
   test("rows go in whole buckets above, and a bucket that is part removed is read from the source", async () => {
     const { db, tidemark } = await counted({ levels: { "1w": "e_1w", "1mo": "e_1mo" } });
     expect(await firstOf(db, "e_1h")).toBe("03-01 00:00");
