@@ -49,13 +49,13 @@ async function runStatement(
 ): Promise<Reply> {
   const { cluster } = session;
   const fault: Fault = Object.assign({}, ...[...cluster.hooks].map((hook) => hook(received)));
-  const reach = async (moment: Moment, signal = AbortSignal.any([cluster.stopped])) => {
+  const reach = async (moment: Moment, signal?: AbortSignal) => {
     if (fault.cut === moment) {
       cut();
       disconnect(session);
     }
     const hold = fault.hold?.[moment];
-    if (hold) await unlessAborted(hold.wait(), signal);
+    if (hold) await unlessAborted(hold.wait(), signal ?? AbortSignal.any([cluster.stopped]));
     else if (moment === "start" && fault.cut === moment) refuse("the statement never arrived");
     if (fault.fail !== undefined && (fault.failAt ?? "start") === moment) refuse(fault.fail);
   };

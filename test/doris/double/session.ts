@@ -108,10 +108,10 @@ export class Session {
     this.user = user;
   }
 
-  private definitions(): Map<string, [string, RegExp?]> {
+  /** The variables that depend on a switch. */
+  private switched(): Map<string, [string, RegExp?]> {
     const { optionalVariables, timeZone, versionComment } = this.cluster.switches;
     return new Map<string, [string, RegExp?]>([
-      ...Object.entries(VARIABLES),
       ...Object.entries(OPTIONAL_VARIABLES).filter(([name]) => optionalVariables.includes(name)),
       ["time_zone", [timeZone, ANY]],
       ["system_time_zone", [timeZone]],
@@ -121,11 +121,13 @@ export class Session {
   }
 
   private definition(name: string): [string, RegExp?] {
-    return this.definitions().get(name.toLowerCase()) ?? refuse(`Unknown system variable '${name}'`, 1193);
+    const key = name.toLowerCase();
+    if (Object.hasOwn(VARIABLES, key)) return VARIABLES[key];
+    return this.switched().get(key) ?? refuse(`Unknown system variable '${name}'`, 1193);
   }
 
   variables(): string[] {
-    return [...this.definitions().keys()].sort();
+    return [...Object.keys(VARIABLES), ...this.switched().keys()].sort();
   }
 
   get(name: string): string {

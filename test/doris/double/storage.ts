@@ -14,7 +14,14 @@ export class Storage {
 
   private constructor(url: string, database: string) {
     this.database = database;
-    this.pool = mysql.createPool({ uri: url, database, connectionLimit: 8, rowsAsArray: true, typeCast: false });
+    this.pool = mysql.createPool({
+      uri: url,
+      database,
+      connectionLimit: 8,
+      rowsAsArray: true,
+      typeCast: false,
+      trace: false,
+    });
     this.pool.pool.on("connection", (connection) => connection.query(SETTINGS, () => {}));
   }
 
