@@ -18,6 +18,8 @@ const COMMON = {
     "tidemark/testing": fileURLToPath(new URL("src/testing.ts", import.meta.url)),
     tidemark: fileURLToPath(new URL("src/index.ts", import.meta.url)),
   },
+  // A worker makes much short-lived garbage, and runs the same code again after minutes without it.
+  execArgv: ["--max-semi-space-size=64", "--no-flush-bytecode"],
   testTimeout: 120_000,
   hookTimeout: 120_000,
   unstubEnvs: true,

@@ -6,6 +6,7 @@ import { createTidemark } from "tidemark";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { openDatabase, POSTGRES_VERSION } from "../../src/engines/embedded/open.js";
 import { CLI, project } from "../support/cli.js";
+import { OPTIMIZE_LESS_WASM } from "../support/v8.js";
 
 const modeOf = (...path) => fs.statSync(join(...path)).mode & 0o777;
 
@@ -19,7 +20,7 @@ test("a folder survives kill -9 while it is created, and is its owner's alone an
   const folder = join(root, "db");
   const untracked = () => String(execFileSync("git", ["ls-files", "--others", "--exclude-standard"], { cwd: root }));
   execFileSync("git", ["init", "--quiet"], { cwd: root });
-  const child = spawn(process.execPath, [CLI, "sql", "--url", `embedded:${folder}`, "SELECT 1"]);
+  const child = spawn(process.execPath, [OPTIMIZE_LESS_WASM, CLI, "sql", "--url", `embedded:${folder}`, "SELECT 1"]);
   onTestFinished(() => void child.kill("SIGKILL"));
   const hasVersion = () => ["pgdata", "pgdata.new"].some((name) => fs.existsSync(join(folder, name, "PG_VERSION")));
   await expect.poll(hasVersion, { timeout: 100_000, interval: 2 }).toBe(true);

@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { CLI, cli, project } from "../support/cli.js";
+import { OPTIMIZE_LESS_WASM } from "../support/v8.js";
 import { commandsOf } from "./pages.js";
 
 test("the README's starter project runs, stops cleanly, shares its database with a daemon, and survives that daemon's death", async () => {
@@ -20,7 +21,10 @@ test("the README's starter project runs, stops cleanly, shares its database with
   writeFileSync(config, readFileSync(config, "utf8").replace("jobs:", "metrics: { listen: false }, jobs:"));
 
   async function started() {
-    const daemon = spawn(process.execPath, [CLI, ...start], { cwd: folder, env: { ...process.env, TIDEMARK_URL: "" } });
+    const daemon = spawn(process.execPath, [OPTIMIZE_LESS_WASM, CLI, ...start], {
+      cwd: folder,
+      env: { ...process.env, TIDEMARK_URL: "" },
+    });
     onTestFinished(() => void daemon.kill("SIGKILL"));
     let log = "";
     daemon.stderr.on("data", (text) => (log += text));

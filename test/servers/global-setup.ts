@@ -5,6 +5,7 @@ import { notInstalled } from "./conda.js";
 import { mariadbInstalled, startMariadb } from "./mariadb.js";
 import { MYSQL_VERSIONS, mysqlInstalled } from "./mysql.js";
 import { newestPostgresInstalled, postgresInstalled, startPostgres } from "./postgres.js";
+import { keepTemplates } from "./templates.js";
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -12,6 +13,13 @@ declare module "vitest" {
     mariadbUrl: string | undefined;
   }
 }
+
+const SHARED_POSTGRES = {
+  // Autovacuum would visit each of the hundreds of databases that finished tests leave.
+  autovacuum: "off",
+  // `createDatabase` makes checkpoints, after which each changed page would be logged whole.
+  full_page_writes: "off",
+};
 
 /** Starts the servers that all suites share. A suite that restarts or reconfigures one starts its own. */
 export default async function setup(project: TestProject): Promise<() => Promise<unknown>> {
@@ -25,11 +33,11 @@ export default async function setup(project: TestProject): Promise<() => Promise
     if (!mysqlInstalled(version)) console.warn(`Skipping MySQL's tests: ${notInstalled(`mysql-${version}`)}`);
   }
   const [postgres, mariadb] = await Promise.all([
-    // Autovacuum would visit each of the hundreds of databases that finished tests leave.
-    postgresInstalled ? startPostgres({ settings: { autovacuum: "off" } }) : undefined,
+    postgresInstalled ? startPostgres({ settings: SHARED_POSTGRES }) : undefined,
     mariadbInstalled ? startMariadb() : undefined,
   ]);
   project.provide("postgresUrl", postgres?.url);
   project.provide("mariadbUrl", mariadb?.url);
-  return () => Promise.all([postgres?.stop(), mariadb?.stop()]);
+  const removeTemplates = keepTemplates();
+  return () => Promise.all([postgres?.stop(), mariadb?.stop(), removeTemplates()]);
 }

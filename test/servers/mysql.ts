@@ -1,7 +1,9 @@
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import mysql from "mysql2/promise";
 import { findCondaProgram, notInstalled } from "./conda.js";
 import { freePort, runProgram, serverFolder, startServer } from "./process.js";
+import { createOrCopy } from "./templates.js";
 
 export const MYSQL_VERSIONS = ["8.4", "9"] as const;
 export type MysqlVersion = (typeof MYSQL_VERSIONS)[number];
@@ -41,7 +43,11 @@ export async function startMysql(version: MysqlVersion, settings: string[] = [])
   const folder = serverFolder("mysql");
   const dataFolder = join(folder.path, "data");
   const common = ["--no-defaults", `--datadir=${dataFolder}`, `--tmpdir=${folder.path}`, ...SETTINGS];
-  await runProgram(program, [...common, "--initialize-insecure"], folder.path);
+  await createOrCopy(`mysql-${version}`, dataFolder, async () => {
+    await runProgram(program, [...common, "--initialize-insecure"], folder.path);
+    // Without it, each server makes up a UUID of its own.
+    await rm(join(dataFolder, "auto.cnf"));
+  });
 
   const port = await freePort();
   const socketPath = join(folder.path, "socket");

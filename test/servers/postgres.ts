@@ -118,7 +118,8 @@ export async function startPostgres(
 /** The URL of a new, empty database on that server. */
 export async function createDatabase(serverUrl: string): Promise<string> {
   const name = `test_${randomBytes(6).toString("hex")}`;
-  await execute(serverUrl, `CREATE DATABASE ${name}`);
+  // The default strategy writes the whole template to the WAL as well.
+  await execute(serverUrl, `CREATE DATABASE ${name} STRATEGY file_copy`);
   const url = new URL(serverUrl);
   url.pathname = name;
   return url.href;

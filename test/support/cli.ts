@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
+import { OPTIMIZE_LESS_WASM } from "./v8.js";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const CLI = join(ROOT, "dist/cli/main.js");
@@ -28,7 +29,7 @@ export function execute(program, args, cwd, env = {}): Promise<{ code: number; s
 }
 
 export function cli(cwd, args, env = {}) {
-  return execute(process.execPath, [CLI, ...args], cwd, env);
+  return execute(process.execPath, [OPTIMIZE_LESS_WASM, CLI, ...args], cwd, env);
 }
 
 /** The text of a job file that rolls `e(ts, v)` up into a table. */

@@ -1,11 +1,14 @@
 import { randomBytes } from "node:crypto";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { createTidemark } from "tidemark";
 import { afterAll, inject, onTestFinished } from "vitest";
+import { DATA } from "../../src/engines/embedded/folder.js";
 import { startDoris } from "../doris/double/index.js";
 import { createDatabase } from "../servers/postgres.js";
+import { createOrCopy } from "../servers/templates.js";
 import { World } from "./world.js";
 
 /** A way to get an empty database. `open` must be called inside a test, and cleans up after it. */
@@ -64,13 +67,30 @@ export function realDoris(options = {}, serverUrl = () => dorisUrl): Database {
 /** For a list of databases outside `*.docker.test.ts`, where CI allows no skipped test. */
 export const realDorisIfSet: Database[] = dorisUrl ? [realDoris()] : [];
 
-/** Creating one takes seconds, so a file's tests share it and empty it. Call this at the top of the file. */
+let compiledPglite: WebAssembly.Module | undefined;
+
+/** V8 shares a module's compiled code between threads while one of them holds it, so later files need not compile it. */
+function keepPgliteCompiled(): void {
+  const entry = createRequire(import.meta.url).resolve("@electric-sql/pglite");
+  compiledPglite ??= new WebAssembly.Module(readFileSync(join(dirname(entry), "pglite.wasm")));
+}
+
+async function ownEmbedded(folder: string) {
+  const open = () => createTidemark({ connections: { default: `embedded:${folder}` }, jobs: [] });
+  keepPgliteCompiled();
+  await createOrCopy("embedded", join(folder, DATA), async () => {
+    const creator = await open();
+    await creator.sql("SELECT 1").finally(() => creator.close());
+  });
+  return open();
+}
+
+/** Opening one takes a second, so a file's tests share it and empty it. Call this at the top of the file. */
 export function embedded(): Database {
   const folder = mkdtempSync(join(tmpdir(), "tidemark-test-"));
-  const url = `embedded:${folder}`;
-  const owner = createTidemark({ connections: { default: url }, jobs: [] });
+  let owner: ReturnType<typeof ownEmbedded> | undefined;
   afterAll(async () => {
-    await (await owner).close();
+    await (await owner)?.close();
     rmSync(folder, { recursive: true, force: true });
   });
   return {
@@ -78,9 +98,10 @@ export function embedded(): Database {
     dialect: "postgres",
     available: true,
     async open() {
-      await (await owner).sql("DROP SCHEMA IF EXISTS public, tidemark CASCADE");
-      await (await owner).sql("CREATE SCHEMA public");
-      return World.open("postgres", { url });
+      const tidemark = await (owner ??= ownEmbedded(folder));
+      await tidemark.sql("DROP SCHEMA IF EXISTS public, tidemark CASCADE");
+      await tidemark.sql("CREATE SCHEMA public");
+      return World.open("postgres", { url: `embedded:${folder}` });
     },
   };
 }
