@@ -4,27 +4,12 @@ import { within } from "../sql/select.js";
 import type { TimeColumn } from "../sql/source.js";
 import type { Bound } from "./catalog.js";
 import { tableId } from "./dialect.js";
+import type { PlanNode } from "./explain.js";
 
 /** A span whose bounds can be told from every other constant in a plan, in any zone, grain and date style. */
 export const MARK: Span = { from: Date.parse("9876-06-15T00:00:00Z"), to: Date.parse("9876-06-17T00:00:00Z") };
 /** Matches `MARK` in a plan: its year, or a count of seconds or milliseconds in it. */
 const MARKED = /\b9876\b|\b249[45]\d{8}(000)?\b/;
-
-/** A node of EXPLAIN (FORMAT JSON). */
-export interface PlanNode {
-  readonly "Node Type": string;
-  readonly Schema?: string | undefined;
-  readonly "Relation Name"?: string;
-  /** In place of those two, for a join or an aggregate that is pushed down. */
-  readonly Relations?: string;
-  /** Set by postgres_fdw alone. */
-  readonly "Remote SQL"?: string;
-  readonly "Index Name"?: string;
-  readonly "Index Cond"?: string;
-  readonly Filter?: string;
-  readonly "Join Filter"?: string;
-  readonly Plans?: readonly PlanNode[];
-}
 
 export interface ForeignScan {
   readonly node: PlanNode;

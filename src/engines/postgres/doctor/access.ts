@@ -6,7 +6,8 @@ import type { TimeColumn } from "../../sql/source.js";
 import { inlineStages } from "../../sql/stages.js";
 import type { Bound, PostgresTable } from "../catalog.js";
 import { id, literal, tableId } from "../dialect.js";
-import { boundedRead, foreignScans, isUnbounded, MARK, type PlanNode } from "../foreign.js";
+import { nodesIn, type PlanNode, planNodes } from "../explain.js";
+import { boundedRead, foreignScans, isUnbounded, MARK } from "../foreign.js";
 
 export type PostgresContext = CheckContext<PostgresTable> & { readonly bound: Bound };
 
@@ -14,12 +15,6 @@ export type PostgresContext = CheckContext<PostgresTable> & { readonly bound: Bo
 export interface Access {
   readonly type: "index" | "partitions" | "remote" | "scan";
   readonly names: readonly string[];
-}
-
-/** Extensions nest their plans under keys of their own, so every branch is followed. */
-function nodesIn(value: unknown): PlanNode[] {
-  if (typeof value !== "object" || value === null) return [];
-  return [...("Node Type" in value ? [value as PlanNode] : []), ...Object.values(value).flatMap(nodesIn)];
 }
 
 /** A B-tree that has the column in second place is also offered, but is then read from end to end. */
@@ -39,8 +34,8 @@ async function seeks({ query }: PostgresContext, scan: PlanNode): Promise<boolea
 
 export async function accessBy(context: PostgresContext, column: TimeColumn): Promise<Access> {
   const { source } = context.bound;
-  const [row] = await context.query(`EXPLAIN (VERBOSE, FORMAT JSON) ${recentRead(context, column)}`);
-  const all = nodesIn(JSON.parse(row?.["QUERY PLAN"] ?? "")).filter((node) => node["Relation Name"]);
+  const plan = await context.query(`EXPLAIN (VERBOSE, FORMAT JSON) ${recentRead(context, column)}`);
+  const all = planNodes(plan).filter((node) => node["Relation Name"]);
   // A view may also read lookup tables, which no bound reaches.
   const bounded = all.filter((scan) => JSON.stringify(scan).includes(">="));
   const scans = bounded.length > 0 ? bounded : all;

@@ -15,7 +15,7 @@ const MIN_KB = 1024;
 const densities = new WeakMap<Level, number>();
 
 /** Whether the groups are all that a statement keeps in memory, and each has a fixed size. */
-function hasOnlySmallGroups({ job: { shape, source }, dedupe }: BoundTables): boolean {
+export function hasOnlySmallGroups({ job: { shape, source }, dedupe }: BoundTables): boolean {
   if (shape.type !== "measures" || source.join || dedupe) return false;
   return shape.measures.every((measure) => stateHas(measure, "isPortable") && stateHas(measure, "needsNoSort"));
 }

@@ -1,6 +1,6 @@
 import type { Reader, Replaced, Slice, Turn } from "../../engine.js";
 import { isRebuilding } from "../../sql/layout.js";
-import { stagedReader } from "../../sql/scratch.js";
+import { stagedReader, type StagedSlice } from "../../sql/scratch.js";
 import { movesRows } from "../../sql/sync-compare.js";
 import { checkMoves, repeatedKey } from "../../transfer/repeated-keys.js";
 import { type Bound, timeAccess } from "../catalog.js";
@@ -11,6 +11,7 @@ import { postgresReader } from "../reader.js";
 import type { Schema } from "../schema/plan.js";
 import { type Connection, type Driver, jobSettings, queryOn } from "../session/driver.js";
 import { loadVacant } from "../transfer/load.js";
+import { rowsByBucket, suitsBuckets } from "./by-bucket.js";
 import { withFittedMemory } from "./hash-size.js";
 import { runInLanes } from "./lanes.js";
 import type { JobLock } from "./lock.js";
@@ -40,23 +41,28 @@ export function createTurn(driver: Driver, bound: Bound, schema: Schema, scratch
   const suitsLanes = !bound.remote && !movesRows(bound.levels[0]) && timeAccess(bound) !== "scan";
   const inLanes = <T>(
     slice: Slice,
-    take: (connection: Connection, piece: Slice) => Promise<T>,
+    take: (connection: Connection, piece: StagedSlice) => Promise<T>,
     groupsIn: ((result: T) => number) | undefined,
-  ): Promise<T[]> =>
-    slice.isHistory && suitsLanes
-      ? runInLanes(driver, lock.connection, {
-          job: job.name,
-          settings: jobSettings(bound),
-          beforeCommit: checkTables(bound),
-          calendar: slice.level.calendar,
-          spans: slice.spans,
-          take(connection, spans) {
-            const piece = { ...slice, spans };
-            const work = (): Promise<T> => take(connection, piece);
-            return groupsIn ? withFittedMemory(bound, connection, piece, work, groupsIn) : work();
-          },
-        })
-      : Promise.all([take(lock.connection, slice)]);
+  ): Promise<T[]> => {
+    if (!slice.isHistory || !suitsLanes) return Promise.all([take(lock.connection, slice)]);
+    let isByBucket: Promise<boolean> | undefined;
+    return runInLanes(driver, lock.connection, {
+      job: job.name,
+      settings: jobSettings(bound),
+      beforeCommit: checkTables(bound),
+      calendar: slice.level.calendar,
+      spans: slice.spans,
+      async take(connection, spans) {
+        const piece = { ...slice, spans };
+        if (!groupsIn) return take(connection, piece);
+        // The first piece is the longest, and its plan stands for the others.
+        isByBucket ??= suitsBuckets(bound, queryOn(connection, job.timeout), piece);
+        const rows = (await isByBucket) ? rowsByBucket(bound, piece) : undefined;
+        if (rows !== undefined) return take(connection, { ...piece, staged: () => rows });
+        return withFittedMemory(bound, connection, piece, () => take(connection, piece), groupsIn);
+      },
+    });
+  };
   return {
     ...readerOn(lock.connection),
     async compare(slice) {
