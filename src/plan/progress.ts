@@ -100,7 +100,7 @@ export interface LevelProgress {
   signature: Signature;
   owed: Partial<Record<Kind, Span[]>>;
   anchor?: number;
-  /** For a level that others read: its first bucket at the last look, unless a write may have changed it. */
+  /** For the finest level, and one that others read: its first bucket at the last look, unless a write may have changed it. */
   first?: number;
   /** Owed, but refused by the guard. A pass that is to look at them again owes them to its own kind too. */
   held?: Span[];

@@ -5,7 +5,7 @@ import { Client } from "../../src/engines/doris/session/client.js";
 import { across } from "../measures/all.js";
 import { startPostgres } from "../servers/postgres.js";
 import { dorisDouble, postgres } from "../support/databases.js";
-import { applyAndRun, at, held, retentionSince, rollup, run, series, World } from "../support/world.js";
+import { applyAndRun, at, held, retentionSince, rollup, run, series, succeeds, World } from "../support/world.js";
 
 const levels = { "1h": "e_1h", "1d": "e_1d" };
 const week = { from: at("03-04"), to: at("03-11"), step: "1d" };
@@ -292,6 +292,25 @@ describe.skipIf(!postgres.available)("a query", () => {
       const answer = await tidemark.query("e", { ...total, from: at("03-05") });
       expect([answer.rows, answer.reads[0].table]).toEqual([[{ n: 22, s: 22 }], first]);
     }
+  });
+
+  test("does not trust a job's only level once it was pruned by hand, unless the source lost those rows too", async () => {
+    const db = await postgres.open();
+    await db.table("e");
+    await db.insert("e", "03-05 09:00=0", "03-06 09:00=1", "03-07 09:00=2", "09:59=4");
+    const tidemark = await db.tidemark(rollup({ source: { retention: "forever" } }));
+    await run(tidemark, "10:00");
+    const ask = (live) => tidemark.query("e", { from: at("03-01"), to: at("10:00"), step: "all", live });
+    await db.sql("DELETE FROM e WHERE v = 0");
+    await succeeds(tidemark.rerun("e", { from: at("03-05 09:00"), to: at("03-06") }));
+    expect((await ask(false)).rows).toEqual([{ n: 3, s: 7 }]);
+
+    await db.sql(`DELETE FROM e_1m WHERE ts < '${at("03-07")}'`);
+    await run(tidemark, "10:01", "tick");
+    expect((await ask(true)).rows).toEqual([{ n: 3, s: 7 }]);
+    await expect(ask(false)).rejects.toMatchObject({ code: "INCOMPLETE" });
+    await run(tidemark, "10:02", "daily");
+    expect((await ask(false)).rows).toEqual([{ n: 3, s: 7 }]);
   });
 
   test("counts late rows that tracking finds, and copies once", async () => {

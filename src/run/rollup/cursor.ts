@@ -65,7 +65,7 @@ export async function advanceCursor(
   changed.note(base, advanced);
   oweChanges(tables, progress, now, touched);
   // A late row may land where this level has been pruned. The levels above must not be recomputed from it alone.
-  if (first !== undefined && merged.some(({ from }) => from < first))
+  if (first !== undefined && readersOf(tables, base).length > 0 && merged.some(({ from }) => from < first))
     await markLostHistory(context, new Map([[base, first]]));
   for (const reader of readersOf(tables, base)) owe(progress, reader, "tick", widenAll(reader, merged));
   countRows(context, rows);

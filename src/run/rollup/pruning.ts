@@ -6,10 +6,13 @@ import { isTimeless } from "../../time/grain.js";
 import { union } from "../../time/span.js";
 import { firstIn, type JobContext } from "./context.js";
 
-/** Records the first bucket of each level that others read, where it is not known. */
+/** Records the first bucket of each level that others read, where it is not known. `query` needs the finest level's too. */
 export async function rememberFirsts(context: JobContext): Promise<void> {
   const { tables, progress } = context;
-  for (const level of tables.levels.filter((each) => readersOf(tables, each).length > 0)) {
+  const [base] = tables.levels;
+  const isQueried = (level: Level): boolean =>
+    level === base && tables.job.shape.type !== "sync" && !isTimeless(base.calendar.grain);
+  for (const level of tables.levels.filter((each) => isQueried(each) || readersOf(tables, each).length > 0)) {
     const state = levelProgress(progress, level);
     const first = state.first ?? (await firstIn(context, level));
     if (first !== undefined) state.first = first;
@@ -26,10 +29,11 @@ export async function rememberCountedFrom(context: JobContext): Promise<void> {
   if (from !== undefined) progress.countedFrom = from;
 }
 
+/** Only of the levels that others read. Pruning another harms no table, and the audit refills it. */
 function knownFirsts({ tables, progress }: JobContext): { level: Level; first: number }[] {
   return tables.levels.flatMap((level) => {
     const { first } = levelProgress(progress, level);
-    return first === undefined ? [] : [{ level, first }];
+    return first === undefined || readersOf(tables, level).length === 0 ? [] : [{ level, first }];
   });
 }
 
