@@ -3,6 +3,7 @@ import type { Row } from "../engine.js";
 
 export interface PlanNode {
   readonly "Node Type": string;
+  readonly "Parent Relationship"?: string;
   readonly "Plan Rows"?: number;
   readonly Schema?: string | undefined;
   readonly "Relation Name"?: string;

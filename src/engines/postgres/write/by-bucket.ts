@@ -11,7 +11,7 @@ import { type Layout, layoutOf } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { aliased, computedRows, indent, select, stateFirst } from "../../sql/select.js";
 import type { Bound } from "../catalog.js";
-import { planNodes } from "../explain.js";
+import { nodesIn, type PlanNode, planNodes } from "../explain.js";
 import { hasOnlySmallGroups } from "./hash-size.js";
 
 /** With fewer, starting a scan for each bucket costs more than it saves. */
@@ -49,23 +49,34 @@ export function rowsByBucket(bound: Bound, { level, spans }: Slice): string | un
   });
 }
 
-/**
- * Whether `rowsByBucket` would read the same pages as the usual statement, through the same index, and nothing else.
- * The planner chooses a plain index scan only where rows lie in about the order of their times.
- */
+/** The nodes of a SELECT's plan, without the subqueries that run only once, such as the one that reads a cursor. */
+async function planOf(query: Query, select: string): Promise<PlanNode[]> {
+  const nodes = planNodes(await query(`EXPLAIN (FORMAT JSON) ${select}`));
+  const once = new Set(nodes.filter((node) => node["Parent Relationship"] === "InitPlan").flatMap(nodesIn));
+  return nodes.filter((node) => !once.has(node));
+}
+
+/** The planner chooses a plain index scan only where rows lie in about the order of their times. */
+async function indexScanOf(bound: Bound, query: Query, slice: Slice): Promise<PlanNode | undefined> {
+  const [scan, other] = (await planOf(query, computedRows(bound, slice))).filter((node) => node["Relation Name"]);
+  return scan?.["Node Type"] === "Index Scan" && !other ? scan : undefined;
+}
+
+/** Whether `rowsByBucket` would read the same pages as the usual statement, through the same index, and nothing else. */
 export async function suitsBuckets(bound: Bound, query: Query, slice: Slice): Promise<boolean> {
+  const { source } = bound;
   const byBucket = rowsByBucket(bound, slice);
   if (byBucket === undefined) return false;
-  const usual = planNodes(await query(`EXPLAIN (FORMAT JSON) ${computedRows(bound, slice)}`));
-  const [scan, otherScan] = usual.filter((node) => node["Relation Name"]);
-  if (scan?.["Node Type"] !== "Index Scan" || otherScan) return false;
-  const rowsPerBucket = ((scan["Plan Rows"] ?? 0) * slice.level.calendar.grain.ms) / totalLength(slice.spans);
+  const scan = await indexScanOf({ ...bound, source: { ...source, where: undefined } }, query, slice);
+  const rowsPerBucket = ((scan?.["Plan Rows"] ?? 0) * slice.level.calendar.grain.ms) / totalLength(slice.spans);
   if (rowsPerBucket < MIN_ROWS_PER_BUCKET) return false;
+  const index = scan?.["Index Name"];
+  if (source.where && (await indexScanOf(bound, query, slice))?.["Index Name"] !== index) return false;
 
-  return planNodes(await query(`EXPLAIN (FORMAT JSON) ${byBucket}`)).every((node) => {
+  return (await planOf(query, byBucket)).every((node) => {
     // Its hash table is made for this many groups, and is cleared for each bucket.
     if (node["Node Type"] === "Aggregate") return (node["Plan Rows"] ?? 0) <= rowsPerBucket;
     if (node["Relation Name"]) return node["Node Type"] === "Bitmap Heap Scan";
-    return !node["Index Name"] || (node["Index Name"] === scan["Index Name"] && node["Index Cond"]?.includes(START));
+    return !node["Index Name"] || (node["Index Name"] === index && node["Index Cond"]?.includes(START));
   });
 }
