@@ -4,6 +4,8 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { postgres } from "../support/databases.js";
 import { at, held, rollup, run, series } from "../support/world.js";
 
+const { query: send } = pg.Client.prototype as any;
+
 describe.skipIf(!postgres.available)("a steady tick on PostgreSQL", () => {
   test.each([
     [1, {}],
@@ -33,7 +35,7 @@ describe.skipIf(!postgres.available)("the guard's counts of each day", () => {
   test.each([{}, { where: sql`v > 0` }])("take the place of the comparison in a tick of months", async (source) => {
     const db = await postgres.open();
     await db.table("e");
-    await db.insert("e", "03-01 09:00=1", "09:58=2");
+    await db.insert("e", "02-01 09:00=8", "03-01 09:00=1", "09:58=2");
     const tidemark = await db.tidemark(rollup({ grain: "1mo", source }));
     await run(tidemark, "10:00");
     await run(tidemark, "10:01");
@@ -42,7 +44,7 @@ describe.skipIf(!postgres.available)("the guard's counts of each day", () => {
     onTestFinished(() => sent.mockRestore());
     await run(tidemark, "10:02", "tick");
     expect(sent.mock.calls.filter((call) => !JSON.stringify(call).includes("pg_blocking_pids"))).toHaveLength(5);
-    expect(await db.rows("e_1m")).toEqual(["03-01 00:00 3 7"]);
+    expect(await db.rows("e_1m")).toEqual(["02-01 00:00 1 8", "03-01 00:00 3 7"]);
   });
 
   test.each([
@@ -96,6 +98,22 @@ describe.skipIf(!postgres.available)("a tick by xid", () => {
     expect(sent).toHaveLength(3);
     expect(sent.join().match(/tidemark_xid\\" >=/g)).toHaveLength(1);
     expect(await db.rows("e_1m")).toEqual(["01-01 09:00 1 1", "03-08 09:00 2 9", "03-11 00:00 1 4", "23:58 1 2"]);
+  });
+
+  test("does not try that again at once, after it has run out of time", async () => {
+    const { db, tick } = await tracked();
+    const spy = vi.mocked(pg.Client.prototype.query as any);
+    spy.mockImplementation(function (this: pg.Client, config) {
+      const slow = { text: "SET LOCAL statement_timeout = 1; SELECT pg_sleep(9)" };
+      return send.call(this, config.text.includes("has_strays") ? slow : config);
+    });
+    const tries = [];
+    for (let count = 0; count < 3; count++) {
+      await db.insert("e", "03-11 00:00:10=4");
+      tries.push((await tick()).filter((text) => text.includes("has_strays")).length);
+    }
+    expect(tries).toEqual([1, 0, 0]);
+    expect(await db.rows("e_1m")).toContain("03-11 00:00 3 12");
   });
 
   test("does not shrink a day from a late row in pruned minutes, while their first bucket is not recorded", async () => {

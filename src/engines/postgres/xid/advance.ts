@@ -24,6 +24,8 @@ import { selectUnlogged, spansOfTables } from "./unlogged.js";
 const MAX_BATCH = 1_000_000;
 const MIN_BATCH = 1000;
 const MAX_STEADY_BATCH = 250_000;
+/** After `mergeAtOnce` has run out of time, this many ticks go step by step. Each try would lose that time again. */
+const TICKS_AFTER_TIMEOUT = 60;
 /** For times further apart than this, bucket edges are worked out only where there are rows. */
 const MAX_HULL_MS = 800 * DAY;
 
@@ -47,6 +49,7 @@ export class Advancer {
   #batch = MAX_BATCH;
   /** The last batch was small and only added rows, so the next is likely to suit `mergeAtOnce`. */
   #isSteady = true;
+  #ticksToWait = 0;
 
   constructor(bound: BoundTables, tracked: Tracked) {
     const { source, levels, fields } = bound;
@@ -101,11 +104,14 @@ export class Advancer {
     next: Snapshot,
     asked: AtOnce,
   ): Promise<AdvancedAtOnce | undefined> {
-    if (!this.#isSteady || next.xmax < last.xmax) return undefined;
+    this.#ticksToWait = Math.max(this.#ticksToWait - 1, 0);
+    if (!this.#isSteady || this.#ticksToWait > 0 || next.xmax < last.xmax) return undefined;
     this.#isSteady = false;
     const { advanced, hasLog, answers } = await mergeAtOnce(this.#bound, this.#tracked, lock, last, next, asked).catch(
       (error: unknown) => {
-        throw hasCode(error, "TOO_BIG") ? new ChunkSplit() : error;
+        if (!hasCode(error, "TOO_BIG")) throw error;
+        this.#ticksToWait = TICKS_AFTER_TIMEOUT;
+        throw new ChunkSplit();
       },
     );
     if (!advanced) return { answers };
