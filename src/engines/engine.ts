@@ -215,8 +215,11 @@ export interface Turn extends Reader, Claiming {
   /** Read under the lock, as is `progress`. */
   readonly clock: number;
   readonly progress: Progress | undefined;
-  /** Saves what is owed, before the writes. If any write takes effect, other runners must see this progress. */
-  begin(progress: Progress): Promise<void>;
+  /**
+   * Saves what is owed, before the writes. If any write takes effect, other runners must see this progress. Unset where
+   * the writes and `save` commit together.
+   */
+  begin?(progress: Progress): Promise<void>;
   /** The turn's last call. */
   save(progress: Progress): Promise<void>;
   /** Makes the slice equal to its query, atomically, writing only rows that differ. */

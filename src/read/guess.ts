@@ -1,4 +1,4 @@
-// Saves a round trip while queries come often: one is planned from the last look, and its statement looks again.
+// Saves a round trip while queries come often: one is planned from the last look, and the same message looks again.
 import type { Look } from "../engines/answers.js";
 import type { Row } from "../engines/reader.js";
 import { SECOND } from "../time/duration.js";

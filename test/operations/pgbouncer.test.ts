@@ -29,12 +29,14 @@ describe.skipIf(!hasPostgres || !pgbouncerInstalled).concurrent("behind PgBounce
         await succeeds(runners[index].rerun(name, { from: at("03-08"), to: at("03-09") }));
         expect([await rig.differences(`${name}_1m`), await rig.differences(`${name}_1h`, "hour")]).toEqual([0, 0]);
       }
+      for (let each = 0; each < 4; each++) await runners[0].query("a", { from: at("03-08"), to: at("03-09") });
       const own = "database = (SELECT oid FROM pg_database WHERE datname = current_database())";
       expect(await rig.sql(`SELECT FROM pg_locks WHERE locktype = 'advisory' AND ${own}`)).toEqual([]);
       for (let each = 0; each < size; each++) {
         const changed =
           "SELECT name FROM pg_settings WHERE source = 'session' AND name <> 'application_name' AND setting <> reset_val";
         expect(await query(url, changed)).toEqual([]);
+        expect(await query(url, "TABLE pg_prepared_statements")).toEqual([]);
       }
     },
   );

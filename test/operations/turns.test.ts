@@ -87,7 +87,6 @@ describe.skipIf(!hasPostgres).concurrent("taking turns on PostgreSQL", () => {
       await runInLanes(slowToConnect, turn, {
         job: "e",
         settings: "",
-        beforeCommit: "",
         calendar: { floor: (time) => time },
         spans: [{ from: 0, to: 8000 }],
         async take(connection) {

@@ -6,12 +6,12 @@ import type { Answers, Look, Question } from "../answers.js";
 import type { Probe, Reader, Row } from "../reader.js";
 import { type Probing, sqlAnswers } from "../sql/answer/statement.js";
 import { rowCounts } from "../sql/counts.js";
-import { arrivals, probeSelect, type Query, spansOfRows } from "../sql/reader.js";
+import { arrivals, probeColumns, type Query, spansOfRows } from "../sql/reader.js";
 import type { Bound } from "./catalog.js";
 import { id, literal, tableId } from "./dialect.js";
 import { sqlState } from "./errors.js";
 import { hashOfText } from "./measures/sparse.js";
-import { CLOCK, type Driver, queryOn, settings } from "./session/driver.js";
+import { CLOCK, type Driver, queryOn, type Reply, rowsOf, settings } from "./session/driver.js";
 import { selectDocument } from "./state.js";
 import { newlySeen, readCursor } from "./xid/cursor.js";
 import { trackedOf } from "./xid/tracked.js";
@@ -52,12 +52,11 @@ interface Known {
 export function postgresAnswers(driver: Driver, bound: Bound, reader: Reader): Answers {
   const { job, zone, levels, source } = bound;
   const shared = sqlAnswers(bound, PROBING);
+  const configure = (timeoutMs: number): string => `${settings(zone, timeoutMs)} SET LOCAL DateStyle = ISO;`;
   const queryWithin =
     (timeoutMs: number): Query =>
     (sql) =>
-      driver.connect((connection) =>
-        queryOn(connection, timeoutMs)(`${settings(zone, timeoutMs)} SET LOCAL DateStyle = ISO; ${sql}`),
-      );
+      driver.connect((connection) => queryOn(connection, timeoutMs)(`${configure(timeoutMs)} ${sql}`));
 
   let latest: Known = { stamp: "", progress: undefined };
   // Progress is large and seldom changes, so it is sent only when it differs from the known copy.
@@ -73,38 +72,21 @@ export function postgresAnswers(driver: Driver, bound: Bound, reader: Reader): A
     existing ? [`row_security_active(${literal(tableId(table))})`] : [],
   );
 
-  /** One row, whose `seen` has all of a look but progress. `read` takes that row. */
+  /** A SELECT of one row, and how to read that row. */
   const lookAt = (probes: readonly Probe[]): { sql: string; read: (row: Row | undefined) => Look } => {
-    const [known, each] = [latest, probes.map((probe) => probeSelect(bound, probe))];
-    const values = [CLOCK, hidden.join(" OR ") || "false", ...each.map(({ sql }) => `(${sql})::text`)];
+    const [known, { columns, read }] = [latest, probeColumns(bound, probes)];
+    const own = [`${CLOCK} AS clock`, `${hidden.join(" OR ") || "false"} AS hides_rows`, "pg_backend_pid() AS pid"];
     return {
-      sql: `SELECT progress.*, json_build_array(${values.join(",\n  ")}) AS seen\nFROM (${selectProgress(known)}) progress`,
-      read(row) {
-        const [clock, hidesRows, ...found] = JSON.parse(row?.seen as string) as [number, boolean, ...(string | null)[]];
-        const times = each.map(({ read }, index) => read(found[index]));
-        return { progress: progressIn(row, known), clock, found: times, hidesRows };
-      },
+      sql: `SELECT progress.*, ${[...own, ...columns].join(",\n  ")}\nFROM (${selectProgress(known)}) progress`,
+      read: (row) => ({
+        progress: progressIn(row, known),
+        clock: Number(row?.clock),
+        found: read(row),
+        hidesRows: row?.hides_rows === "t",
+      }),
     };
   };
 
-  /** The join adds the one row of `beside`, which has a `stamp`. */
-  const askWith = async (
-    question: Question,
-    beside: string,
-    timeoutMs: number,
-  ): Promise<{ rows: Row[]; extra: Row | undefined }> => {
-    const sql = `SELECT * FROM (\n${shared.statement(question)}\n) result FULL JOIN (${beside}) beside ON false`;
-    const rows = await queryWithin(timeoutMs)(sql).catch((error: unknown) => {
-      // Only the server knows what each of its types takes, such as a uuid or an enum.
-      const isBadValue = hasCode(error, "FAILED") && /^22(P02|007|008|009)/.test(sqlState(error));
-      const isQuoted = question.where.some(({ values }) =>
-        values.some((value) => isBadValue && error.privateMessage.includes(`"${value}"`)),
-      );
-      if (!isQuoted) throw error;
-      throw badUsage("where has a value that its column's type does not take", "Check it against that type.");
-    });
-    return { rows: rows.filter(({ stamp }) => stamp === null), extra: rows.find(({ stamp }) => stamp !== null) };
-  };
   // A foreign source has its own way to probe.
   const isForeign = source.table.wrappers.length > 0;
 
@@ -130,15 +112,37 @@ export function postgresAnswers(driver: Driver, bound: Bound, reader: Reader): A
       rowCounts(bound, queryWithin(timeoutMs), "source", days, spans, isFiltered),
     async ask(question, timeoutMs) {
       const known = latest;
-      const { rows, extra } = await askWith(question, selectProgress(known), timeoutMs);
-      return { rows, progress: progressIn(extra, known) };
+      // The join adds the one row of progress, which has a `stamp`.
+      const sql = `SELECT * FROM (\n${shared.statement(question)}\n) result FULL JOIN (${selectProgress(known)}) progress ON false`;
+      const rows = await queryWithin(timeoutMs)(sql).catch((error: unknown) => blameValue(question, error));
+      const progress = progressIn(
+        rows.find(({ stamp }) => stamp !== null),
+        known,
+      );
+      return { rows: rows.filter(({ stamp }) => stamp === null), progress };
     },
-    ...(!isForeign && {
-      async askAndLook(question, probes, timeoutMs) {
-        const { sql, read } = lookAt(probes);
-        const { rows, extra } = await askWith(question, sql, timeoutMs);
-        return { rows, look: read(extra) };
-      },
-    }),
+    ...(!isForeign &&
+      !driver.isEmbedded && {
+        askAndLook: (question, probes, timeoutMs) =>
+          driver.connect(async ({ query, prepared }) => {
+            const { sql, read } = lookAt(probes);
+            // This look is only compared with an earlier one, so a table that wrongly looks empty costs just a retry.
+            const statements = `${shared.statement(question)};\n${prepared?.reuse(sql) ?? sql}`;
+            const reply = await query(`${configure(timeoutMs)} ${statements}`, timeoutMs);
+            const [row] = rowsOf(reply);
+            prepared?.noteBackend(Number(row?.pid));
+            return { rows: rowsOf(reply.previous as Reply), look: read(row) };
+          }),
+      }),
   };
+}
+
+/** Only the server knows what each of its types takes, such as a uuid or an enum. */
+function blameValue({ where }: Question, error: unknown): never {
+  const isBadValue = hasCode(error, "FAILED") && /^22(P02|007|008|009)/.test(sqlState(error));
+  const isQuoted = where.some(({ values }) =>
+    values.some((value) => isBadValue && error.privateMessage.includes(`"${value}"`)),
+  );
+  if (!isQuoted) throw error;
+  throw badUsage("where has a value that its column's type does not take", "Check it against that type.");
 }

@@ -5,6 +5,7 @@ import { parseProgress } from "../../plan/progress.js";
 import type { Dropping, Removal } from "../removal.js";
 import type { Query } from "../sql/reader.js";
 import { literal, tableId } from "./dialect.js";
+import { enforce } from "./enforce.js";
 import { fallbackOn } from "./errors.js";
 import { checkIdentities } from "./ownership/identity.js";
 import { ask, type Driver, queryOn, QUICK_MS } from "./session/driver.js";
@@ -20,7 +21,7 @@ function dropStatements({ state }: Driver, job: string, { views, tables, sharedL
   return [
     ...(views.length > 0 ? [`DROP VIEW ${listOf(views)};`] : []),
     ...(tables.length > 0
-      ? [`LOCK TABLE ${listOf(tables)};`, checkIdentities(state, tables), `DROP TABLE ${listOf(tables)};`]
+      ? [`LOCK TABLE ${listOf(tables)};`, enforce(checkIdentities(state, tables)), `DROP TABLE ${listOf(tables)};`]
       : []),
     ...(sharedLetters ? [`DELETE FROM ${tableId(sharedLetters)} WHERE job = ${literal(job)};`] : []),
   ];

@@ -7,6 +7,7 @@ import type { Query } from "../sql/reader.js";
 import { type Bound, postgresCatalog, readServer } from "./catalog.js";
 import { gatherForSubqueries, withWorkerSettings } from "./citus.js";
 import { id, postgresDialect, verbatim } from "./dialect.js";
+import { enforce } from "./enforce.js";
 import { foreignReader } from "./reader.js";
 import { ask, type Driver, keptAlive, QUICK_MS, settings, transaction, type Work } from "./session/driver.js";
 import { portableTypes } from "./transfer/portable.js";
@@ -56,7 +57,7 @@ export async function postgresSource(own: Driver): Promise<Source> {
     (sql) =>
       ask(driverFor(reading), `${configure(reading)} ${sql}`, reading.timeout);
   const inTransaction = (reading: Reading, work: Work<void>): Promise<void> =>
-    transaction(driverFor(reading), beginReading(reading), `${reading.watch?.statement ?? ""}COMMIT`, work);
+    transaction(driverFor(reading), beginReading(reading), `${enforce(reading.watch?.select)}COMMIT`, work);
   const copy: Source["copy"] = (select, reading, sink) =>
     inTransaction(reading, ({ copyOut }) =>
       (copyOut as NonNullable<typeof copyOut>)(`COPY (${select}) TO STDOUT`, sink, reading.timeout),

@@ -58,9 +58,9 @@ export async function postgresTables(plain: Driver, job: Job, options?: BindOpti
   const scratch = postgresScratch(driver, bound, citus);
   const schema = await readSchema(query, catalog, server, bound, rawSets);
   const mislabelled = options?.mendsLabels ? await findMislabelled(bound, query) : [];
-  const beforeCommit = checkTables(bound);
+  const check = checkTables(bound);
   const takeTurn: Tables["turn"] = (work, waitMs) =>
-    withLock(plain, { ...locking, waitMs, read: xid.read, beforeCommit }, async (lock) => {
+    withLock(plain, { ...locking, waitMs, read: xid.read, check }, async (lock) => {
       if (citus) await configureWorkers(lock.connection, onWorkers);
       if (bound.remote) {
         return keptAlive(lock.connection, (connection) =>

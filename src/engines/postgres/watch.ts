@@ -4,7 +4,7 @@ import { hash } from "../../hash.js";
 import type { Replay } from "../../plan/standby.js";
 import type { TableInfo, Watch } from "../sql/dialect.js";
 import type { Query } from "../sql/reader.js";
-import { block, literal, tableId } from "./dialect.js";
+import { literal, tableId } from "./dialect.js";
 
 /** For the catalog row `c`: changes with its columns' types, its row-level security and a failover. `apply` adds `tidemark_xid`. */
 export const STAMP = `md5(concat_ws(' ', pg_is_in_recovery(), c.oid, c.relowner, c.relforcerowsecurity, c.relrowsecurity, row_security_active(c.oid),
@@ -60,7 +60,7 @@ export async function watchTables(
     // The source's stamp was read along with the columns that the job was bound to.
     return `(${table}, '${named === tableId(source.name) ? source.stamp : stamp}')`;
   });
-  const changed = `SELECT FROM (VALUES ${expected.join(", ") || "(0::oid, '')"}) expected (relation, stamp)
+  const changed = `SELECT 'a table that it reads has changed' FROM (VALUES ${expected.join(", ") || "(0::oid, '')"}) expected (relation, stamp)
     WHERE stamp IS DISTINCT FROM (SELECT ${STAMP} FROM pg_class c WHERE c.oid = relation)`;
   return {
     policies: Object.fromEntries(
@@ -69,7 +69,7 @@ export async function watchTables(
         return found === undefined ? [] : [[`"${relname}"`, found]];
       }),
     ),
-    statement: `${block(`BEGIN IF EXISTS (${changed}) THEN RAISE wrong_object_type; END IF;`)};`,
+    select: changed,
     replay: rows[0]?.is_standby === "t" ? () => readReplay(query) : undefined,
     async check() {
       if ((await query(changed)).length > 0) throw new SourceChanged();

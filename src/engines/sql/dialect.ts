@@ -71,9 +71,9 @@ export interface Watch {
   check(): Promise<void>;
   /** The same for `policies`, where `check` does not cover them. */
   readonly checkPolicies?: () => Promise<void>;
-  /** Fails in the same case as `check`, and can be sent along with another statement. */
-  readonly statement?: string;
-  /** The tables as they were, where there is no `statement`. */
+  /** Gives a row in the same case that `check` throws, and can be sent along with another statement. */
+  readonly select?: string;
+  /** The tables as they were, where there is no `select`. */
   readonly tables?: readonly TableInfo[];
   /** Set on a standby. */
   readonly replay?: (() => Promise<Replay>) | undefined;

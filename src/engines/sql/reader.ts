@@ -47,7 +47,7 @@ function timeOf(axis: Axis | undefined, position: string | null | undefined): nu
 type ReadTime = (found: string | null | undefined) => number | undefined;
 
 /** A SELECT whose one value is NULL or missing where there is no row, and how to read it. */
-export function probeSelect(bound: BoundTables, [table, end, span]: Probe): { sql: string; read: ReadTime } {
+function probeSelect(bound: BoundTables, [table, end, span]: Probe): { sql: string; read: ReadTime } {
   const { source } = bound;
   const layout = table === "source" ? undefined : layoutOf(bound, table);
   const { dialect } = layout ? bound : source;
@@ -60,14 +60,25 @@ export function probeSelect(bound: BoundTables, [table, end, span]: Probe): { sq
   return { sql: `SELECT ${found} AS found FROM ${from} WHERE ${within(dialect, column, time.axis, [span])}`, read };
 }
 
+/** Several probes as the columns `found_0`, `found_1`… of one row, and how to read that row. */
+export function probeColumns(
+  bound: BoundTables,
+  probes: readonly Probe[],
+): { columns: string[]; read: (row: Row | undefined) => (number | undefined)[] } {
+  const each = probes.map((asked) => probeSelect(bound, asked));
+  return {
+    columns: each.map(({ sql }, index) => `(${sql}) AS found_${index}`),
+    read: (row) => each.map(({ read }, index) => read(row?.[`found_${index}`])),
+  };
+}
+
 export async function probeAll(
   bound: BoundTables,
   query: Query,
   probes: readonly Probe[],
 ): ReturnType<Reader["bounds"]> {
-  const each = probes.map((asked) => probeSelect(bound, asked));
-  const [row] = await query(`SELECT ${each.map(({ sql }, index) => `(${sql}) AS found_${index}`).join(",\n  ")}`);
-  return each.map(({ read }, index) => read(row?.[`found_${index}`]));
+  const { columns, read } = probeColumns(bound, probes);
+  return read((await query(`SELECT ${columns.join(",\n  ")}`))[0]);
 }
 
 async function compare(bound: BoundTables, query: Query, slice: Slice): ReturnType<ProbeReader["compare"]> {

@@ -29,9 +29,8 @@ import { type BoundSource, quotePath } from "./source.js";
 
 export function indent(sql: string): string {
   // Indenting would change a string that spans lines, so SQL that may hold one is left as it is.
-  return sql.split("\n").some((line) => /\$\w*\$|\\/.test(line) || /['"`]/.test(line.replace(/(['"`])[^'"`]*\1/g, "")))
-    ? sql
-    : `  ${sql.replaceAll("\n", "\n  ")}`;
+  const mayHoldOne = /\$\w*\$|\\/.test(sql) || /['"`]/.test(sql.replace(/(['"`])[^'"`\n]*\1/g, ""));
+  return mayHoldOne ? sql : `  ${sql.replaceAll("\n", "\n  ")}`;
 }
 
 /** Constant bounds on a bare column, so that indexes and partitions prune. */

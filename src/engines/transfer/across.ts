@@ -37,7 +37,7 @@ function withSourceErrors(remote: Source): Source {
     },
     async rows(select, reading, sink) {
       await remote.rows(select, reading, sink);
-      if (!reading.watch?.statement) await reading.watch?.check();
+      if (!reading.watch?.select) await reading.watch?.check();
     },
     examine: (bound) => fromSource(remote.examine(bound)),
     folding: (select, column, reading) => fromSource(remote.folding(select, column, reading)),

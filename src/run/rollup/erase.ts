@@ -93,7 +93,7 @@ async function write(context: TurnContext, tools: Tools, found: readonly Found[]
       "rerun",
       subtract(widenAll(level, days), [...coverage.unverifiable(level), ...coverage.bypassed(level)]),
     );
-  await turn.begin(owing);
+  await turn.begin?.(owing);
   const recomputed = await recompute(context, tools, (slice) => turn.replace(slice));
   // A rebuild carries rows from the tables that no level writes, so those go first.
   const ordered = found.toSorted((a, b) => Number(a.level !== undefined) - Number(b.level !== undefined));

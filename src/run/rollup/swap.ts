@@ -15,7 +15,7 @@ export async function swapIn(context: TurnContext): Promise<string[]> {
     await turn.save(progress);
     return notes;
   }
-  await turn.begin(progress);
+  await turn.begin?.(progress);
   const kept = await turn.swap(`__old_${formatTime(turn.clock).replace(/\D/g, "").slice(0, 14)}`);
   delete progress.rebuilding;
   finishCarrying(context);

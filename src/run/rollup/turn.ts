@@ -83,7 +83,7 @@ export async function takeTurn(context: PassContext, paces: Paces): Promise<bool
   );
   for (const { level, spared } of writes) spare(context, level, spared);
   changed?.beforeWrites(progress);
-  if (writes.some(({ spans }) => spans.length > 0)) await turn.begin(progressDuring(context, writes));
+  if (writes.some(({ spans }) => spans.length > 0)) await turn.begin?.(progressDuring(context, writes));
   const changedSpans = new Map<string, Span[]>();
   try {
     for (const write of writes) {

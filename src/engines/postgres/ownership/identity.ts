@@ -1,7 +1,7 @@
 import { formatTableName, type TableName } from "../../../define/job.js";
 import type { Identity, NewIdentity } from "../../ownership.js";
 import type { Query } from "../../sql/reader.js";
-import { block, literal } from "../dialect.js";
+import { literal } from "../dialect.js";
 import { hasState } from "../errors.js";
 import { NO_STATE } from "../state.js";
 import type { StateSchema } from "../state-schema.js";
@@ -70,12 +70,8 @@ export async function isCreatedByTidemark(query: Query, state: StateSchema, tabl
   return rows.length > 0;
 }
 
-/**
- * Fails if another table has taken one of these names. It is sent with COMMIT: by then the transaction has locked each
- * table that it wrote, so none can be replaced after the check. The error is a `BAD_JOB`, so the job is set up again.
- */
+/** For `enforce`: gives a row if another table has taken one of these names. */
 export function checkIdentities(state: StateSchema, tables: readonly TableName[]): string {
-  return `${block(`DECLARE replaced name; BEGIN
-  SELECT table_name INTO replaced FROM ${tablesNamed(tables)} JOIN ${records(state)} WHERE relation <> c.oid;
-  IF FOUND THEN RAISE wrong_object_type USING MESSAGE = format('another table has taken the place of %I', replaced); END IF;`)};`;
+  return `SELECT format('another table has taken the place of %I', table_name)
+    FROM ${tablesNamed(tables)} JOIN ${records(state)} WHERE relation <> c.oid`;
 }

@@ -65,7 +65,7 @@ export async function queueTables(driver: Driver, job: QueueJob, options: QueueO
   const sideEffect = selectSideEffect(table.name);
   refuseSideEffect(table.name, (await query(`SELECT ${sideEffect} AS effect`))[0]?.effect);
   const configure = [settings(zone, job.timeout), MEMORY, ...SCANS.map((setting) => `SET LOCAL ${setting};`)].join(" ");
-  const beforeCommit = checkIdentities(driver.state, [...targets, queue.deadLetters.table]) + watch.statement;
+  const check = `${checkIdentities(driver.state, [...targets, queue.deadLetters.table])} UNION ALL ${watch.select}`;
   return {
     zone,
     levels: queue.rollups.map(levelOf),
@@ -86,7 +86,7 @@ export async function queueTables(driver: Driver, job: QueueJob, options: QueueO
       return drainStatement(queue, { part: { from, only: [] }, first: "(0,1)", last: "(0,1)", spans });
     },
     turn: (work, waitMs) =>
-      withLock(driver, { job: job.name, waitMs, settings: configure, read: sideEffect, beforeCommit }, (lock) => {
+      withLock(driver, { job: job.name, waitMs, settings: configure, read: sideEffect, check }, (lock) => {
         // A foreign key or a trigger may be added while a runner is draining.
         refuseSideEffect(table.name, lock.read);
         return work(createTurn(queue, lock));

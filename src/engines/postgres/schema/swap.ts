@@ -4,6 +4,7 @@ import { isRebuilding, type Layout } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import type { Bound } from "../catalog.js";
 import { id, literal, tableId } from "../dialect.js";
+import { enforce } from "../enforce.js";
 import { checkIdentities, recordSwap } from "../ownership/identity.js";
 import { type Relation, readRelation } from "./relation.js";
 import { cannotRebuild, checkRebuild, planRebuild, type Rebuild } from "./rebuild.js";
@@ -27,7 +28,7 @@ export async function swap(
   isRehearsal = false,
 ): Promise<TableName[]> {
   // A rehearsal comes before the set-up has recorded its tables.
-  const check = (...tables: TableName[]): string => (isRehearsal ? "" : checkIdentities(bound.state, tables));
+  const check = (...tables: TableName[]): string => (isRehearsal ? "" : enforce(checkIdentities(bound.state, tables)));
   const run = async (layout: Layout, statements: readonly string[]): Promise<void> => {
     for (const statement of statements) {
       await query(statement).catch((error: unknown) => {

@@ -8,10 +8,13 @@ import type { Row } from "../../engine.js";
 import type { Query } from "../../sql/reader.js";
 import { literal } from "../dialect.js";
 import type { StateSchema } from "../state-schema.js";
+import type { PreparedStatements } from "./prepared.js";
 
 export interface Reply {
   readonly columns: readonly { readonly name: string; readonly typeId: number }[];
   readonly rows: readonly (readonly (string | null)[])[];
+  /** The reply to the SELECT before it, in the same message. Only a server gives this. */
+  readonly previous?: Reply | undefined;
 }
 
 /** The values of `$1`, `$2` and so on, as text. */
@@ -25,6 +28,8 @@ export interface Connection {
    * one statement of the user's, whose result may be too large to hold. Only such a statement may have `params`.
    */
   query(this: void, sql: string, timeoutMs: number, isLimited?: boolean, params?: Params): Promise<Reply>;
+  /** Set if the session is our own. */
+  readonly prepared?: PreparedStatements | undefined;
   /** Set if the session is the application's. Has it closed at the end of the loan, and not given back. */
   readonly retire?: () => void;
   /** Runs a COPY FROM STDIN of these bytes, and returns the rows that it wrote. Unset where there is no COPY. */

@@ -7,7 +7,7 @@ import { SECOND } from "../../../time/duration.js";
 import { ResultSize, resultTooLarge } from "../../result-size.js";
 import { hasState, translate } from "../errors.js";
 import { AS_TEXT, cannotConnect, isRefusal, type Session } from "./connector.js";
-import type { Connection } from "./driver.js";
+import type { Connection, Reply } from "./driver.js";
 import { formatHost } from "./url.js";
 
 /** How long the server gets to report its own timeout before the connection is given up. */
@@ -45,12 +45,18 @@ export function connectionOn(session: Session, owner: SessionOwner): Connection 
         throw !hasAnswered && hasState(error, "08P01") ? cannotConnect([{ ...session, error }]) : error;
       });
       hasAnswered = true;
-      const { fields, rows } = [results].flat().at(-1) as pg.QueryArrayResult;
-      return { columns: fields.map(({ name, dataTypeID }) => ({ name, typeId: dataTypeID })), rows };
+      const all = [results].flat();
+      const last = all.pop() as pg.QueryArrayResult;
+      const previous = all.findLast(({ fields }) => fields.length > 0);
+      return { ...replyOf(last), previous: previous && replyOf(previous) };
     },
     copyIn: (sql, data, timeoutMs) => send(sql, timeoutMs, (text) => copyIn(client, text, data)),
     copyOut: (sql, sink, timeoutMs) => send(sql, timeoutMs, (text) => copyOut(client, text, sink)),
   };
+}
+
+function replyOf({ fields, rows }: pg.QueryArrayResult): Reply {
+  return { columns: fields.map(({ name, dataTypeID }) => ({ name, typeId: dataTypeID })), rows };
 }
 
 async function watched<T>(

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import type { Calendar } from "../../../time/calendar.js";
 import { clip, hull, type Span } from "../../../time/span.js";
+import { enforce } from "../enforce.js";
 import { BEGIN, type Connection, type Driver, keptAlive, QUICK_MS, rowsOf } from "../session/driver.js";
 
 const PIECES_PER_LANE = 8;
@@ -8,7 +9,8 @@ const PIECES_PER_LANE = 8;
 interface LaneWork<T> {
   readonly job: string;
   readonly settings: string;
-  readonly beforeCommit: string;
+  /** As `LockOptions.check`. */
+  readonly check?: string;
   readonly calendar: Calendar;
   readonly spans: readonly Span[];
   take(connection: Connection, piece: readonly Span[]): Promise<T>;
@@ -47,7 +49,7 @@ export async function runInLanes<T>(driver: Driver, turn: Connection, work: Lane
         started.add(index);
         await drain(connection);
       }
-      await connection.query(`${work.beforeCommit}COMMIT`, QUICK_MS);
+      await connection.query(`${enforce(work.check)}COMMIT`, QUICK_MS);
     }),
   );
   for (const lane of lanes) lane.catch(() => {});

@@ -2,6 +2,7 @@ import { TidemarkError } from "../../../errors.js";
 import { parseProgress, type Progress } from "../../../plan/progress.js";
 import { formatProgress } from "../../../plan/summary.js";
 import { literal } from "../dialect.js";
+import { enforce } from "../enforce.js";
 import { hasState } from "../errors.js";
 import { BEGIN, CLOCK, type Connection, type Driver, LOCK_WAIT_MS, QUICK_MS, rowsOf } from "../session/driver.js";
 import { migrate, NO_STATE, selectDocument } from "../state.js";
@@ -27,8 +28,8 @@ interface LockOptions {
   readonly settings?: string;
   /** An expression to read along with progress. */
   readonly read?: string | undefined;
-  /** Statements that may still fail the transaction. */
-  readonly beforeCommit?: string;
+  /** A SELECT for `enforce`, which may still fail the transaction. */
+  readonly check?: string;
 }
 
 /** So that each database is migrated once, and not at every turn. */
@@ -36,7 +37,7 @@ const migrations = new WeakMap<Driver, Promise<void>>();
 
 /** Runs `work` in a transaction that holds the job's lock. Throws `BUSY` after `waitMs`. */
 export async function withLock<T>(driver: Driver, asked: LockOptions, work: (lock: JobLock) => Promise<T>): Promise<T> {
-  const { job, waitMs, settings = "", read = "NULL", beforeCommit = "" } = asked;
+  const { job, waitMs, settings = "", read = "NULL", check } = asked;
   const { state } = driver;
   if (!migrations.has(driver)) migrations.set(driver, migrate(driver));
   await migrations.get(driver)?.catch((error: unknown) => {
@@ -48,16 +49,20 @@ export async function withLock<T>(driver: Driver, asked: LockOptions, work: (loc
   const begin = `${BEGIN} SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = ${Math.max(waitMs, 1)};
         SELECT pg_advisory_xact_lock(${state.lockKey("job", job)});
         SAVEPOINT lanes; SELECT pg_advisory_xact_lock(${state.lockKey("lanes", job)}); ROLLBACK TO lanes; RELEASE lanes;
-        SET LOCAL lock_timeout = ${LOCK_WAIT_MS}; ${settings}
-        SELECT ${CLOCK} AS clock, ${selectDocument(state, job)} AS document, ${read} AS also`;
+        SET LOCAL lock_timeout = ${LOCK_WAIT_MS}; ${settings}`;
+  const select = `SELECT ${CLOCK} AS clock, ${selectDocument(state, job)} AS document, ${read} AS also, pg_backend_pid() AS pid`;
   return driver.connect(async (connection) => {
-    const reply = await connection.query(begin, 2 * waitMs + QUICK_MS).catch((error: unknown) => {
-      if (hasState(error, "55P03")) throw new TidemarkError("BUSY", "another runner holds the job");
-      if (!hasState(error, ...NO_STATE)) throw error;
-      migrations.delete(driver);
-      throw new TidemarkError("TRANSIENT", `the ${state.name} schema has gone`);
-    });
+    const { prepared } = connection;
+    const reply = await connection
+      .query(`${begin} ${prepared?.reuse(select) ?? select}`, 2 * waitMs + QUICK_MS)
+      .catch((error: unknown) => {
+        if (hasState(error, "55P03")) throw new TidemarkError("BUSY", "another runner holds the job");
+        if (!hasState(error, ...NO_STATE)) throw error;
+        migrations.delete(driver);
+        throw new TidemarkError("TRANSIENT", `the ${state.name} schema has gone`);
+      });
     const [row] = rowsOf(reply);
+    prepared?.noteBackend(Number(row?.pid));
     const waiting: string[] = [];
     const query: Connection["query"] = (sql, timeoutMs) =>
       connection.query([...waiting.splice(0), sql].join("; "), timeoutMs);
@@ -73,7 +78,7 @@ export async function withLock<T>(driver: Driver, asked: LockOptions, work: (loc
     ON CONFLICT (job) DO UPDATE SET document = excluded.document, saved_at = excluded.saved_at; `;
       },
     });
-    await query(`${beforeCommit}${saving}COMMIT`, QUICK_MS);
+    await query(`${enforce(check, connection)}${saving}COMMIT`, QUICK_MS);
     return result;
   });
 }

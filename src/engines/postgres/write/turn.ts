@@ -49,7 +49,7 @@ export function createTurn(driver: Driver, bound: Bound, schema: Schema, scratch
     return runInLanes(driver, lock.connection, {
       job: job.name,
       settings: jobSettings(bound),
-      beforeCommit: checkTables(bound),
+      check: checkTables(bound),
       calendar: slice.level.calendar,
       spans: slice.spans,
       async take(connection, spans) {
@@ -78,8 +78,6 @@ export function createTurn(driver: Driver, bound: Bound, schema: Schema, scratch
     },
     clock: lock.clock,
     progress: lock.progress,
-    // The writes and the last save commit together, so nothing needs saving before them.
-    begin: async () => {},
     save: async (progress) => lock.save(progress),
     recordIdentities: (tables) => recordIdentities(query, bound.state, tables),
     exclusion: { lockTables: (written, read) => lockTables(query, bound.state, written, read) },
@@ -93,8 +91,8 @@ export function createTurn(driver: Driver, bound: Bound, schema: Schema, scratch
   };
 }
 
-/** Sent with COMMIT. Until then the transaction locks each table that it used, so none is altered after the check. */
+/** For `enforce`: gives a row if a target has been replaced, or a table that the job reads has been altered. */
 export function checkTables({ levels, source, remote, state }: Bound): string {
   const written = [...levels.map(({ target }) => target), ...levels.filter(isRebuilding).map(({ table }) => table)];
-  return checkIdentities(state, written) + (remote ? "" : source.watch.statement);
+  return checkIdentities(state, written) + (remote ? "" : ` UNION ALL ${source.watch.select}`);
 }

@@ -5,7 +5,7 @@ import { SECOND } from "../../../time/duration.js";
 import { ALL_TIME } from "../../../time/span.js";
 import type { AdvancedAtOnce, AtOnce } from "../../engine.js";
 import type { BoundTables } from "../../sql/layout.js";
-import { probeSelect } from "../../sql/reader.js";
+import { probeColumns } from "../../sql/reader.js";
 import { within } from "../../sql/select.js";
 import type { TimeColumn } from "../../sql/source.js";
 import { id, literal } from "../dialect.js";
@@ -32,10 +32,10 @@ export async function mergeAtOnce(
 ): Promise<AdvancedAtOnce & { readonly hasLog: boolean }> {
   const { dialect, job, source, levels } = bound;
   const { name, axis } = source.time as TimeColumn;
-  const probes = [...required, ...others].map((asked) => probeSelect(bound, asked));
+  const probes = probeColumns(bound, [...required, ...others]);
   const log = `SELECT FROM ${tracked.state.sql}.touched WHERE stream = ${literal(tracked.stream)}`;
   const checks = [
-    ...probes.map(({ sql }, index) => `(${sql}) AS found_${index}`),
+    ...probes.columns,
     `EXISTS (${log}) AS has_log`,
     `EXISTS (${log} AND ${newlySeen("xid", last, next)}) OR ${selectUnlogged(tracked, last)} IS NOT NULL AS is_touched`,
   ];
@@ -56,7 +56,7 @@ export async function mergeAtOnce(
     SELECT * FROM checks, verdict, (SELECT ${columns.join(", ")} FROM merged) written`,
   );
   lock.later(statementTimeout(job.timeout));
-  const answers = probes.map(({ read }, index) => read(row?.[`found_${index}`]));
+  const answers = probes.read(row);
   const hasLog = row?.has_log === "t";
   if (row?.may_merge !== "t") return { answers, hasLog };
   const merged = readMerged(bound, row, spans);

@@ -137,7 +137,7 @@ async function carryNewest(
   const done = clip(owed, { from: spans[0]?.from ?? -Infinity });
   const blank = Object.entries(from ? carried.blank : (progress.levels[origin.name]?.blank ?? {}));
   if (spans.length > 0) {
-    await turn.begin(copyProgress(progress));
+    await turn.begin?.(copyProgress(progress));
     const cutoffs = blank.map(([measure, holes]) => [measure, (hull(holes) as Span).to] as const);
     const slice = { level, spans, isCarried: true, blankBefore: origin.isMerged ? Object.fromEntries(cutoffs) : {} };
     const startedAt = performance.now();
