@@ -20,6 +20,12 @@ const WEEK = { from: TICK - 750 * MINUTE - 6 * DAY, to: TICK - 750 * MINUTE + DA
 const IN_WEEK = `ge_time >= ${timestamp(WEEK.from)} AND ge_time < ${timestamp(WEEK.to)}`;
 const SHAPES = { "7 totals": [], "7 days of 50 keys": ["app_id", "interface_code"] };
 const MEASURES = ["calls", "failures", "latency"];
+const LATE_ROWS = 50;
+
+interface Contender {
+  readonly name: string;
+  readonly ask: () => Promise<Record<string, any>[]>;
+}
 
 /** With no lookback, the source is read from the last tick on, as it is by an aggregate with no offset. */
 const JOBS = [
@@ -100,6 +106,7 @@ try {
   await run("VACUUM ANALYZE");
 
   const figures: Record<string, Record<string, number>> = {};
+  let contenders: Contender[] = [];
   for (const [shape, keys] of Object.entries(SHAPES)) {
     const places = ["1", ...keys].join(", ");
     const select = (bucket: string, measures: string, table: string, isGrouped = true): string =>
@@ -113,13 +120,13 @@ try {
     const options = { from: new Date(WEEK.from), to: new Date(WEEK.to), step: "1d", groupBy: keys };
     const fromDays = (prefix: string): string =>
       select("ge_time", keys.length > 0 ? MEASURES.join(", ") : SUMS, `${prefix}_1d`, keys.length === 0);
-    const quick = [
+    contenders = [
       ...JOBS.map(({ label, name }) => ({ name: label, ask: async () => (await tidemark.query(name, options)).rows })),
       ...(timescale ? AGGREGATES : []).map(({ name, prefix }) => ({ name, ask: () => run(fromDays(prefix)) })),
     ];
     const expected = comparable(await source.ask(), keys);
     deepStrictEqual(expected.length, keys.length > 0 ? 350 : 7, "too few rows to give each key one every day");
-    const measure = async ({ name, ask }: (typeof quick)[number]): Promise<number> => {
+    const measure = async ({ name, ask }: Contender): Promise<number> => {
       let answer: Record<string, any>[] = [];
       const ms = await time(async () => (answer = await ask()));
       deepStrictEqual(comparable(answer, keys), expected, `${name} gave another answer than the GROUP BY`);
@@ -127,7 +134,7 @@ try {
     };
     const medians = {
       ...(await interleave([source], { rounds: 5 }, measure)),
-      ...(await interleave(quick, { rounds, warmUp: rounds }, measure)),
+      ...(await interleave(contenders, { rounds, warmUp: rounds }, measure)),
     };
     const row = [
       ...Object.entries(medians).map(([name, ms]) => [`${name}, ms`, Number(ms.toFixed(2))]),
@@ -137,10 +144,18 @@ try {
     ] as [string, number][];
     for (const [name, figure] of row) figures[name] = { ...figures[name], [shape]: figure };
   }
+  // The ordinary workload has late rows. Only the contenders that read the last five minutes can count them.
+  await run(insertCalls(LATE_ROWS, TICK - 4 * MINUTE, TICK));
+  if (timescale) await run(insertCalls(LATE_ROWS, TICK - 4 * MINUTE, TICK).replace("INTO calls", "INTO timescale"));
+  const [{ n }] = await run(`SELECT count(*) AS n FROM calls WHERE ${IN_WEEK}`);
+  for (const { name, ask } of contenders) {
+    const counted = (await ask()).reduce((total, { calls }) => total + Number(calls), 0);
+    figures[`${name}, ms`][`late rows missed, of ${LATE_ROWS}`] = Number(n) - counted;
+  }
   const [{ server_version: version }] = await run("SHOW server_version");
   const peer = timescale ? `TimescaleDB ${timescale.version}` : "TimescaleDB is not installed";
   console.log(
-    `${rows.toLocaleString("en-US")} rows on PostgreSQL ${version}; ${peer}. Every answer equals the GROUP BY.`,
+    `${rows.toLocaleString("en-US")} rows on PostgreSQL ${version}; ${peer}. Every timed answer equals the GROUP BY.`,
   );
   console.table(figures);
 } finally {

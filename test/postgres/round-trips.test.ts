@@ -102,8 +102,7 @@ describe.skipIf(!postgres.available)("a tick by xid", () => {
 
   test("does not try that again at once, after it has run out of time", async () => {
     const { db, tick } = await tracked();
-    const spy = vi.mocked(pg.Client.prototype.query as any);
-    spy.mockImplementation(function (this: pg.Client, config) {
+    vi.spyOn(pg.Client.prototype as any, "query").mockImplementation(function (this: pg.Client, config) {
       const slow = { text: "SET LOCAL statement_timeout = 1; SELECT pg_sleep(9)" };
       return send.call(this, config.text.includes("has_strays") ? slow : config);
     });
