@@ -137,8 +137,9 @@ describe.skipIf(!postgres.available)("doctor on PostgreSQL", () => {
     const world = await setUp(...INDEXED("timestamptz"), "CREATE TABLE e_1m (ts timestamptz PRIMARY KEY, n bigint)");
     const user = await newUser(world);
     const tidemark = await user.world.tidemark(job({ measures: { n: count() }, levels: { "1h": "e_1h" } }));
-    expect((await troubles(tidemark))[1]).toMatchObject({ check: "source", message: "permission denied for table e" });
-    await world.sql(`GRANT SELECT ON e TO ${user.name}`);
+    const [, unread] = await troubles(tidemark);
+    expect(unread).toMatchObject({ check: "source", message: "permission denied for table e" });
+    await follow(world, unread);
     const grants = await troubles(tidemark);
     expect(brief(grants)).toEqual(["error grants", "error grants"]);
     for (const finding of grants) await follow(world, finding);

@@ -16,6 +16,7 @@ import { MIN_VERSION, postgresCatalog, readServer, type Server, timeAccess } fro
 import { bindCitus, configureWorkers, withWorkerSettings } from "./citus.js";
 import { checkComparisonLimits } from "./ddl.js";
 import { postgresDialect } from "./dialect.js";
+import { hasState } from "./errors.js";
 import { hashKeys, isEntryTooLong } from "./schema/long-keys.js";
 import { readSchema } from "./schema/plan.js";
 import { findRawSets, withHashedSets } from "./schema/raw-sets.js";
@@ -47,7 +48,11 @@ export async function postgresTables(plain: Driver, job: Job, options?: BindOpti
   const catalog = withHashedSets(stored, rawSets);
   const importer = options?.remote && (await postgresImporter(plain, options.remote.typeSystem === "postgres"));
   const binding = { ...options, importFields: importer && fieldImporter(importer) };
-  const tables = { ...(await bindTables(job, postgresDialect(sketches), catalog, binding)), state: plain.state };
+  const laidOut = await bindTables(job, postgresDialect(sketches), catalog, binding).catch(async (error: unknown) => {
+    const source = hasState(error, "42501") && !options?.remote && (await stored.table(job.source.table));
+    throw source ? await (await import("./doctor/grants.js")).withSourceGrant(query, source.name, error) : error;
+  });
+  const tables = { ...laidOut, state: plain.state };
   checkComparisonLimits(tables);
   const xid = await xidTracking(plain, server, tables, options?.adding !== undefined);
   const citus = server.installed.includes("citus") ? await bindCitus(plain, xid.bound) : undefined;

@@ -1,4 +1,5 @@
 import type { TableName } from "../../../define/job.js";
+import { TidemarkError } from "../../../errors.js";
 import { fault, ok, type Verdict } from "../../findings.js";
 import type { CheckContext } from "../../sql/doctor.js";
 import type { Query } from "../../sql/reader.js";
@@ -95,6 +96,13 @@ export async function checkStateCreation(driver: Driver): Promise<Verdict | unde
       AND NOT EXISTS (SELECT FROM pg_tables WHERE schemaname = ${literal(state.name)} AND tablename = 'progress')`,
   );
   return runners.length > 0 ? checkStateGrants(query, state) : undefined;
+}
+
+/** Gives a refusal the GRANT as its hint, if the source is what this user may not read. */
+export async function withSourceGrant(query: Query, source: TableName, error: unknown): Promise<unknown> {
+  const { remedy } = await checkNeeds(query, onTable(source, ["SELECT"]), "read the source");
+  if (!remedy || !(error instanceof TidemarkError)) return error;
+  return new TidemarkError(error.code, error.message, { hint: remedy, cause: error.cause, quotes: error });
 }
 
 export async function checkJobGrants({ bound, query }: CheckContext): Promise<Verdict> {
