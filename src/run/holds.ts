@@ -86,16 +86,19 @@ export function forceCommand(job: string, gaps: readonly TargetSpan[]): string {
     .join('", then "');
 }
 
+const HOLD_CAUSE = "because the source has lost rows that were counted there";
+
+/** Progress stores only the text of a pass's error. */
+export function isHoldMessage(error: string): boolean {
+  return error.includes(HOLD_CAUSE);
+}
+
 export function holdError(job: string, held: readonly TargetSpan[]): TidemarkError {
   const own = held.filter(({ target }) => target === held[0]?.target);
   const where = `${own.length > 1 ? `in ${own.length} spans ` : ""}from ${own[0]?.from} to ${own.at(-1)?.to}`;
-  return new TidemarkError(
-    "HELD",
-    `${own[0]?.target} is held ${where}, because the source has lost rows that were counted there`,
-    {
-      hint:
-        "If they were purged, declare source.retention. If they were wrong, erase them here too with " +
-        `"${rerunCommand(job, spanToForce(held))}". If they come back, the hold ends by itself.`,
-    },
-  );
+  return new TidemarkError("HELD", `${own[0]?.target} is held ${where}, ${HOLD_CAUSE}`, {
+    hint:
+      "If they were purged, declare source.retention. If they were wrong, erase them here too with " +
+      `"${rerunCommand(job, spanToForce(held))}". If they come back, the hold ends by itself.`,
+  });
 }

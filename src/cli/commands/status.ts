@@ -2,7 +2,7 @@ import { Command } from "commander";
 import { describeError } from "../../errors.js";
 import { counted, formatCount } from "../../observe/text.js";
 import { describeOrphan, type Orphan } from "../../run/drop/orphans.js";
-import { holdError } from "../../run/holds.js";
+import { holdError, isHoldMessage } from "../../run/holds.js";
 import { describeUnclosed } from "../../run/report.js";
 import type { JobStatus } from "../../run/status.js";
 import { roughDuration, SECOND } from "../../time/duration.js";
@@ -31,7 +31,7 @@ export function statusCommand(): Command {
       const result = await withApp(command, (app) => app.status({ jobs }));
       printResult(command, result, ({ jobs: statuses, orphans = [], errors }) => {
         if (statuses.length > 0)
-          printTable(["job", "state", "last tick", "anchor", "horizon", "owed"], statuses.map(summary));
+          printTable(["job", "state", "last tick", "newest bucket", "horizon", "owed"], statuses.map(summary));
         for (const status of statuses) printDetails(status, statuses.length === 1);
         for (const status of statuses) {
           printHoldsAndGaps(status.job, status.held, status.gaps);
@@ -137,7 +137,10 @@ function printDetails(
   const isRepeated = held.length > 0 && failure?.error === describeError(holdError(job, held));
   if (failure && !isRepeated && (isOnlyJob || state === "failing")) {
     const times = failure.firstAt ? ` (${failure.attempts} attempts since ${shortTime(failure.firstAt)})` : "";
-    print(`${job}: the ${failure.kind} at ${shortTime(failure.at)} failed${times}: ${failure.error}`);
+    // The --force that an ended hold gave would now erase history, if retention is what ended it.
+    const hasEnded = held.length === 0 && isHoldMessage(failure.error ?? "");
+    const cause = hasEnded ? "it met a hold. Nothing is held now." : failure.error;
+    print(`${job}: the ${failure.kind} at ${shortTime(failure.at)} failed${times}: ${cause}`);
   }
   for (const { target, owed } of isOnlyJob ? levels : [])
     if (owed.length > 0) print(`${job}: ${target} owes ${shortSpans(owed)}.`);
