@@ -25,7 +25,9 @@ function printErasure({ jobs, dryRun, orphans = [], errors }: EraseResult): void
     for (const each of unreached) print(`${job}: ${describeUnreached(each)}`);
   }
   for (const { job, targets } of orphans)
-    print(`${job}: not reached: it has no job file here, so ${targets.join(", ") || "it"} was not searched.`);
+    print(
+      `${job}: not reached: it has no job file here, so ${targets.join(", ") || "it"} ${targets.length > 1 ? "were" : "was"} not searched.`,
+    );
   if (dryRun) print("Nothing was changed. Add --yes to erase.");
   printErrors(errors);
 }

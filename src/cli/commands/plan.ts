@@ -31,7 +31,8 @@ export function planCommand(): Command {
           print();
         }
         for (const { job, steps } of plans)
-          for (const { kind, target, severity } of steps) print(`-- To apply, ${job}: ${kind} ${target} (${severity})`);
+          for (const { kind, target, severity } of steps)
+            print(`-- To apply, ${job}: ${kind === "remove" ? "remove old rows from" : kind} ${target} (${severity})`);
         printErrors(errors);
       });
       const unapplied = check ? result.jobs.filter(({ steps }) => steps.length > 0).map(({ job }) => job) : [];

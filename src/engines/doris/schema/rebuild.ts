@@ -77,7 +77,9 @@ async function policyObstacles(client: Client, { target }: Layout, isBegun: bool
   const policies = await listPolicies(client, target);
   if (policies)
     return policies.map((name) => `its row policy ${name} would not guard the table being built, or the old one`);
-  return isBegun ? [] : ["only a user with ADMIN_PRIV can see whether it has a row policy, so run this apply as one"];
+  return isBegun
+    ? []
+    : ["only a user with ADMIN_PRIV can see whether it has a row policy, so plan and apply this change as one"];
 }
 
 export async function readRebuilds(
