@@ -115,11 +115,13 @@ export async function startPostgres(
   };
 }
 
-/** The URL of a new, empty database on that server. */
-export async function createDatabase(serverUrl: string): Promise<string> {
+/** The URL of a new, empty database on that server. "file_copy" costs less, but forces checkpoints. */
+export async function createDatabase(
+  serverUrl: string,
+  strategy: "wal_log" | "file_copy" = "wal_log",
+): Promise<string> {
   const name = `test_${randomBytes(6).toString("hex")}`;
-  // The default strategy writes the whole template to the WAL as well.
-  await execute(serverUrl, `CREATE DATABASE ${name} STRATEGY file_copy`);
+  await execute(serverUrl, `CREATE DATABASE ${name} STRATEGY ${strategy}`);
   const url = new URL(serverUrl);
   url.pathname = name;
   return url.href;

@@ -25,7 +25,7 @@ export const postgres: Database = {
   name: "PostgreSQL",
   dialect: "postgres",
   available: inject("postgresUrl") !== undefined,
-  open: async () => World.open("postgres", { url: await createDatabase(inject("postgresUrl")) }),
+  open: async () => World.open("postgres", { url: await createDatabase(inject("postgresUrl"), "file_copy") }),
 };
 
 export const dorisDouble: Database = {
