@@ -20,8 +20,10 @@ const COMMON = {
   },
   // A worker makes much short-lived garbage, and runs the same code again after minutes without it.
   execArgv: ["--max-semi-space-size=64", "--no-flush-bytecode"],
-  testTimeout: 120_000,
-  hookTimeout: 120_000,
+  // These only end a test that hangs. On a busy machine, a sound one can take minutes.
+  testTimeout: 600_000,
+  hookTimeout: 300_000,
+  expect: { poll: { timeout: 60_000 } },
   unstubEnvs: true,
 };
 

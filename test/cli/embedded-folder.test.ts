@@ -46,7 +46,7 @@ test("a folder survives kill -9 while it is created, and is its owner's alone an
   for (const path of [root, join(root, "pgdata")]) fs.chmodSync(path, 0o755);
   await ask(root, "TABLE kept");
   expect([modeOf(root), modeOf(root, "pgdata"), untracked()]).toEqual([0o755, 0o700, "notes.txt\nsocket-path\n"]);
-}, 240_000);
+});
 
 test("a commit is flushed to disk before it returns", async () => {
   const dataDir = join(project(), "pgdata");

@@ -46,4 +46,4 @@ test("the README's starter project runs, stops cleanly, shares its database with
   daemon.kill("SIGKILL");
   await once(daemon, "exit");
   expect(await total()).toBe("10801");
-}, 240_000);
+});

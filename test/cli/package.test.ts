@@ -39,7 +39,7 @@ test("the packed tarball, with only its declared dependencies, runs the demo, te
   );
   expect(readFileSync(join(ROOT, "README.md"), "utf8")).toContain(demo.stdout.trim());
 
-  const vitest = await execute(join(ROOT, "node_modules/.bin/vitest"), ["run", "--testTimeout=120000"], folder, {
+  const vitest = await execute(join(ROOT, "node_modules/.bin/vitest"), ["run", "--testTimeout=300000"], folder, {
     NO_COLOR: "1",
   });
   expect(vitest).toMatchObject({ code: 0, stdout: expect.stringMatching(/Tests +1 passed/) });
@@ -63,4 +63,4 @@ test("the packed tarball, with only its declared dependencies, runs the demo, te
     expect.stringMatching(/^bad\.ts.*'dimension'/),
     expect.stringMatching(/^wrong\.ts.*'number' is not assignable to type 'string'/),
   ]);
-}, 300_000);
+});

@@ -220,7 +220,7 @@ export function passes(database) {
         ),
       );
     },
-    database.slowTestMs ?? 240_000,
+    database.slowTestMs,
   );
 
   test(
@@ -240,6 +240,6 @@ export function passes(database) {
         verify: { levels: [{ spans: [] }] },
       });
     },
-    database.slowTestMs ?? 240_000,
+    database.slowTestMs,
   );
 }

@@ -25,8 +25,9 @@ async function borrowed(options = {}) {
   await db.table("e");
   const types = { getTypeParser: () => (text) => ({ parsed: text }) };
   const pool = poolFor(db, { types, lock_timeout: 9000, ...options });
-  await pool.query(`SET app.tenant = 'a'; SET statement_timeout = '20s'; SET work_mem = '1MB'; LISTEN news;
-    PREPARE mine AS SELECT 1; SELECT pg_advisory_lock(7); CREATE TEMPORARY TABLE e (other int)`);
+  const text = `SET app.tenant = 'a'; SET statement_timeout = '20s'; SET work_mem = '1MB'; LISTEN news;
+    PREPARE mine AS SELECT 1; SELECT pg_advisory_lock(7); CREATE TEMPORARY TABLE e (other int)`;
+  await pool.query({ text, query_timeout: 20_000 } as pg.QueryConfig);
   const state = async () => {
     const session = await pool.connect();
     const { rows } = await session.query({ text: STATE, query_timeout: 20_000 } as pg.QueryConfig);

@@ -54,6 +54,7 @@ describe.skipIf(!executablePath)("the status page, in Chromium", () => {
   /** Fails the test if the page breaks its own policy or loads anything but itself. */
   async function visit(url, { hasFakeClock = false, ...options }: any = {}) {
     const page = await browser.newPage(options);
+    page.setDefaultTimeout(120_000);
     if (hasFakeClock) await page.clock.install();
     const faults: string[] = [];
     page.on("console", (message) => /Content Security Policy/i.test(message.text()) && faults.push(message.text()));

@@ -4,7 +4,10 @@ import { alertmanagerInstalled } from "./alertmanager.js";
 import { notInstalled } from "./conda.js";
 import { mariadbInstalled, startMariadb } from "./mariadb.js";
 import { MYSQL_VERSIONS, mysqlInstalled } from "./mysql.js";
+import { pgbouncerInstalled } from "./pgbouncer.js";
 import { newestPostgresInstalled, postgresInstalled, startPostgres } from "./postgres.js";
+import { findProgram } from "./process.js";
+import { pushgatewayInstalled } from "./pushgateway.js";
 import { keepTemplates } from "./templates.js";
 
 declare module "vitest" {
@@ -14,20 +17,28 @@ declare module "vitest" {
   }
 }
 
+const DEBIAN_PACKAGES = [
+  [postgresInstalled, "the PostgreSQL suites", "postgresql"],
+  [mariadbInstalled, "the Doris double's suites", "mariadb-server"],
+  [pgbouncerInstalled, "PgBouncer's tests", "pgbouncer"],
+  [findProgram("prometheus"), "the tests of alert rules", "prometheus"],
+  [alertmanagerInstalled, "the tests of notifications", "prometheus-alertmanager"],
+  [pushgatewayInstalled, "the Pushgateway's tests", "prometheus-pushgateway"],
+  [findProgram("chromium"), "the status page's tests in a browser", "chromium"],
+] as const;
+
 const SHARED_POSTGRES = {
   // Autovacuum would visit each of the hundreds of databases that finished tests leave.
   autovacuum: "off",
-  // `createDatabase` makes checkpoints, after which each changed page would be logged whole.
+  // Each new database forces a checkpoint, after which each changed page would be logged whole.
   full_page_writes: "off",
 };
 
 /** Starts the servers that all suites share. A suite that restarts or reconfigures one starts its own. */
 export default async function setup(project: TestProject): Promise<() => Promise<unknown>> {
-  if (!postgresInstalled) console.warn("Skipping the PostgreSQL suites. To run them: apt-get install postgresql");
-  if (!mariadbInstalled)
-    console.warn("Skipping the Doris double's suites. To run them: apt-get install mariadb-server");
-  if (!alertmanagerInstalled)
-    console.warn("Skipping the test of notifications. To run it: apt-get install prometheus prometheus-alertmanager");
+  for (const [isInstalled, tests, name] of DEBIAN_PACKAGES) {
+    if (!isInstalled) console.warn(`Skipping ${tests}. To run them: apt-get install ${name}`);
+  }
   if (!newestPostgresInstalled) console.warn(`Skipping the newest PostgreSQL's tests: ${notInstalled("postgresql")}`);
   for (const version of MYSQL_VERSIONS) {
     if (!mysqlInstalled(version)) console.warn(`Skipping MySQL's tests: ${notInstalled(`mysql-${version}`)}`);

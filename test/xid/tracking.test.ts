@@ -75,7 +75,7 @@ for (const database of [postgres, embedded()]) {
       await db.insert("e", "10:05=64");
       // An older transaction keeps the log from being cleared, and other tests open some on the same server.
       const kept = "SELECT count(*) FROM tidemark.touched WHERE xid >= pg_snapshot_xmin(pg_current_snapshot())";
-      await expect.poll(() => db.query(kept), { interval: 250, timeout: 100_000 }).toEqual(["0"]);
+      await expect.poll(() => db.query(kept), { interval: 250, timeout: 300_000 }).toEqual(["0"]);
       await tick(tidemark);
       expect(await db.rows("e_1y")).toEqual(["01-01 00:00 1 64"]);
       await tick(tidemark);
