@@ -55,4 +55,11 @@ describe.skipIf(!postgres.available)("the command that is printed for a gap", ()
     ]);
     expect(await db.rows("e_1mo")).toEqual(["02-01 00:00 56 56", "03-01 00:00 18 18"]);
   });
+
+  test("stays that of the finer gap, when verify is asked for another part of the month", async () => {
+    const { tidemark } = await afterOutages({ levels: { "1mo": "e_1mo" } }, [["02-05"], ["10:00", "02-07"]]);
+    const { levels } = await tidemark.verify({ from: at("02-10"), to: at("02-12"), now: at("10:00") });
+    const gaps = levels.flatMap(({ target, gaps = [] }) => gaps.map((span) => ({ target, ...span })));
+    expect(forceCommand("e", gaps)).toBe(`tidemark rerun e --from ${at("02-05")} --to ${at("02-07")} --force`);
+  });
 });

@@ -199,9 +199,11 @@ async function compareLevel(
   }
   const range = isTimeless(level.calendar.grain) ? undefined : hull(spans);
   const coverage = coverageOf(context);
-  const heldIn = (each: Level): Span[] => widenAll(each, clip(coverage.held(each), asked));
+  const [heldIn, gapsIn] = [
+    withCauses(tables.levels, asked, (each) => coverage.held(each)),
+    withCauses(tables.levels, asked, (each) => coverage.gaps(each)),
+  ];
   const held = reportHeld(progress, tables.levels, heldIn).filter(({ target }) => target === level.name);
-  const gapsIn = (each: Level): Span[] => widenAll(each, clip(coverage.gaps(each), asked));
   const gaps = reportGaps(progress, tables.levels, gapsIn).filter(({ target }) => target === level.name);
   const report = {
     job: tables.job.name,
@@ -217,5 +219,21 @@ async function compareLevel(
     ...(afterClose.length > 0 && { afterClose: afterClose.map(reportSpan) }),
     ...(show > 0 && { rows }),
   };
-  return { report, suspect: union([...intersect(differing, spans), ...heldIn(level)]) };
+  return {
+    report,
+    suspect: union([...intersect(differing, spans), ...widenAll(level, clip(coverage.held(level), asked))]),
+  };
+}
+
+/**
+ * Each level's spans in what was asked for, and in the coarser buckets that are listed for it. Without the finer span
+ * that a coarser one follows from, the printed command would force that whole bucket, and erase its expired part.
+ */
+function withCauses(
+  levels: readonly Level[],
+  asked: Partial<Span>,
+  spansOf: (level: Level) => Span[],
+): (level: Level) => Span[] {
+  const listed = union(levels.flatMap((level) => widenAll(level, clip(spansOf(level), asked))));
+  return (level) => widenAll(level, intersect(spansOf(level), listed));
 }
