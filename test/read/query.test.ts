@@ -311,6 +311,16 @@ describe.skipIf(!postgres.available)("a query", () => {
     await expect(ask(false)).rejects.toMatchObject({ code: "INCOMPLETE" });
     await run(tidemark, "10:02", "daily");
     expect((await ask(false)).rows).toEqual([{ n: 3, s: 7 }]);
+
+    await db.sql(`DELETE FROM e_1m WHERE ts < '${at("03-08")}'`);
+    await succeeds(tidemark.rerun("e", { from: at("03-06 09:00"), to: at("03-06 10:00") }));
+    expect((await ask(true)).rows).toEqual([{ n: 3, s: 7 }]);
+
+    await db.sql("DELETE FROM e WHERE v = 1");
+    await db.sql("TRUNCATE e_1m");
+    await run(tidemark, "10:03");
+    await run(tidemark, "10:04", "daily");
+    expect((await ask(false)).rows).toEqual([{ n: 2, s: 6 }]);
   });
 
   test("counts late rows that tracking finds, and copies once", async () => {

@@ -39,7 +39,7 @@ export async function advanceAtOnce(
   // A turn that carries history over ends before it would hear of the merge.
   const isCarrying = tables.levels.some((level) => levelProgress(progress, level).carry);
   // Pruned time is told by the level's first bucket, which must be read before a late row can take its place.
-  const lacksFirst = readersOf(tables, base).length > 0 && levelProgress(progress, base).first === undefined;
+  const lacksFirst = levelProgress(progress, base).first === undefined;
   if (!turn.advanceAtOnce || request.kind !== "tick" || isCarrying || lacksFirst) return undefined;
   const recent = clip([{ from: now - RECENT.beforeMs, to: now + RECENT.afterMs }], { from: tables.since ?? -Infinity });
   const spans = subtract(widenAll(base, recent), widenAll(base, unfitForMerge(context)));

@@ -29,11 +29,10 @@ export async function rememberCountedFrom(context: JobContext): Promise<void> {
   if (from !== undefined) progress.countedFrom = from;
 }
 
-/** Only of the levels that others read. Pruning another harms no table, and the audit refills it. */
 function knownFirsts({ tables, progress }: JobContext): { level: Level; first: number }[] {
   return tables.levels.flatMap((level) => {
     const { first } = levelProgress(progress, level);
-    return first === undefined || readersOf(tables, level).length === 0 ? [] : [{ level, first }];
+    return first === undefined ? [] : [{ level, first }];
   });
 }
 

@@ -85,7 +85,7 @@ async function owePruned(context: JobContext, level: Level): Promise<void> {
     owe(progress, level, "backfill", bucketsOf(tables, level, [{ from, to }], now));
 }
 
-/** Nothing watches a level that no other reads. A new level must not take what is left of its oldest bucket for all of it. */
+/** A level may have been pruned before its `first` was recorded. A new level must not take what is left of its oldest bucket for all of it. */
 async function markPruned(context: JobContext, level: Level): Promise<void> {
   const { countedFrom } = context.progress;
   const first = await firstIn(context, level);
