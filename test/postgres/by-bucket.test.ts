@@ -5,6 +5,10 @@ import { postgres } from "../support/databases.js";
 import { at, rollup, run } from "../support/world.js";
 
 const TIME = `'${at("03-04")}'::timestamptz + i * INTERVAL '10 s'`;
+/** In a wide table, even reading a whole index is cheaper than a scan. */
+const WIDE = `repeat('x', 500) AS pad, i AS id, ${TIME}`;
+const SECOND_IN_INDEX = `DO $$ BEGIN
+  DROP INDEX e_ts_idx; CREATE INDEX ON e (ts) WHERE v = 6; CREATE INDEX ON e (id, ts); END $$`;
 const MEASURES = { n: count(), s: sum("v"), mean: avg("v") };
 
 /** Six days with 360 rows an hour, of which one is on the hour. New York's clocks change in the last. */
@@ -41,7 +45,7 @@ describe.skipIf(!postgres.available)("history with many rows in each bucket", ()
   test.each([
     ["an instant", TIME, {}, {}],
     ["no dimension", TIME, { dimensions: [] }, { keys: "" }],
-    ["a filter", TIME, { source: { where: sql`v < 7 OR k = 1` } }, {}],
+    ["a filter", TIME, { source: { where: sql`v < 5 OR k = 1` } }, { where: "v < 5 OR k = 1" }],
     ["tracking by xid", TIME, { track: { by: "xid" } }, {}],
     ["seconds", `extract(epoch FROM ${TIME})::int`, { source: { timeUnit: "s" } }, {}],
     ["microseconds", `(extract(epoch FROM ${TIME}) * 1e6)::bigint`, { source: { timeUnit: "us" } }, {}],
@@ -65,6 +69,7 @@ describe.skipIf(!postgres.available)("history with many rows in each bucket", ()
   test.each([
     ["the rows lie in another order", [TIME, "md5(i::text)"], "SELECT", "true"],
     ["buckets have few rows", [TIME, "i", 3], "SELECT", "true"],
+    ["the time is second in its only whole index", [WIDE], SECOND_IN_INDEX, "true"],
     ["a filter has an index of its own", [], "CREATE INDEX ON e (instant)", narrow],
     ["a filter reads another table", [], "CREATE TABLE kinds AS SELECT 9 AS v", "v NOT IN (SELECT v FROM kinds)"],
   ])("is read as usual when %s", async (_, shape, setUp, where) => {

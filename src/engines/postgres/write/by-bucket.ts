@@ -10,7 +10,7 @@ import { groupedBy } from "../../sql/answer/parts.js";
 import { type Layout, layoutOf } from "../../sql/layout.js";
 import type { Query } from "../../sql/reader.js";
 import { aliased, computedRows, indent, select, stateFirst } from "../../sql/select.js";
-import type { Bound } from "../catalog.js";
+import { type Bound, timeAccess } from "../catalog.js";
 import { nodesIn, type PlanNode, planNodes } from "../explain.js";
 import { hasOnlySmallGroups } from "./hash-size.js";
 
@@ -66,7 +66,8 @@ async function indexScanOf(bound: Bound, query: Query, slice: Slice): Promise<Pl
 export async function suitsBuckets(bound: Bound, query: Query, slice: Slice): Promise<boolean> {
   const { source } = bound;
   const byBucket = rowsByBucket(bound, slice);
-  if (byBucket === undefined) return false;
+  // An index that has the time in second place would be read whole for each bucket.
+  if (byBucket === undefined || timeAccess(bound) !== "ordered") return false;
   const scan = await indexScanOf({ ...bound, source: { ...source, where: undefined } }, query, slice);
   const rowsPerBucket = ((scan?.["Plan Rows"] ?? 0) * slice.level.calendar.grain.ms) / totalLength(slice.spans);
   if (rowsPerBucket < MIN_ROWS_PER_BUCKET) return false;
