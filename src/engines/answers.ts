@@ -86,6 +86,6 @@ export interface Answers {
   statement(question: Question, isOrdered?: boolean): string;
   /** The rows in any order, and the job's progress as of their snapshot or later. */
   ask(question: Question, timeoutMs: number): Promise<{ rows: Row[]; progress: Progress | undefined }>;
-  /** Set where one round trip can give the rows, and then a look. An unchanged `progress` is the same object. */
+  /** Set where one round trip can give the rows, and then a look. Its `progress` is the last one seen, or unset if that has changed. */
   askAndLook?(question: Question, probes: readonly Probe[], timeoutMs: number): Promise<{ rows: Row[]; look: Look }>;
 }

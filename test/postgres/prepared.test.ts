@@ -24,7 +24,7 @@ async function warm() {
     },
     { timeout: 60_000 },
   );
-  return { db, tidemark, total };
+  return { db, tidemark, total, executed };
 }
 
 describe.skipIf(!postgres.available)("prepared checks", () => {
@@ -49,6 +49,23 @@ describe.skipIf(!postgres.available)("prepared checks", () => {
     const { db, total } = await warm();
     await db.sql(`DELETE FROM e_1m WHERE ts < '${at("09:30")}'`);
     expect(await total()).toEqual([{ n: 2, s: 3 }]);
+  });
+
+  test("are not prepared again after each tick", async () => {
+    const { tidemark, total, executed } = await warm();
+    for (const now of ["10:02", "10:03"]) {
+      await run(tidemark, now, "tick");
+      for (let count = 0; count < 4; count++) await total();
+    }
+    expect(new Set(executed()).size).toBe(3);
+  });
+
+  test("are prepared again after the user's own statement has dropped them", async () => {
+    const { db, tidemark } = await warm();
+    await tidemark.sql("DISCARD ALL");
+    await db.insert("e", "10:01=4");
+    await run(tidemark, "10:02", "tick");
+    expect(await db.rows("e_1m")).toContain("10:01 1 4");
   });
 
   test("are few in a session, however many statements it has repeated", async () => {

@@ -7,7 +7,7 @@ import type { Probe, Reader, Row } from "../reader.js";
 import { type Probing, sqlAnswers } from "../sql/answer/statement.js";
 import { rowCounts } from "../sql/counts.js";
 import { arrivals, probeColumns, type Query, spansOfRows } from "../sql/reader.js";
-import type { Bound } from "./catalog.js";
+import type { Bound, PostgresTable } from "./catalog.js";
 import { id, literal, tableId } from "./dialect.js";
 import { sqlState } from "./errors.js";
 import { hashOfText } from "./measures/sparse.js";
@@ -63,6 +63,8 @@ export function postgresAnswers(driver: Driver, bound: Bound, reader: Reader): A
   const selectProgress = ({ stamp }: Known): string =>
     `SELECT coalesce(md5(text), '') AS stamp, CASE WHEN md5(text) <> '${stamp}' THEN text END AS document` +
     ` FROM (SELECT ${selectDocument(driver.state, job.name)}::text AS text OFFSET 0) stored`;
+  // Unlike `selectProgress`, its text does not change with each tick, so one prepared statement lasts.
+  const selectStamp = `SELECT md5(${selectDocument(driver.state, job.name)}::text) AS stamp`;
   const progressIn = (row: Row | undefined, known: Known): Progress | undefined => {
     if (row?.stamp === known.stamp) return known.progress;
     latest = { stamp: row?.stamp ?? "", progress: row?.document ? parseProgress(row.document) : undefined };
@@ -72,21 +74,23 @@ export function postgresAnswers(driver: Driver, bound: Bound, reader: Reader): A
     existing ? [`row_security_active(${literal(tableId(table))})`] : [],
   );
 
-  /** A SELECT of one row, and how to read that row. */
-  const lookAt = (probes: readonly Probe[]): { sql: string; read: (row: Row | undefined) => Look } => {
-    const [known, { columns, read }] = [latest, probeColumns(bound, probes)];
+  /** A SELECT of the one row of `progress` and the rest of a look, and how to read that rest. */
+  const lookAt = (
+    progress: string,
+    probes: readonly Probe[],
+  ): { sql: string; read: (row: Row | undefined) => Omit<Look, "progress"> } => {
+    const { columns, read } = probeColumns(bound, probes);
     const own = [`${CLOCK} AS clock`, `${hidden.join(" OR ") || "false"} AS hides_rows`, "pg_backend_pid() AS pid"];
     return {
-      sql: `SELECT progress.*, ${[...own, ...columns].join(",\n  ")}\nFROM (${selectProgress(known)}) progress`,
-      read: (row) => ({
-        progress: progressIn(row, known),
-        clock: Number(row?.clock),
-        found: read(row),
-        hidesRows: row?.hides_rows === "t",
-      }),
+      sql: `SELECT progress.*, ${[...own, ...columns].join(",\n  ")}\nFROM (${progress}) progress`,
+      read: (row) => ({ clock: Number(row?.clock), found: read(row), hidesRows: row?.hides_rows === "t" }),
     };
   };
 
+  // A plan that names hundreds of partitions takes megabytes of the session's memory.
+  const mayPrepare = [source.table, ...levels.map(({ existing }) => existing as PostgresTable | undefined)].every(
+    (table) => table?.isPlain,
+  );
   // A foreign source has its own way to probe.
   const isForeign = source.table.wrappers.length > 0;
 
@@ -94,8 +98,10 @@ export function postgresAnswers(driver: Driver, bound: Bound, reader: Reader): A
     ...shared,
     async look(probes, timeoutMs) {
       const isBatched = !isForeign || probes.every(([table]) => table !== "source");
-      const { sql, read } = lookAt(isBatched ? probes : []);
-      const look = read((await queryWithin(timeoutMs)(sql))[0]);
+      const known = latest;
+      const { sql, read } = lookAt(selectProgress(known), isBatched ? probes : []);
+      const [row] = await queryWithin(timeoutMs)(sql);
+      const look = { ...read(row), progress: progressIn(row, known) };
       return isBatched ? look : { ...look, found: await reader.bounds(probes) };
     },
     async newRows(since, timeoutMs): Promise<Span[]> {
@@ -125,13 +131,14 @@ export function postgresAnswers(driver: Driver, bound: Bound, reader: Reader): A
       !driver.isEmbedded && {
         askAndLook: (question, probes, timeoutMs) =>
           driver.connect(async ({ query, prepared }) => {
-            const { sql, read } = lookAt(probes);
+            const { sql, read } = lookAt(selectStamp, probes);
             // This look is only compared with an earlier one, so a table that wrongly looks empty costs just a retry.
-            const statements = `${shared.statement(question)};\n${prepared?.reuse(sql) ?? sql}`;
+            const statements = `${shared.statement(question)};\n${(mayPrepare && prepared?.reuse(sql)) || sql}`;
             const reply = await query(`${configure(timeoutMs)} ${statements}`, timeoutMs);
             const [row] = rowsOf(reply);
             prepared?.noteBackend(Number(row?.pid));
-            return { rows: rowsOf(reply.previous as Reply), look: read(row) };
+            const progress = row?.stamp === latest.stamp ? latest.progress : undefined;
+            return { rows: rowsOf(reply.previous as Reply), look: { ...read(row), progress } };
           }),
       }),
   };

@@ -35,6 +35,8 @@ const MEANINGS: readonly [RegExp, ErrorCode, string?][] = [
 const SPECIAL_MEANINGS: typeof MEANINGS = [
   // Two sessions created or altered one object at once, which IF NOT EXISTS does not prevent. The retry finds it there.
   [/^(23505 .*\bpg_\w+_index\b|XX000 tuple concurrently)/, "TRANSIENT"],
+  // The user's own statement, such as DISCARD ALL, has dropped one of `PreparedStatements`. The retry has another session.
+  [/^26000 .*\btidemark_\d/, "TRANSIENT"],
   // BAD_JOB makes the runner set the job up again, which gives a newly published target its replica identity.
   [/^55000 .*REPLICA IDENTITY/, "BAD_JOB"],
   [/^54000 index row/, "FAILED", "Shorten the value, or drop that index."],
