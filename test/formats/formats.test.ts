@@ -4,13 +4,13 @@ import { fileURLToPath } from "node:url";
 import { count } from "tidemark";
 import { expect, test } from "vitest";
 import { postgresBin } from "../servers/postgres.js";
-import { dorisDouble, embedded, postgres } from "../support/databases.js";
+import { dorisDouble, embedded, hasSketchExtensions, postgres } from "../support/databases.js";
 import { at, refusal, rollup, run } from "../support/world.js";
 import jobs, { dorisJob } from "./jobs.js";
 
 const read = (name) => readFileSync(new URL(name, import.meta.url), "utf8");
 
-test.skipIf(!postgres.available).each([1, 2])(
+test.skipIf(!hasSketchExtensions).each([1, 2])(
   "jobs carry on from what format %i stored, with their history",
   async (format) => {
     const db = await postgres.open();

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { countDistinct, defineQueueRollup, quantile, sql } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { MEASURE_TYPES } from "../../src/measures/traits.js";
-import { postgres } from "../support/databases.js";
+import { hasSketchExtensions, postgres } from "../support/databases.js";
 import { at, expectClean, rollup, run } from "../support/world.js";
 import { ALL, across, COLUMNS, withoutExtensions, wrongMeasures } from "./all.js";
 
@@ -139,7 +139,7 @@ describe.skipIf(!postgres.available)("merging any split of the rows equals aggre
     await expectClean(tidemark, { to: at("13:00") });
   });
 
-  test("with hll and tdigest, while a bucket is small", async () => {
+  test.skipIf(!hasSketchExtensions)("with hll and tdigest, while a bucket is small", async () => {
     const db = await open(true);
     await db.insert("e", ...ROWS);
     const measures = { kinds: ALL["kinds"], p95: quantile("v", 0.95), p30: quantile("v", 0.3) };

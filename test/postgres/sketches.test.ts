@@ -1,7 +1,7 @@
 import { approxCountDistinct, quantile } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { withoutExtensions } from "../measures/all.js";
-import { postgres } from "../support/databases.js";
+import { hasSketchExtensions, postgres } from "../support/databases.js";
 import { at, expectClean, rollup, run } from "../support/world.js";
 
 const JOB = rollup({
@@ -27,7 +27,7 @@ const P95 = "percentile_cont(0.95) WITHIN GROUP (ORDER BY v) AS p95";
 const EXACT = `count(DISTINCT v) AS users, ${P95}`;
 
 describe.skipIf(!postgres.available)("sketches", () => {
-  test("merge into a coarser level, and outlive the source", async () => {
+  test.skipIf(!hasSketchExtensions)("merge into a coarser level, and outlive the source", async () => {
     const db = await postgres.open();
     await fill(db);
     const tidemark = await db.tidemark(rollup({ ...JOB.options, source: { retention: at("10:09") } }));
@@ -56,23 +56,26 @@ describe.skipIf(!postgres.available)("sketches", () => {
     expect(await db.rows("e_1h", "ts, round(p95::numeric, 6)")).toEqual(["10:00 59.5", "11:00 59.5", "12:00 59.5"]);
   });
 
-  test("give a quantile within 2% beside a jump in the values, and keep a target that has only a digest", async () => {
-    const db = await postgres.open();
-    await db.sql(
-      `CREATE TABLE e AS SELECT timestamptz '2025-03-10 10:00Z' + h * interval '1 hour' + i % 7 * interval '1 minute' AS ts,
+  test.skipIf(!hasSketchExtensions)(
+    "give a quantile within 2% beside a jump in the values, and keep a target that has only a digest",
+    async () => {
+      const db = await postgres.open();
+      await db.sql(
+        `CREATE TABLE e AS SELECT timestamptz '2025-03-10 10:00Z' + h * interval '1 hour' + i % 7 * interval '1 minute' AS ts,
         CASE WHEN i > 18990 + 5 * h THEN 1000 ELSE 10 * (2 - h) END AS v FROM generate_series(0, 4) h, generate_series(1, 20000) i`,
-    );
-    await run(await db.tidemark(JOB), "15:10");
-    const exact = `(SELECT date_trunc('hour', ts) AS ts, ${P95} FROM e GROUP BY 1) exact`;
-    const close = `SELECT count(*) FROM e_1h JOIN ${exact} USING (ts) WHERE abs(e_1h.p95 - exact.p95) <= 0.02 * abs(exact.p95)`;
-    expect(await db.query(close)).toEqual(["5"]);
+      );
+      await run(await db.tidemark(JOB), "15:10");
+      const exact = `(SELECT date_trunc('hour', ts) AS ts, ${P95} FROM e GROUP BY 1) exact`;
+      const close = `SELECT count(*) FROM e_1h JOIN ${exact} USING (ts) WHERE abs(e_1h.p95 - exact.p95) <= 0.02 * abs(exact.p95)`;
+      expect(await db.query(close)).toEqual(["5"]);
 
-    for (const table of ["e_1m", "e_1h"]) await db.sql(`ALTER TABLE ${table} DROP p95__bins`);
-    const older = await db.tidemark(JOB);
-    expect((await older.plan()).jobs).toMatchObject([{ changes: [], ddl: [], notes: [] }]);
-    await run(older, "15:11", "daily");
-    expect(await db.query(close)).not.toEqual(["5"]);
-  });
+      for (const table of ["e_1m", "e_1h"]) await db.sql(`ALTER TABLE ${table} DROP p95__bins`);
+      const older = await db.tidemark(JOB);
+      expect((await older.plan()).jobs).toMatchObject([{ changes: [], ddl: [], notes: [] }]);
+      await run(older, "15:11", "daily");
+      expect(await db.query(close)).not.toEqual(["5"]);
+    },
+  );
 
   test("a user who may not create extensions gets exact quantiles in levels that read the source, and plan says so", async () => {
     const { db } = await filledWithoutExtensions();
@@ -84,7 +87,7 @@ describe.skipIf(!postgres.available)("sketches", () => {
     expect(await db.rows("e_1h", "p95")).toEqual(await db.rows("e", P95));
   });
 
-  test("installing the extensions later changes no job", async () => {
+  test.skipIf(!hasSketchExtensions)("installing the extensions later changes no job", async () => {
     const { admin, db } = await filledWithoutExtensions();
     await db.sql("INSERT INTO e SELECT '2025-03-10 10:00Z', i FROM generate_series(10001, 40000) i");
     await run(await db.tidemark(JOB), "10:10");

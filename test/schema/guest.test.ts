@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import pg from "pg";
 import { approxCountDistinct, count, createTidemark, defineQueueRollup, defineSync, sql } from "tidemark";
 import { describe, expect, test } from "vitest";
-import { embedded, postgres } from "../support/databases.js";
+import { embedded, hasSketchExtensions, postgres } from "../support/databases.js";
 import { newestPostgres } from "../support/extra-servers.js";
 import { at, expectClean, rollup, run } from "../support/world.js";
 import { apply, execute, refusal, withEvents } from "./support.js";
@@ -144,29 +144,32 @@ describe.skipIf(!postgres.available)(
       return { db, inState };
     }
 
-    test("nothing new lands there, and a state table is never taken for a target", async () => {
-      const { db, inState } = await open();
-      await db.table("q");
-      await run(
-        await db.tidemark(
-          rollup({ measures: { n: count(), u: approxCountDistinct("k") }, rollingViews: { "5m": "e_5m" } }),
-        ),
-        "10:00",
-      );
-      const queue = defineQueueRollup({
-        name: "q",
-        source: { ...source, table: "q" },
-        rollups: [{ target: "q_1m", measures: { n: count() } }],
-      });
-      await apply(await db.tidemark(queue));
-      await run(await db.tidemark(rollup({ name: "p", target: "progress" })), "10:00");
-      expect(await inState()).toEqual([]);
-      expect(await db.rows("pg_extension WHERE extname = 'hll'", "extnamespace::regnamespace")).toEqual(["public"]);
-      expect(await db.rows("public.progress", "sum(n)")).toEqual(["3"]);
-      expect(await refusal((await db.tidemark(rollup({ name: "x", target: "tidemark.e_x" }))).plan())).toContain(
-        "another schema",
-      );
-    });
+    test.skipIf(!hasSketchExtensions)(
+      "nothing new lands there, and a state table is never taken for a target",
+      async () => {
+        const { db, inState } = await open();
+        await db.table("q");
+        await run(
+          await db.tidemark(
+            rollup({ measures: { n: count(), u: approxCountDistinct("k") }, rollingViews: { "5m": "e_5m" } }),
+          ),
+          "10:00",
+        );
+        const queue = defineQueueRollup({
+          name: "q",
+          source: { ...source, table: "q" },
+          rollups: [{ target: "q_1m", measures: { n: count() } }],
+        });
+        await apply(await db.tidemark(queue));
+        await run(await db.tidemark(rollup({ name: "p", target: "progress" })), "10:00");
+        expect(await inState()).toEqual([]);
+        expect(await db.rows("pg_extension WHERE extname = 'hll'", "extnamespace::regnamespace")).toEqual(["public"]);
+        expect(await db.rows("public.progress", "sum(n)")).toEqual(["3"]);
+        expect(await refusal((await db.tidemark(rollup({ name: "x", target: "tidemark.e_x" }))).plan())).toContain(
+          "another schema",
+        );
+      },
+    );
 
     test("what is already there goes on, through a rebuild too", async () => {
       const { db, inState } = await open();
@@ -193,7 +196,7 @@ describe.skipIf(!postgres.available)(
 );
 
 describe.skipIf(!postgres.available)("set-up that races", () => {
-  test("with another session's CREATE EXTENSION succeeds", async () => {
+  test.skipIf(!hasSketchExtensions)("with another session's CREATE EXTENSION succeeds", async () => {
     const db = await withEvents(postgres);
     const other = new pg.Client({ connectionString: db.url });
     await other.connect();

@@ -1,5 +1,6 @@
 import type {} from "vitest";
 import type { TestProject } from "vitest/node";
+import { query } from "../../bench/workload.js";
 import { alertmanagerInstalled } from "./alertmanager.js";
 import { notInstalled } from "./conda.js";
 import { mariadbInstalled, startMariadb } from "./mariadb.js";
@@ -14,6 +15,7 @@ declare module "vitest" {
   interface ProvidedContext {
     postgresUrl: string | undefined;
     mariadbUrl: string | undefined;
+    hasSketchExtensions: boolean;
   }
 }
 
@@ -47,6 +49,11 @@ export default async function setup(project: TestProject): Promise<() => Promise
     postgresInstalled ? startPostgres({ settings: SHARED_POSTGRES }) : undefined,
     mariadbInstalled ? startMariadb() : undefined,
   ]);
+  const sketches = "SELECT FROM pg_available_extensions WHERE name IN ('hll', 'tdigest')";
+  const hasSketchExtensions = postgres !== undefined && (await query(postgres.url, sketches)).length === 2;
+  if (postgres && !hasSketchExtensions)
+    console.warn("Skipping the tests of hll and tdigest. To run them, install those extensions of PostgreSQL.");
+  project.provide("hasSketchExtensions", hasSketchExtensions);
   project.provide("postgresUrl", postgres?.url);
   project.provide("mariadbUrl", mariadb?.url);
   const removeTemplates = keepTemplates();

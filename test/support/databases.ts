@@ -28,6 +28,9 @@ export const postgres: Database = {
   open: async () => World.open("postgres", { url: await createDatabase(inject("postgresUrl"), "file_copy") }),
 };
 
+/** Whether that PostgreSQL can install hll and tdigest, which come in packages of their own. */
+export const hasSketchExtensions: boolean = inject("hasSketchExtensions");
+
 export const dorisDouble: Database = {
   name: "the Doris double",
   dialect: "doris",

@@ -2,7 +2,7 @@ import { avg, count, countDistinct, last, max, min, quantile, sql, sum } from "t
 import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import * as remotes from "../../src/engines/postgres/source.js";
 import { createDatabase, startPostgres } from "../servers/postgres.js";
-import { dorisDouble, embedded, postgres, realDoris } from "../support/databases.js";
+import { dorisDouble, embedded, hasSketchExtensions, postgres, realDoris } from "../support/databases.js";
 import { mysqlSources } from "../support/extra-servers.js";
 import { at, expectClean, rollup, run, succeeds, World } from "../support/world.js";
 import { between, faultsIn, openDoris, sync, syncTo, written } from "./scene.js";
@@ -255,27 +255,30 @@ describe.skipIf(!available)("a rollup on PostgreSQL that is then synced to the D
   );
 });
 
-test.skipIf(!available)("between two Postgres servers, types and mergeable state travel as they are", async () => {
-  const source = await World.open("postgres", { url: await createDatabase(inject("postgresUrl")) });
-  const copy = await second.open();
-  await source.sql(`ALTER DATABASE ${new URL(source.url).pathname.slice(1)} SET DateStyle = 'SQL, DMY'`);
-  for (const statement of [
-    "CREATE EXTENSION tdigest",
-    "CREATE TYPE mood AS ENUM ('glad')",
-    "CREATE DOMAIN price AS numeric(6, 2)",
-    "CREATE TABLE e (ts timestamptz, m mood, p price, a int[], b bytea, i interval(3), d date, c char(3), n numeric)",
-    `INSERT INTO e VALUES ('2025-03-10 10:00Z', 'glad', 1.5, '{1,NULL}', '\\x00ff', '-1 day 2 hours', '2025-02-01', 'a', 'NaN'),
+test.skipIf(!available || !hasSketchExtensions)(
+  "between two Postgres servers, types and mergeable state travel as they are",
+  async () => {
+    const source = await World.open("postgres", { url: await createDatabase(inject("postgresUrl")) });
+    const copy = await second.open();
+    await source.sql(`ALTER DATABASE ${new URL(source.url).pathname.slice(1)} SET DateStyle = 'SQL, DMY'`);
+    for (const statement of [
+      "CREATE EXTENSION tdigest",
+      "CREATE TYPE mood AS ENUM ('glad')",
+      "CREATE DOMAIN price AS numeric(6, 2)",
+      "CREATE TABLE e (ts timestamptz, m mood, p price, a int[], b bytea, i interval(3), d date, c char(3), n numeric)",
+      `INSERT INTO e VALUES ('2025-03-10 10:00Z', 'glad', 1.5, '{1,NULL}', '\\x00ff', '-1 day 2 hours', '2025-02-01', 'a', 'NaN'),
       ('2025-03-10 10:01Z', NULL, 2.5, NULL, NULL, NULL, 'infinity', NULL, 1e-40)`,
-  ]) {
-    await source.sql(statement);
-  }
-  const measures = { median: quantile("p", 0.5), newest: last("p") };
-  const tidemark = await between(source, copy, syncTo(), rollup({ target, measures, levels: { "1h": "e_1h" } }));
-  expect((await tidemark.plan({ now: at("10:30") })).jobs.flatMap(({ notes }) => notes)).toEqual([]);
-  await run(tidemark, "10:30");
-  expect(await copy.sql("TABLE c ORDER BY ts")).toEqual(await source.sql("TABLE e ORDER BY ts"));
-  expect(await copy.rows("e_1h", "ts, median, newest")).toEqual(["10:00 2 2.5"]);
-});
+    ]) {
+      await source.sql(statement);
+    }
+    const measures = { median: quantile("p", 0.5), newest: last("p") };
+    const tidemark = await between(source, copy, syncTo(), rollup({ target, measures, levels: { "1h": "e_1h" } }));
+    expect((await tidemark.plan({ now: at("10:30") })).jobs.flatMap(({ notes }) => notes)).toEqual([]);
+    await run(tidemark, "10:30");
+    expect(await copy.sql("TABLE c ORDER BY ts")).toEqual(await source.sql("TABLE e ORDER BY ts"));
+    expect(await copy.rows("e_1h", "ts, median, newest")).toEqual(["10:00 2 2.5"]);
+  },
+);
 
 describe.for([
   [postgres, postgres],
