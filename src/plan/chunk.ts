@@ -35,6 +35,9 @@ export class Pace {
   #size: number;
   #goalMs: number;
   #last: { length: number; tookMs: number } | undefined;
+  /** How many of the last chunks, in a row, were cut by `shrinkTo`. `#isCut` is for the one under way. */
+  #cuts = 0;
+  #isCut = false;
   readonly #bucket: number;
   readonly #firstSize: number;
   readonly #maxSize: number;
@@ -55,16 +58,23 @@ export class Pace {
     return this.#size;
   }
 
-  /** Whether the last chunk was too quick to show what one of this length will take. */
+  /**
+   * Whether the last chunk does not show what one of this length will take. A quick one may have had few rows, and the
+   * first that was cut may have had them all at one end. The second lies in dense history, however quick it is.
+   */
   isUnmeasured(length: number): boolean {
-    return length > this.#firstSize && (this.#last?.tookMs ?? 0) < this.#goalMs * QUICK_SHARE;
+    const isQuick = (this.#last?.tookMs ?? 0) < this.#goalMs * QUICK_SHARE;
+    return length > this.#firstSize && (this.#cuts === 0 ? isQuick : this.#cuts === 1);
   }
 
+  /** For a chunk that was cut short, since it had too many rows. */
   shrinkTo(length: number): void {
+    this.#isCut = true;
     this.#size = Math.max(Math.min(length, this.#size), this.#bucket);
   }
 
   took(length: number, tookMs: number): void {
+    [this.#cuts, this.#isCut] = [this.#isCut ? this.#cuts + 1 : 0, false];
     const last = this.#last;
     const isSlow = tookMs > this.#goalMs;
     // A small chunk that was quick does not show how long a full one takes.

@@ -48,3 +48,15 @@ test("a chunk that is too big is split until it is one bucket", () => {
   while (pace.split(pace.size)) sizes.push(pace.size / MINUTE);
   expect(sizes).toEqual([15, 3.75, 1]);
 });
+
+test.each([10, 500])("rows are counted until two chunks in a row were cut, if each takes %i ms", (tookMs) => {
+  const pace = newPace();
+  pace.took(HOUR, 1);
+  const counted = [];
+  for (let chunk = 0; chunk < 3; chunk++) {
+    counted.push(pace.isUnmeasured(pace.size));
+    pace.shrinkTo(2 * HOUR);
+    pace.took(2 * HOUR, tookMs);
+  }
+  expect(counted).toEqual([true, true, false]);
+});
