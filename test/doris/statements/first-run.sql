@@ -212,6 +212,13 @@ WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 't
 
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
+SELECT * FROM (
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('2025-03-10 10:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
+UNION ALL
+SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`totals` WHERE `ts` >= CAST('2025-03-10 10:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_1
+) probes
+LEFT JOIN (SELECT `ts` AS type_0_0, `k` AS type_0_1, `v` AS type_0_2 FROM `dw`.`events` LIMIT 0) types_0 ON TRUE;
+
 SELECT count(*) AS n_rows
 FROM `dw`.`events`
 WHERE (`events`.`ts` IS NULL OR `events`.`ts` < CAST('1000-01-01 00:00:00' AS DATETIME) OR `events`.`ts` >= CAST('2025-03-10 10:03:00' AS DATETIME));
