@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { readdir, readFile, stat } from "node:fs/promises";
 import { dirname, extname, join, relative, resolve } from "node:path";
-import { createJiti, type Jiti } from "jiti";
+import { createJiti } from "jiti";
 import type { Offered } from "../app/entries.js";
 import { type CheckedConfig, checkConfig } from "../define/config.js";
 import { resolveUrl } from "../engines/registry.js";
@@ -25,11 +25,10 @@ export interface Project {
   readonly jobsPath: string;
 }
 
-let jiti: Jiti | undefined;
-
 async function importDefault(file: string): Promise<unknown> {
   // `tidemark` resolves to the running copy of the library, so job files load without a node_modules folder.
-  jiti ??= createJiti(import.meta.url, { virtualModules: { tidemark: api } });
+  // It is made anew each time, since its cache is in a temporary folder that may have been cleared meanwhile.
+  const jiti = createJiti(import.meta.url, { virtualModules: { tidemark: api } });
   const ext = extname(file).toLowerCase();
   // Node and `jiti.import` know an extension only in small letters.
   const module = (await (ext === extname(file)
