@@ -54,4 +54,19 @@ describe.skipIf(!postgres.available)("holds", () => {
     progress.levels.e_1m.lost = spans;
     expect(targets().slice(1)).toEqual([{ target: "e_1mo", from: at("03-01"), to: at("04-01") }]);
   });
+
+  test("a rebuild over an empty source carries the last day, under a total that is not rebuilt", async () => {
+    const db = await postgres.open();
+    await db.table("e", { ts: "time", v: "bigint", k: "text" });
+    await db.insert("e", ["03-07 09:00", 1, "a"], ["03-08 09:00", 2, "a"], ["03-08 11:00", 4, "b"]);
+    const levels = [
+      { grain: "1d", table: "e_1d" },
+      { grain: "1mo", table: "e_1mo", dimensions: [] },
+    ];
+    await run(await db.tidemark(rollup({ grain: "1h", levels })), "03-08 12:00");
+    await db.sql("TRUNCATE e");
+    await (await db.tidemark(rollup({ grain: "1h", levels, dimensions: ["k"] }))).apply({ now: at("10:00") });
+    expect(await db.rows("e_1d", "ts, k, n, s")).toEqual(["03-07 00:00 NULL 1 1", "03-08 00:00 NULL 2 6"]);
+    expect(await db.rows("e_1mo")).toEqual(["03-01 00:00 3 7"]);
+  });
 });

@@ -21,7 +21,7 @@ import { type Carry, copyProgress, type Kind, KINDS } from "../../../plan/progre
 import { noteCarriedKeys } from "../../../plan/unkeyed.js";
 import type { Write } from "../../../plan/writes.js";
 import { isTimeless } from "../../../time/grain.js";
-import { clip, hull, intersect, type Span, subtract, totalLength, union } from "../../../time/span.js";
+import { ALL_TIME, clip, hull, intersect, type Span, subtract, totalLength, union } from "../../../time/span.js";
 import { readAnchor } from "../anchors.js";
 import { newPace } from "../chunks.js";
 import type { JobContext, PassContext } from "../context.js";
@@ -32,7 +32,7 @@ import { noteRewrite } from "../../../plan/rewrites.js";
 
 /** Records what a survey found in the progress of the new tables, and owes it. */
 export function startCarrying({ tables, progress }: JobContext, { needs, holes }: Survey, mayDrop: boolean): void {
-  for (const { level, origin, spans, extent, obstacle, state: former } of needs) {
+  for (const { level, origin, spans, extent, end, obstacle, state: former } of needs) {
     const state = levelProgress(progress, level);
     const isRebuilt = origin.name === level.name;
     // An empty closed period must not pass for a final one.
@@ -43,7 +43,12 @@ export function startCarrying({ tables, progress }: JobContext, { needs, holes }
     const blank = former?.blank ?? {};
     state.carry = { from: origin.former, spans: obstacle ? [] : [...spans], released: [], lost, blank, mayDrop };
     for (const name of ["gaps", "unread", "unfilled"] as const) mark(progress, level, name, former?.[name] ?? []);
-    if (!extent || obstacle) continue;
+    if (obstacle) continue;
+    // A new table starts as lost wherever a level above has rows, but after its old rows it lacks nothing. A hold there
+    // would otherwise keep the levels above from taking the last rows that are carried.
+    const empty = subtract([{ from: end, to: ALL_TIME.to }], widenAll(level, [...lost, ...(former?.lost ?? [])]));
+    if (former) unmark(progress, level, "lost", empty);
+    if (!extent) continue;
     mark(progress, level, "held", widenAll(level, intersect(former?.held ?? [], spans)));
     // Adopted rows that the backfill was about to replace are no evidence of a purge in the new table either.
     const unchecked = intersect(former?.adopted ?? [], former?.owed.backfill ?? []);

@@ -20,6 +20,8 @@ export interface Need {
   readonly spans: readonly Span[];
   /** Where the origin has rows in `spans`. Unset if it has none there. */
   readonly extent: Span | undefined;
+  /** The end of the origin's last bucket. */
+  readonly end: number;
   readonly obstacle: string | undefined;
   /** The origin's own progress, if it is a former table. */
   readonly state: LevelProgress | undefined;
@@ -143,7 +145,8 @@ async function needOf(
   const witness = witnesses.find((each) => (origin?.former ? each.level === level : each.level.name === origin?.name));
   if (!origin || !witness) return undefined;
   const own = widenAll(level, [witness.extent]);
-  let spans = clip(missing, { to: (hull(own) as Span).to });
+  const end = (hull(own) as Span).to;
+  let spans = clip(missing, { to: end });
   if (!level.input) {
     const firstRow = (await probe(context.reader, "source", "first", ALL_TIME)) ?? Infinity;
     const empty = before(level.calendar.floor(Math.min(firstRow, witness.extent.from)));
@@ -158,7 +161,7 @@ async function needOf(
   if (adopted) spans = subtract(spans, [adopted]);
   const extent = await extentOf(context, witness.table, spans);
   const obstacle = extent && (obstacleTo(level, origin, [extent]) ?? (await repeatedKey(context, level, extent)));
-  return { level, origin, spans, extent, obstacle, state: origin.former && witness.state };
+  return { level, origin, spans, extent, end, obstacle, state: origin.former && witness.state };
 }
 
 async function repeatedKey({ reader }: JobContext, level: Level, extent: Span): Promise<string | undefined> {
