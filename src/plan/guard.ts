@@ -131,7 +131,10 @@ export function confirmedVanished(
   spans: readonly Span[],
   buckets: readonly BucketComparison[],
 ): Span[] {
-  const suspect = intersect(intersect(spans, marked(progress, level, "held")), vanishedSpans(progress, level));
+  const [held, vanished] = [marked(progress, level, "held"), vanishedSpans(progress, level)];
+  // `vanishedFrom` may name only a bucket. If the grain has become finer since, the hold starts before it.
+  const earlier = vanished.flatMap(({ from }) => clip(held, { to: from }).filter(({ to }) => to === from));
+  const suspect = intersect(intersect(spans, held), union([...earlier, ...vanished]));
   // The bucket of the source's oldest row is judged by itself, since it may have lost nothing, and only have gained.
   const edge = progress.firstRow === undefined ? Infinity : level.calendar.floor(progress.firstRow);
   const changing = spansOf(

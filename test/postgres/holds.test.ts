@@ -1,3 +1,4 @@
+import { defineSync } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { statusOf as statusFrom } from "../../src/run/status.js";
 import { compileJob } from "../../src/define/compile.js";
@@ -68,5 +69,29 @@ describe.skipIf(!postgres.available)("holds", () => {
     await (await db.tidemark(rollup({ grain: "1h", levels, dimensions: ["k"] }))).apply({ now: at("10:00") });
     expect(await db.rows("e_1d", "ts, k, n, s")).toEqual(["03-07 00:00 NULL 1 1", "03-08 00:00 NULL 2 6"]);
     expect(await db.rows("e_1mo")).toEqual(["03-01 00:00 3 7"]);
+  });
+
+  test("a sync keeps the held rows of a day when its grain becomes finer", async () => {
+    const db = await postgres.open();
+    await db.table("e");
+    await db.insert(
+      "e",
+      "03-03 15:00=1",
+      ...["01:30", "07:50", "11:00", "15:00", "23:00"].map((time) => `03-04 ${time}=1`),
+    );
+    const [source, close] = [
+      { table: "e", timeColumn: "ts" },
+      { period: "1d", after: "1d" },
+    ];
+    const sync = (grain) => db.tidemark(defineSync({ name: "e", source, target: "c", grain, close }));
+    const daily = await sync("1d");
+    await run(daily, "03-05 12:00");
+    await run(daily, "03-05 12:01", "daily");
+    await db.sql(`DELETE FROM e WHERE ts < '${at("03-04 09:00")}'`);
+    await held(daily.run({ now: at("03-05 12:02") }));
+    const finer = await sync("6h");
+    await finer.apply({ now: at("03-05 12:03") });
+    await held(finer.run({ now: at("03-05 12:04"), kind: "daily" }));
+    expect(await db.rows("c", "count(*)")).toEqual(["6"]);
   });
 });
