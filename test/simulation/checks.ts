@@ -172,12 +172,10 @@ function checkHolds(model: Model, { held, failures, state, forced }: Seen): void
     model.counted
       .get(table)
       ?.some((each) => bucketOf(model.job, grain, each.row.t) >= model.horizon - reach && hasLeft(each));
-  // With no count, carried rows look lost. In the day beside the horizon, only an expired day could show the reload.
-  const isCarried = ({ target, from, to }) =>
-    to <= model.dayOf(model.horizon) + 2 * DAY &&
-    model.counted.get(target)?.some(({ row, unknown }) => unknown.length > 0 && isIn([{ from, to }], row.t));
+  // With no count, carried rows and new values look like losses, which can keep the day beside the horizon held.
+  const isBesideHorizon = ({ to }: Span) => to <= model.dayOf(model.horizon) + 2 * DAY;
   assert.ok(
-    lacksRows || model.job.levels.some(hasCause) || (reach > 0 && held.every(isCarried)),
+    lacksRows || model.job.levels.some(hasCause) || (reach > 0 && held.every(isBesideHorizon)),
     `the source has all its rows, but these are held: ${JSON.stringify(held)}`,
   );
 }

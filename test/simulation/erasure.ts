@@ -21,6 +21,7 @@ export function checkErasure(
   { dimension, value }: Key,
   tables: ReadonlyMap<string, readonly StoredRow[]>,
   unreached: readonly Unreached[],
+  earlier: readonly Unreached[],
 ): void {
   const { job } = model;
   const column = job.dimensions[dimension];
@@ -37,7 +38,8 @@ export function checkErasure(
       const rest = old.filter((each) => !isPicked(each));
       if (level === job.levels[0] && bucket < model.prunedBefore && own.length === 0) return rest;
       const allowed = [rest];
-      if (!hasColumn && isNamed(unreached, level, bucket)) allowed.push(old);
+      // A repeat cannot name again what an `earlier` report for this key has named.
+      if (!hasColumn && isNamed([...unreached, ...earlier], level, bucket)) allowed.push(old);
       // It may also have caught up, as a pass would.
       if (inputOf(job, level)) allowed.push(merged.get(bucket) ?? []);
       if (bucket >= model.horizon && !model.isClosed(level, bucket)) allowed.push(source.get(bucket) ?? []);

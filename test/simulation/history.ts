@@ -63,6 +63,8 @@ class History {
   readonly model: Model;
   readonly source: Source;
   readonly #simulation: Simulation;
+  /** By key: what its erasures could not reach. */
+  readonly #unreached = new Map();
   #process;
   #seen: Seen;
 
@@ -193,7 +195,9 @@ class History {
     const unreached = [...planned.report.unreached, ...report.unreached];
     this.#note("erased", { keys, unreached: unreached.filter(({ spans }) => spans) });
     if (planned.report.recomputed.length > 0) this.#note("recomputed", planned.report.recomputed);
-    checkErasure(this.model, key, await this.#readAll(), unreached);
+    const earlier = this.#unreached.get(JSON.stringify(keys)) ?? [];
+    checkErasure(this.model, key, await this.#readAll(), unreached, earlier);
+    this.#unreached.set(JSON.stringify(keys), [...earlier, ...unreached]);
   }
 
   /** Runs the command that the last failure printed. */
