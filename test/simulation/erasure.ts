@@ -42,7 +42,11 @@ export function checkErasure(
       if (!hasColumn && isNamed([...unreached, ...earlier], level, bucket)) allowed.push(old);
       // It may also have caught up, as a pass would.
       if (inputOf(job, level)) allowed.push(merged.get(bucket) ?? []);
-      if (bucket >= model.horizon && !model.isClosed(level, bucket)) allowed.push(source.get(bucket) ?? []);
+      const current = bucket >= model.horizon && !model.isClosed(level, bucket) && (source.get(bucket) ?? []);
+      if (current) allowed.push(current);
+      // By xid, a row that came since the last tick waits for the next.
+      if (current && job.track === "xid")
+        allowed.push(current.filter(({ row }) => old.some((each) => each.row.id === row.id)));
       const found = allowed.find((rows) => isCountOf(model, level, bucket, own, rows));
       const place = `${level.table} at ${new Date(bucket).toISOString()}`;
       assert.ok(found, `erase has left ${place} wrong: ${JSON.stringify({ own, rest })}`);
