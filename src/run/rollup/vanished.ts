@@ -107,7 +107,7 @@ async function holdVanished(
   // A bucket that still has rows in the source is suspect only if it, or an earlier one, is known to have lost some.
   const isKnown = wasKept && last >= oldest;
   const isEdge = calendar.next(oldest) > first;
-  if (isEdge && !isKnown && (last === undefined || wasKept || !(await hasShrunk(context, level, oldest)))) return;
+  if (isEdge && !isKnown && (last === undefined || !(await hasShrunk(context, level, oldest)))) return;
   const suspect = [calendar.widen({ from: oldest, to: newest + 1 })];
   // An empty source is looked at in every turn, and its holds need confirming only once.
   if (last === undefined && intersect(suspect, marked(progress, level, "held")).length > 0) return;
@@ -118,7 +118,7 @@ async function holdVanished(
   delete progress.watched;
 }
 
-/** Whether a purge of expired rows went on into this bucket. The time of its own first row was never recorded. */
+/** Whether a purge of expired or uncounted rows went on into this bucket. The time of its own first row was never recorded. */
 async function hasShrunk({ reader, progress }: JobContext, level: Level, bucket: number): Promise<boolean> {
   // Rows that another definition counted say nothing about the source.
   if (progress.isRefiltered || marked(progress, level, "adopted").length > 0) return false;
