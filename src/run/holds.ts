@@ -1,9 +1,10 @@
-import { TidemarkError } from "../errors.js";
+import { describeError, TidemarkError } from "../errors.js";
 import type { Progress } from "../plan/progress.js";
-import type { Calendar } from "../time/calendar.js";
+import { Calendar } from "../time/calendar.js";
 import { DAY } from "../time/duration.js";
 import { formatTime } from "../time/moment.js";
 import { ALL_TIME, hull, intersect, type Span, subtract, union } from "../time/span.js";
+import { Zone } from "../time/zone.js";
 
 /** Some of one table's buckets, in ISO 8601. */
 export interface TargetSpan {
@@ -41,6 +42,19 @@ export function reportHeld<Level extends { readonly name: string; readonly calen
     const spans = spansOf(level);
     return listed(level.name, [...intersect(spans, following), ...subtract(spans, following)]);
   });
+}
+
+/** Where the finest level is held and also has lost its rows, the coarser ones cannot be computed, and wait with it. */
+export function heldSpans(progress: Progress): TargetSpan[] {
+  const levels = Object.entries(progress.levels).map(([name, { held = [], lost = [], signature }], index) => {
+    const { parts } = signature;
+    const calendar = index > 0 && parts?.grain ? new Calendar(parts.grain, Zone.named(parts.zone)) : undefined;
+    return { name, calendar, held, lost };
+  });
+  const waiting = intersect(levels[0]?.held ?? [], levels[0]?.lost ?? []);
+  return reportHeld(progress, levels, ({ calendar, held }) =>
+    union([...held, ...waiting.map((span) => calendar?.widen(span) ?? span)]),
+  );
 }
 
 /**
@@ -86,19 +100,22 @@ export function forceCommand(job: string, gaps: readonly TargetSpan[]): string {
     .join('", then "');
 }
 
-const HOLD_CAUSE = "because the source has lost rows that were counted there";
-
-/** Progress stores only the text of a pass's error. */
-export function isHoldMessage(error: string): boolean {
-  return error.includes(HOLD_CAUSE);
-}
-
 export function holdError(job: string, held: readonly TargetSpan[]): TidemarkError {
   const own = held.filter(({ target }) => target === held[0]?.target);
   const where = `${own.length > 1 ? `in ${own.length} spans ` : ""}from ${own[0]?.from} to ${own.at(-1)?.to}`;
-  return new TidemarkError("HELD", `${own[0]?.target} is held ${where}, ${HOLD_CAUSE}`, {
+  const message = `${own[0]?.target} is held ${where}, because the source has lost rows that were counted there`;
+  return new TidemarkError("HELD", message, {
     hint:
       "If they were purged, declare source.retention. If they were wrong, erase them here too with " +
       `"${rerunCommand(job, spanToForce(held))}". If they come back, the hold ends by itself.`,
   });
+}
+
+/**
+ * A stored pass's error, with the ways out if it tells of the hold that stands now. Progress never stores those, since
+ * their `--force` would erase history once `retention` has ended the hold.
+ */
+export function withRemedy(job: string, held: readonly TargetSpan[], error: string): string {
+  const standing = held.length > 0 ? holdError(job, held) : undefined;
+  return error === standing?.message ? describeError(standing) : error;
 }

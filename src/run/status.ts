@@ -17,13 +17,11 @@ import {
 import { latenessOf, suggestedLookback } from "../plan/record.js";
 import { scheduleOf, summaryOf } from "../plan/summary.js";
 import { nameOfKey } from "../plan/upstream.js";
-import { Calendar } from "../time/calendar.js";
 import { formatDuration, SECOND } from "../time/duration.js";
 import { formatTime } from "../time/moment.js";
-import { ALL_TIME, clip, intersect, type Span, totalLength, union } from "../time/span.js";
-import { Zone } from "../time/zone.js";
+import { ALL_TIME, clip, type Span, totalLength, union } from "../time/span.js";
 import { alertsOf, type JobAlert } from "./alerts.js";
-import { reportGaps, reportHeld, type TargetSpan } from "./holds.js";
+import { heldSpans, reportGaps, type TargetSpan, withRemedy } from "./holds.js";
 import { reportSpan, reportTime, reportUnclosed, type SpanReport, type UnclosedReport } from "./report.js";
 
 interface QueueStatus {
@@ -123,19 +121,6 @@ function stateOf(job: Job, progress: Progress | undefined, clock: number): JobSt
   return clock > staleAt ? "stale" : state;
 }
 
-/** Where the finest level is held and also has lost its rows, the coarser ones cannot be computed, and wait with it. */
-function heldSpans(progress: Progress): TargetSpan[] {
-  const levels = Object.entries(progress.levels).map(([name, { held = [], lost = [], signature }], index) => {
-    const { parts } = signature;
-    const calendar = index > 0 && parts?.grain ? new Calendar(parts.grain, Zone.named(parts.zone)) : undefined;
-    return { name, calendar, held, lost };
-  });
-  const waiting = intersect(levels[0]?.held ?? [], levels[0]?.lost ?? []);
-  return reportHeld(progress, levels, ({ calendar, held }) =>
-    union([...held, ...waiting.map((span) => calendar?.widen(span) ?? span)]),
-  );
-}
-
 function gapSpans(progress: Progress): TargetSpan[] {
   const levels = Object.entries(progress.levels).map(([name, { gaps = [] }]) => ({ name, gaps }));
   return reportGaps(progress, levels, ({ gaps }) => gaps);
@@ -206,7 +191,7 @@ export function statusOf(job: Job, stored: Progress | undefined, clock: number):
       to: reportTime(span?.to),
       rowsWritten,
       durationMs,
-      ...(error !== undefined && { error }),
+      ...(error !== undefined && { error: withRemedy(job.name, held, error) }),
       ...(repeated && { attempts: repeated.attempts, firstAt: formatTime(repeated.firstAt) }),
     })),
   };

@@ -84,9 +84,11 @@ describe.skipIf(!postgres.available)("on PostgreSQL", () => {
       });
     }
     expect(await db.rows("e_1m", "n")).toEqual(["2"]);
-    const { stdout } = await tidemark("status");
-    expect(stdout).toContain("Nothing is held now.");
-    expect(stdout).not.toContain("--force");
+    for (const flags of [[], ["--json"]]) {
+      const { stdout } = await tidemark("status", ...flags);
+      expect(stdout).toContain("the source has lost rows");
+      expect(stdout).not.toContain("--force");
+    }
   });
 
   test("broken jobs exit 2 with the culprit and a remedy, and the others run", async () => {

@@ -120,6 +120,24 @@ describe.skipIf(!postgres.available)("the webhook", () => {
     expect(JSON.stringify(receiver.bodies)).not.toContain(`:${url.password}@`);
   });
 
+  test("gives a hold's ways out, as status does until retention ends the hold", async () => {
+    const [db, receiver] = [await withSource(postgres), await startReceiver()];
+    const errorsOf = async (job) => {
+      const { tidemark } = await open(db.connection, undefined, job);
+      return (await tidemark.status()).jobs[0].passes.flatMap(({ error }) => error ?? []).join("\n");
+    };
+    await db.insert("e", "03-01 09:00=0");
+    await cron(db.connection, { url: receiver.url }, "10:00");
+    await db.sql("DELETE FROM e WHERE v = 0");
+    await cron(db.connection, { url: receiver.url }, "10:01");
+    expect(receiver.bodies).toMatchObject([{ state: "failing", error: expect.stringContaining("--force") }]);
+    expect(await errorsOf(rollup())).toBe(receiver.bodies[0].error);
+    const expiring = rollup({ source: { retention: "1d" } });
+    await cron(db.connection, { url: receiver.url }, "10:02", expiring);
+    expect(receiver.states()).toEqual(["failing", "ok"]);
+    expect(await errorsOf(expiring)).toMatch(/^e_1m is held from .* counted there$/);
+  });
+
   test("keeps what a receiver refuses, in order, and shows neither its URL nor a row", async () => {
     const [db, receiver] = [await withSource(postgres), await startReceiver()];
     const job = rollup({ source: { where: sql`CASE WHEN v > 1 THEN ('ann@example.com' || v)::int END IS NULL` } });

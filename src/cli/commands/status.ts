@@ -2,7 +2,7 @@ import { Command } from "commander";
 import { describeError } from "../../errors.js";
 import { counted, formatCount } from "../../observe/text.js";
 import { describeOrphan, type Orphan } from "../../run/drop/orphans.js";
-import { holdError, isHoldMessage } from "../../run/holds.js";
+import { holdError } from "../../run/holds.js";
 import { describeUnclosed } from "../../run/report.js";
 import type { JobStatus } from "../../run/status.js";
 import { roughDuration, SECOND } from "../../time/duration.js";
@@ -137,10 +137,7 @@ function printDetails(
   const isRepeated = held.length > 0 && failure?.error === describeError(holdError(job, held));
   if (failure && !isRepeated && (isOnlyJob || state === "failing")) {
     const times = failure.firstAt ? ` (${failure.attempts} attempts since ${shortTime(failure.firstAt)})` : "";
-    // The --force that an ended hold gave would now erase history, if retention is what ended it.
-    const hasEnded = held.length === 0 && isHoldMessage(failure.error ?? "");
-    const cause = hasEnded ? "it met a hold. Nothing is held now." : failure.error;
-    print(`${job}: the ${failure.kind} at ${shortTime(failure.at)} failed${times}: ${cause}`);
+    print(`${job}: the ${failure.kind} at ${shortTime(failure.at)} failed${times}: ${failure.error}`);
   }
   for (const { target, owed } of isOnlyJob ? levels : [])
     if (owed.length > 0) print(`${job}: ${target} owes ${shortSpans(owed)}.`);

@@ -2,6 +2,7 @@
 import { afterSending, EMPTY_OUTBOX, isNews, type Notice, type Outbox, withNotice } from "../../plan/outbox.js";
 import type { Progress } from "../../plan/progress.js";
 import { failingKinds } from "../../run/alerts.js";
+import { heldSpans, withRemedy } from "../../run/holds.js";
 import type { JobWithEngine } from "../../run/ownership/job-engine.js";
 import { MINUTE, SECOND } from "../../time/duration.js";
 import type { LocalOutbox } from "./local-outbox.js";
@@ -64,7 +65,8 @@ export class Mailbox {
     this.#shared = progress.outbox ?? EMPTY_OUTBOX;
     const kinds = failingKinds(this.own.job, progress);
     const failure = progress.passes.find(({ kind, outcome }) => outcome === "failure" && kinds.includes(kind));
-    const error = kinds.length > 0 ? (failure?.error ?? `its last ${kinds[0]} pass failed`) : null;
+    const cause = failure?.error ?? `its last ${kinds[0]} pass failed`;
+    const error = kinds.length > 0 ? withRemedy(this.own.job.name, heldSpans(progress), cause) : null;
     const notice: Notice = {
       state: error === null ? "ok" : "failing",
       error,

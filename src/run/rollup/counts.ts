@@ -1,5 +1,4 @@
 import type { BucketComparison } from "../../engines/reader.js";
-import { describeError } from "../../errors.js";
 import { spansOf } from "../../plan/level.js";
 import { windowOf } from "../../plan/open.js";
 import { marked, markedAnywhere } from "../../plan/owed.js";
@@ -48,7 +47,7 @@ export function recordOutcome({ tables, progress, now, request, pass }: PassCont
   pass.held = isHeld ? reportHeld(progress, tables.levels, (level) => marked(progress, level, "held")) : [];
   const figures = { kind, at: now, span, rowsWritten, durationMs: durationOf(pass) };
   const outcome = isHeld
-    ? ({ outcome: "failure", error: describeError(holdError(tables.job.name, pass.held)) } as const)
+    ? ({ outcome: "failure", error: holdError(tables.job.name, pass.held).message } as const)
     : ({ outcome: "success" } as const);
   recordPass(progress, { ...figures, ...outcome, ...(repaired.length > 0 && { repaired }) }, isHeld);
 }

@@ -65,9 +65,9 @@ async function indexScanOf(bound: Bound, query: Query, slice: Slice): Promise<Pl
 /** Whether `rowsByBucket` would read the same pages as the usual statement, through the same index, and nothing else. */
 export async function suitsBuckets(bound: Bound, query: Query, slice: Slice): Promise<boolean> {
   const { source } = bound;
-  const byBucket = rowsByBucket(bound, slice);
   // An index that has the time in second place would be read whole for each bucket.
-  if (byBucket === undefined || timeAccess(bound) !== "ordered") return false;
+  const byBucket = timeAccess(bound) === "ordered" ? rowsByBucket(bound, slice) : undefined;
+  if (byBucket === undefined) return false;
   const scan = await indexScanOf({ ...bound, source: { ...source, where: undefined } }, query, slice);
   const rowsPerBucket = ((scan?.["Plan Rows"] ?? 0) * slice.level.calendar.grain.ms) / totalLength(slice.spans);
   if (rowsPerBucket < MIN_ROWS_PER_BUCKET) return false;
