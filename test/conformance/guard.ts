@@ -100,6 +100,30 @@ export function guard(database) {
     expect(await total("e_1m")).toBe(24);
   });
 
+  test.each([
+    ["a day with no count", { grain: "1d", measures: { s: sum("v") } }, "03-05"],
+    ["an hour with no count", { grain: "1h", measures: { s: sum("v") } }, "03-05 01:00"],
+    ["a week in which new rows make up for it", { grain: "1w" }, "03-03"],
+  ])("a purge that goes on past the horizon is held in %s", async (_, options, day) => {
+    const time = (minutes) =>
+      new Date(Date.parse(at(day)) + minutes * 60_000).toISOString().slice(0, 16).replace("T", " ");
+    const rows = [-30, 10, 20, 30, 40].map((minutes) => [time(minutes), 1]);
+    const { db, pass } = await counted(rows, { ...options, source: { retention: at(day) } });
+    await db.sql(`DELETE FROM e WHERE ts < '${time(15)}:00'`);
+    await db.insert("e", "03-09 09:00=5", "03-09 09:10=5");
+    expect((await held(pass("daily", "10:01"))).held).toMatchObject([{ from: at(day) }]);
+    expect(await db.rows("e_1m", "s")).toContain("4");
+  });
+
+  test("a purge that stops at the horizon does not hold a late row beside it, even with no count", async () => {
+    const options = { grain: "1d", measures: { s: sum("v") }, source: { retention: at("03-05") } };
+    const { db, pass } = await counted(["03-04 09:00=1", "03-05 09:00=2"], options);
+    await db.sql("DELETE FROM e WHERE ts < '2025-03-05'");
+    await db.insert("e", "03-05 10:00=4");
+    await succeeds(pass("daily", "10:01"));
+    expect(await db.rows("e_1m", "s")).toEqual(["1", "6"]);
+  });
+
   test("rows that leave the filter are followed, and a purge of a few hours after a stray row is held", async () => {
     const options = { grain: "1h", source: { where: sql`v > 0` }, measures: { s: sum("v") } };
     const { db, tidemark } = await counted(["02-20 00:00=1", ...series("03-07", 24, 2)], options);

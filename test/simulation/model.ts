@@ -142,11 +142,11 @@ export class Model {
     const bucket = (t: number) => bucketOf(job, job.levels[0].grain, t);
     const countIn = (rows: readonly Counted[], t: number) =>
       rows.filter(({ row }) => bucket(row.t) === bucket(t)).length;
-    // Where a purge of expired rows ends inside the first bucket that has not expired, only its count can show that.
+    // Where a purge of expired rows ends inside the first bucket that has not expired, only fewer rows can show that.
     const isTraceable = (t: number) =>
       bucket(t) < bucket(firstRow) ||
       bucket(this.firstRowSeen) >= this.frozenBefore ||
-      (job.shape === "measures" && !isRedefined && countIn(this.countable(), t) < countIn(counted, t));
+      (!isRedefined && countIn(this.countable(), t) < countIn(counted, t));
     const ids = new Set(counted.map(({ row }) => row.id));
     const added = this.countable().flatMap(({ row }) => (ids.has(row.id) ? [] : [row]));
     // A row that an update moved before the purge has left its old bucket as a correction.

@@ -176,6 +176,14 @@ export async function hasEveryRow(context: JobContext, spans: readonly Span[]): 
   return true;
 }
 
+/** Whether the days of this span have lost any row since they were counted. Undefined if they never were. */
+export async function hasLostRows(context: JobContext, span: Span): Promise<boolean | undefined> {
+  const { job, levels } = context.tables;
+  const scope = scopeOf(job);
+  const known = intersect(wholeDays(levels[0], [span]), countedDays(context, scope).known);
+  return known.length > 0 ? (await countDays(context, scope, known)).some((each) => lostRows(each) > 0) : undefined;
+}
+
 export interface DayVerdict {
   /** The days that have lost too many rows, whatever a comparison shows. */
   readonly purged: Span[];

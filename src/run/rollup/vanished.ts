@@ -2,14 +2,16 @@
 import { probe } from "../../engines/probe.js";
 import type { Probe } from "../../engines/reader.js";
 import { hasHorizon } from "../../plan/coverage.js";
-import { lostForGood, vanishedSpans } from "../../plan/guard.js";
+import { changesStoredRows, losesRows, lostForGood, vanishedSpans } from "../../plan/guard.js";
 import { type LevelSpans, witnesses } from "../../plan/keep.js";
 import { type Level, spansOf } from "../../plan/level.js";
 import { levelProgress, mark, marked, owe, widenAll } from "../../plan/owed.js";
 import type { Kind } from "../../plan/progress.js";
+import { DAY } from "../../time/duration.js";
 import { isTimeless } from "../../time/grain.js";
 import { ALL_TIME, clip, coarsen, intersect, type Span, subtract, union } from "../../time/span.js";
 import { coverageOf, type JobContext } from "./context.js";
+import { hasLostRows } from "./day-counts.js";
 
 const MAX_WATCHED_HOLDS = 8;
 
@@ -107,7 +109,7 @@ async function holdVanished(
   // A bucket that still has rows in the source is suspect only if it, or an earlier one, is known to have lost some.
   const isKnown = wasKept && last >= oldest;
   const isEdge = calendar.next(oldest) > first;
-  if (isEdge && !isKnown && (last === undefined || !(await hasShrunk(context, level, oldest)))) return;
+  if (isEdge && !isKnown && (last === undefined || !(await hasShrunk(context, level, oldest, first)))) return;
   const suspect = [calendar.widen({ from: oldest, to: newest + 1 })];
   // An empty source is looked at in every turn, and its holds need confirming only once.
   if (last === undefined && intersect(suspect, marked(progress, level, "held")).length > 0) return;
@@ -119,11 +121,17 @@ async function holdVanished(
 }
 
 /** Whether a purge of expired or uncounted rows went on into this bucket. The time of its own first row was never recorded. */
-async function hasShrunk({ reader, progress }: JobContext, level: Level, bucket: number): Promise<boolean> {
+async function hasShrunk(context: JobContext, level: Level, bucket: number, first: number): Promise<boolean> {
+  const { tables, reader, progress } = context;
   // Rows that another definition counted say nothing about the source.
   if (progress.isRefiltered || marked(progress, level, "adopted").length > 0) return false;
-  const { buckets } = await reader.compare({ level, spans: spansOf(level, [{ bucket }]) });
-  return buckets.some(({ counts, extra }) => (counts?.stored ? counts.expected < counts.stored : extra > 0));
+  const [found] = (await reader.compare({ level, spans: spansOf(level, [{ bucket }]) })).buckets;
+  if (!found || !changesStoredRows(found)) return false;
+  const { counts, extra } = found;
+  if (counts?.stored ? counts.expected < counts.stored : extra > 0) return true;
+  if (tables.job.shape.type === "sync" || (counts?.stored && level.calendar.grain.ms <= DAY)) return false;
+  // With no count, a loss looks like a late row. In a week or a month, new rows may also have made up for it.
+  return (await hasLostRows(context, { from: bucket, to: first + 1 })) ?? losesRows(found);
 }
 
 /** Finds the ends of each hold in which the source has no rows, where they are not known. */
