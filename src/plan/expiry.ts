@@ -1,8 +1,8 @@
-import { clip, intersect } from "../time/span.js";
+import { clip, intersect, type Span, subtract } from "../time/span.js";
 import type { Coverage } from "./coverage.js";
 import { lostForGood } from "./guard.js";
 import { settleRemoved } from "./keep.js";
-import type { BoundJob } from "./level.js";
+import type { BoundJob, Level } from "./level.js";
 import { watermarkOf } from "./open.js";
 import { mark, marked, markedAnywhere, unmark, widenAll } from "./owed.js";
 import type { Progress } from "./progress.js";
@@ -20,6 +20,14 @@ export function markUnread(bound: BoundJob, progress: Progress, coverage: Covera
   }
 }
 
+/** A level that takes expired buckets from a finer one lacks what that one lacks. */
+function carriedGaps({ levels }: BoundJob, progress: Progress, coverage: Coverage, level: Level): Span[] {
+  const carry = progress.levels[level.name]?.carry;
+  const finer = levels.find(({ name }) => name === level.origin?.name);
+  if (!carry || carry.from || !finer) return [];
+  return intersect(widenAll(level, coverage.gaps(finer)), subtract(carry.spans, carry.released));
+}
+
 /** Follows the horizon: what has expired is no longer held, and is a gap if it was never read. */
 export function expire(bound: BoundJob, progress: Progress, coverage: Coverage): void {
   const { levels } = bound;
@@ -31,6 +39,7 @@ export function expire(bound: BoundJob, progress: Progress, coverage: Coverage):
     if (level.input) mark(progress, level.input, "lost", released);
     mark(progress, level, "gaps", widenAll(level, intersect(marked(progress, level, "unread"), expired)));
     unmark(progress, level, "unread", expired);
+    mark(progress, level, "gaps", carriedGaps(bound, progress, coverage, level));
   }
   settleRemoved(bound, progress);
   if (markedAnywhere(progress, "held").length > 0) return;

@@ -4,7 +4,7 @@ import { Simulation } from "./history.js";
 
 const first = (length: number) => Array.from({ length }, (_, seed) => seed);
 /** Histories that have shown a fault in the product. */
-const REGRESSIONS = [443, 1529, 2639, 2927, 3326, 4731, 4901];
+const REGRESSIONS = [443, 1529, 2639, 2927, 3326, 3846, 4731, 4901];
 
 // bench/simulation.ts runs any number of histories, also on a real Doris.
 for (const [database, seeds] of [
