@@ -104,7 +104,7 @@ export interface VerifyOptions extends JobsOptions, NowOptions {
 export interface ApplyOptions extends JobsOptions, NowOptions {
   /** Take targets that have rows or another owner, and views that the job did not create. Rows at risk are saved. */
   readonly adopt?: boolean | undefined;
-  /** Take an adopted target's history as right. Implies `adopt`. */
+  /** Take an adopted target's history as right, or the old values of an edited dimension or measure. Implies `adopt`. */
   readonly trustHistory?: boolean | undefined;
   /** Rebuild a table even if it has history that can be neither computed again nor carried over. */
   readonly dropHistory?: boolean | undefined;

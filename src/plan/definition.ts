@@ -19,6 +19,8 @@ export interface DefinitionChange {
   readonly newSource: boolean;
   /** Measures that are new or of a new type, so that they have no stored state to merge. */
   readonly addedMeasures: readonly string[];
+  /** Measures of the same type as before, whose stored values may now mean something else. */
+  readonly editedMeasures: readonly string[];
   /** The `addedMeasures` whose values are as before, and that only lack the state for a rolling view. */
   readonly newlyMerged: readonly string[];
   /** Measures that already have columns, and now need other column types. */
@@ -56,6 +58,17 @@ function withoutView(hash: unknown): string {
 /** Whether two entries of `Signature.measures` are of one type, so that the values of the first can stand for the second's. */
 export function hasSameType(stored: string | undefined, now: string): boolean {
   return typeOf(withoutView(stored)) === typeOf(withoutView(now));
+}
+
+/**
+ * The measures that have their type as before, and another input, filter or argument. A type with a hash is left out:
+ * its state is as it was, or else the type has changed.
+ */
+export function editedMeasures(stored: Signature["measures"], now: Signature["measures"]): string[] {
+  return Object.entries(now)
+    .filter(([name, entry]) => hasSameType(stored[name], entry) && withoutView(stored[name]) !== withoutView(entry))
+    .filter(([, entry]) => typeOf(entry) !== "column" && !entry.includes("#"))
+    .map(([name]) => name);
 }
 
 /** The measures whose state the targets may still lack. This needs no look at the tables. */
@@ -138,5 +151,6 @@ export function definitionChange(
   if (job && !job.close && progress.closedThrough !== undefined) changes.push({ type: "reopen" });
   const newRows = newSource || differing.length > 0 || inSource.length > 0;
   addedMeasures.push(...restarted);
-  return { changes, rekeyed, newRows, newSource, addedMeasures, newlyMerged, retyped, widened, restarted };
+  const measures = { addedMeasures, editedMeasures: editedMeasures(stored, now), newlyMerged, retyped, restarted };
+  return { changes, rekeyed, newRows, newSource, widened, ...measures };
 }

@@ -54,6 +54,9 @@ export interface Origin extends Level {
   /** The dimensions and the measures that are NULL in carried rows. */
   readonly newKeys: readonly string[];
   readonly newValues: readonly string[];
+  /** The dimensions and the measures whose values are carried, though they are now computed in another way. */
+  readonly editedKeys: readonly string[];
+  readonly editedValues: readonly string[];
   readonly renamedKeys: readonly { readonly from: string; readonly to: string }[];
   /** The measures whose values are carried without the state that merging needs. */
   readonly stateless: readonly string[];

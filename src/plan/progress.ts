@@ -94,6 +94,8 @@ export interface Carry {
   readonly blank: Readonly<Record<string, readonly Span[]>>;
   /** `--drop-history` was given. */
   readonly mayDrop?: boolean;
+  /** `--trust-history` was given, so the old values of an edited dimension or measure stand for the new. */
+  readonly isTrusted?: boolean;
 }
 
 export interface LevelProgress {
@@ -118,7 +120,7 @@ export interface LevelProgress {
   lost?: Span[];
   /** What `keep` has given up. It is marked before its rows are deleted, so some of them may still be there. */
   removed?: Span[];
-  /** By measure: the spans in which it has no values, because it was added later. */
+  /** By measure: the spans in which it has no values by its present definition. */
   blank?: Record<string, Span[]>;
   /** Measures that this level once computed from the source. It is protected where its input lacks their state. */
   awaits?: string[];
@@ -291,7 +293,7 @@ export interface Progress {
   cancels?: number;
   rebuilding?: Rebuild;
   formerMeasures?: Record<string, FormerMeasure>;
-  /** Carried time in which a dimension, named in lower case, is NULL because it was added later. */
+  /** Carried time in which a dimension, named in lower case, lacks its values, because it was added or edited later. */
   unkeyed?: (Span & { readonly dimension: string })[];
   /** Levels that were dropped, whose tables have not been written since. */
   formerLevels?: string[];

@@ -1,4 +1,5 @@
-// Carried history has NULL for a dimension that was added later. A query must not take that NULL for the rows' own.
+// Carried history has NULL for a dimension that was added later, and the old values of one that was edited. A query must
+// not take those for the rows' own.
 import { intersect, type Span, subtract, union } from "../time/span.js";
 import type { Origin } from "./level.js";
 import type { Progress } from "./progress.js";
@@ -16,8 +17,9 @@ function addUnkeyed(progress: Progress, name: string, spans: readonly Span[]): v
 }
 
 /** Records that these spans were carried from an origin. A renamed dimension lacks what it lacked before. */
-export function noteCarriedKeys(progress: Progress, { newKeys, renamedKeys }: Origin, spans: readonly Span[]): void {
-  for (const name of newKeys) addUnkeyed(progress, name, spans);
+export function noteCarriedKeys(progress: Progress, origin: Origin, spans: readonly Span[], isTrusted?: boolean): void {
+  const { newKeys, editedKeys, renamedKeys } = origin;
+  for (const name of [...newKeys, ...(isTrusted ? [] : editedKeys)]) addUnkeyed(progress, name, spans);
   for (const { from, to } of renamedKeys) addUnkeyed(progress, to, intersect(unkeyedIn(progress, from), spans));
 }
 

@@ -56,7 +56,7 @@ function shortagesOf(setting: Setting, { measures }: Choice, suited: readonly Le
     },
     ...setting.request.dimensions.map((dimension) => ({
       spans: unkeyedIn(progress, dimension),
-      cause: `the dimension ${dimension} was added later`,
+      cause: `the dimension ${dimension} was added or changed later`,
       remedy: "Neither group nor filter by it, or ask for a later range.",
     })),
     ...suited.flatMap((level) => [
@@ -67,7 +67,7 @@ function shortagesOf(setting: Setting, { measures }: Choice, suited: readonly Le
       },
       ...measures.map((measure) => ({
         spans: subtract(setting.supply.level(level, []), setting.supply.level(level, [measure])),
-        cause: `the measure ${measure} was added later`,
+        cause: `the measure ${measure} was added or changed later`,
         remedy: "Leave that measure out, or ask for a later range.",
       })),
     ]),

@@ -302,6 +302,63 @@ export function history(database) {
     ]);
   });
 
+  test("a new level that reads the source names a gap where the level below has one", async () => {
+    const { db, job } = await purged({ ...distinct, dimensions: [] });
+    await db.insert("e", ["03-11 09:00", "x", "p", 128], ["04-02 09:00", "x", "p", 256]);
+    const tidemark = await job({ levels: { "1w": "e_1w" }, source: { retention: at("04-01") } });
+    await run(await job({}), "03-11 09:30");
+    await tidemark.apply({ now: at("04-03") });
+    await run(tidemark, "04-03");
+    expect(await db.rows("e_1w", "ts, n")).toContain("00:00 1");
+    expect((await statusOf(tidemark)).gaps).toContainEqual(
+      expect.objectContaining({ target: "e_1w", from: at("03-10") }),
+    );
+    const week = tidemark.query("e", { from: at("03-10"), to: at("03-17"), step: "1w", measures: ["n"] });
+    await expect(week).rejects.toMatchObject({ code: "INCOMPLETE" });
+  });
+
+  const ask = async (tidemark, more) =>
+    (await tidemark.query("e", { from: at("03-01"), to: at("03-09"), step: "all", live: false, ...more })).rows;
+
+  test.each([
+    ["in place", {}],
+    ["in a rebuild", { dimensions: ["k"] }],
+  ])("a measure that is edited %s keeps its expired values, and never adds them to its new ones", async (_, more) => {
+    const { db, job } = await purged();
+    const tidemark = await job({ measures: { n: count(), s: sum(sql`v * 100`) }, ...more });
+    expect((await tidemark.plan()).jobs[0].notes).toContainEqual(
+      expect.stringMatching(/values of s\..*--trust-history/),
+    );
+    await run(await apply(tidemark), "10:02");
+    expect(await totals(db, "e_1h")).toEqual(expect.arrayContaining(["03-02 09:00 1 16", "03-08 09:00 2 9600"]));
+    expect(await db.query("SELECT sum(n) FROM e_1mo WHERE ts = '2025-03-01' AND s IS NULL")).toEqual(["3"]);
+    await expect(ask(tidemark, { measures: ["s"] })).rejects.toThrow("the measure s was added or changed later");
+    expect(await ask(tidemark, { from: at("03-06") })).toMatchObject([{ n: 2, s: 9600 }]);
+    await expectClean(tidemark);
+  });
+
+  test("an edited dimension keeps its expired values, and no query takes them for its new ones", async () => {
+    const { db, change } = await purged({ dimensions: ["k"] });
+    const tidemark = await change({ dimensions: [{ k: sql`upper(k)` }] });
+    await run(tidemark, "10:02");
+    expect(await db.rows("e_1h", "ts, k")).toEqual(expect.arrayContaining(["03-02 09:00 x", "03-08 09:00 X"]));
+    await expect(ask(tidemark, { where: { k: "X" } })).rejects.toThrow("the dimension k was added or changed later");
+    expect(await ask(tidemark, {})).toMatchObject([{ n: 3, s: 112 }]);
+  });
+
+  test.each([
+    ["a measure", {}],
+    ["a measure and a dimension", { dimensions: [{ k: sql`lower(k)` }] }],
+  ])("--trust-history takes the old values of %s for the new", async (_, more) => {
+    const { db, job } = await purged({ dimensions: ["k"] });
+    const tidemark = await job({ measures: { n: count(), s: sum(sql`coalesce(v, 0)`) }, ...more });
+    const { jobs } = await tidemark.apply({ now: at("10:01"), trustHistory: true });
+    expect(jobs[0].notes.join()).not.toContain("--trust-history");
+    await run(tidemark, "10:02");
+    expect(await totals(db, "e_1mo")).toEqual(MONTHS);
+    expect(await ask(tidemark, { where: { k: "x" } })).toMatchObject([{ n: 2, s: 48 }]);
+  });
+
   test("a dropped measure is NULL in the rows that are written again, and stays in the others", async () => {
     const { db, change } = await purged();
     const tidemark = await change({ measures: { n: count() } });

@@ -163,7 +163,7 @@ describe.skipIf(!postgres.available)("a query", () => {
     expect((await later.query("e", total)).rows).toEqual([{ n: 22, s: 22 }]);
     expect((await later.query("e", { ...total, from: at("03-08") })).rows).toEqual([{ n: 10, s: 10, high: 1 }]);
     expect(await refused(later.query("e", { ...week, measures: ["high"] }))).toContain(
-      "the measure high was added later",
+      "the measure high was added or changed later",
     );
     expect(await refused(later.query("e", seconds))).toMatch(/no level has buckets.*expired.*The levels are 1m/);
     // A process that still has the old job file goes on answering.
@@ -239,7 +239,7 @@ describe.skipIf(!postgres.available)("a query", () => {
       await applyAndRun(tidemark);
       for (const asked of [{ where: { [name]: 1 } }, { groupBy: [name] }]) {
         expect(await refused(tidemark.query("e", { ...total, ...asked }))).toContain(
-          `dimension ${name} was added later`,
+          `dimension ${name} was added or changed later`,
         );
       }
       expect((await tidemark.query("e", total)).rows).toEqual([{ n: 22, s: 22 }]);

@@ -10,7 +10,10 @@ export function applyCommand(): Command {
     .description("create what is missing, and follow changed definitions")
     .argument("[job...]", "default: all")
     .option("--adopt", "take tables that have rows or another owner, saving the rows that would change")
-    .option("--trust-history", "adopt, and take the target's old rows as right")
+    .option(
+      "--trust-history",
+      "adopt, and take the target's old rows as right, also for an edited dimension or measure",
+    )
     .option("--drop-history", "rebuild a table even if some of its history cannot be carried over")
     .addOption(nowOption())
     .action(async (jobs: string[], options: ApplyOptions, command: Command) => {

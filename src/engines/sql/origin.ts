@@ -1,7 +1,7 @@
 import { findNamed } from "../../define/fields.js";
 import type { NamedMeasure } from "../../define/job.js";
 import { traitsOf } from "../../measures/traits.js";
-import { hasSameType } from "../../plan/definition.js";
+import { editedMeasures, hasSameType } from "../../plan/definition.js";
 import { retypingOf } from "../../plan/inputs.js";
 import type { FormerLevel, TableParts } from "../../plan/progress.js";
 import type { Axis } from "../../time/axis.js";
@@ -97,6 +97,10 @@ export function matchOrigin(layout: Layout, candidate: Candidate): OriginLayout 
   };
 
   const keepsKey = Object.keys(parts.keys).length > 0 && Object.keys(parts.keys).every((key) => key in own.keys);
+  const isEdited = ({ name: key }: Slot): boolean => {
+    const [before, now] = [parts.keys[key.toLowerCase()], own.keys[key.toLowerCase()]];
+    return Boolean(before && now && !Object.values(parts.keys).includes(now));
+  };
   const measureOf = ({ name: column, field }: Slot): string => field.measure?.name ?? column;
   return {
     ...{ name, signature, calendar, time, keys, values, isMerged },
@@ -105,6 +109,8 @@ export function matchOrigin(layout: Layout, candidate: Candidate): OriginLayout 
     obstacle: obstacle(),
     newKeys: newKeys.map((slot) => slot.name),
     newValues: newValues.map(measureOf),
+    editedKeys: layout.keys.filter((slot) => !newKeys.includes(slot) && isEdited(slot)).map((slot) => slot.name),
+    editedValues: editedMeasures(signature.measures, layout.signature.measures),
     renamedKeys: layout.keys.flatMap((slot) => {
       const from = keys.find(isFor(slot))?.name ?? slot.name;
       return from === slot.name ? [] : [{ from, to: slot.name }];

@@ -20,6 +20,7 @@ import { readAnchor } from "./anchors.js";
 import { startCarrying } from "./carry/fill.js";
 import { historyNotes, refusalOf, type Survey, surveyHistory } from "./carry/survey.js";
 import { beforeCreation, type JobContext } from "./context.js";
+import { editNotes } from "./edits.js";
 import { markFirstHistory, markLostHistory, oweHistory, retake } from "./history.js";
 import { inspect, type Inspection, ownershipCheckOf } from "./inspect.js";
 import { keepNotes, startAtKeep } from "./keep.js";
@@ -40,7 +41,7 @@ async function fillFirstProgress(context: JobContext, trustHistory: boolean): Pr
   await markFirstHistory(context);
   if (anchor === undefined) return [];
   const survey = await surveyHistory(context, tables.levels.slice(1));
-  startCarrying(context, survey, false);
+  startCarrying(context, survey, {});
   // The old job may have stopped long ago, and every kind must cover what came since.
   if (anchor > ALL_TIME.from) {
     for (const kind of SCHEDULED_KINDS) progress.watermarks[kind] = Math.min(anchor, context.now);
@@ -83,9 +84,12 @@ export async function startingProgress(
   progress.levels = previous;
   delete progress.rebuilding;
   if (change.rekeyed.length > 0) progress.rebuilding = { suffix: change.suffix, levels: change.rekeyed, previous };
-  await applyChange({ ...context, progress }, change);
-  if (survey) startCarrying({ ...context, progress }, survey, dropHistory);
-  return { progress, notes: survey ? historyNotes(context.tables.job.name, survey, dropHistory) : [] };
+  // Nothing shows whether the old values of an edited measure may be added to its new ones.
+  const addedMeasures = [...change.addedMeasures, ...(trustHistory ? [] : change.editedMeasures)];
+  await applyChange({ ...context, progress }, { ...change, addedMeasures });
+  if (survey) startCarrying({ ...context, progress }, survey, { mayDrop: dropHistory, isTrusted: trustHistory });
+  const notes = survey ? historyNotes(context.tables.job.name, survey, dropHistory) : [];
+  return { progress, notes: [...notes, ...(trustHistory ? [] : editNotes({ ...context, progress }, change))] };
 }
 
 /** What the new tables of a changed definition must take from the old ones. It only reads. */
@@ -122,8 +126,8 @@ export function isPreparedFor(prepared: Prepared, latest: Progress): boolean {
   );
 }
 
-export function refuseTrust(tables: Tables): void {
-  if (!tables.cursor) return;
+export function refuseTrust({ tables, stored }: Inspection): void {
+  if (!tables.cursor || stored) return;
   throw badUsage(
     "--trust-history does not go with tracking by xid",
     "Leave it out: nothing tells which rows an old target has counted.",
@@ -136,7 +140,7 @@ export async function inspectOwned(
   apply?: ApplyChoices,
 ): Promise<{ inspection: Inspection; check: OwnershipCheck | undefined }> {
   const inspection = await inspect(own, apply !== undefined);
-  if (apply?.trustHistory) refuseTrust(inspection.tables);
+  if (apply?.trustHistory) refuseTrust(inspection);
   const check = await ownershipCheckOf(own.engine, inspection);
   if (check?.blocker) throw check.blocker;
   if (check && !apply?.adopt) refuseConflicts(own.job, check.conflicts);

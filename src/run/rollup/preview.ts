@@ -51,7 +51,7 @@ export async function adoptTables(
   choices: ApplyChoices,
 ): Promise<Adopted | undefined> {
   const { inspection, candidate, survey } = await preview(own, now, choices);
-  if (choices.trustHistory) refuseTrust(inspection.tables);
+  if (choices.trustHistory) refuseTrust(inspection);
   refuseLoss(inspection.tables, survey, choices.dropHistory);
   if (candidate?.blocker) throw candidate.blocker;
   return candidate && adopt(own.engine, candidate);

@@ -31,7 +31,11 @@ import { beyondReach, refusalOf, type Survey, surveyHistory } from "./survey.js"
 import { noteRewrite } from "../../../plan/rewrites.js";
 
 /** Records what a survey found in the progress of the new tables, and owes it. */
-export function startCarrying({ tables, progress }: JobContext, { needs, holes }: Survey, mayDrop: boolean): void {
+export function startCarrying(
+  { tables, progress }: JobContext,
+  { needs, holes }: Survey,
+  choices: Pick<Carry, "mayDrop" | "isTrusted">,
+): void {
   for (const { level, origin, spans, extent, end, obstacle, state: former } of needs) {
     const state = levelProgress(progress, level);
     const isRebuilt = origin.name === level.name;
@@ -41,7 +45,7 @@ export function startCarrying({ tables, progress }: JobContext, { needs, holes }
     if (obstacle ? !isRebuilt : !extent && !origin.former) continue;
     const lost = widenAll(level, holes.get(level) ?? []);
     const blank = former?.blank ?? {};
-    state.carry = { from: origin.former, spans: obstacle ? [] : [...spans], released: [], lost, blank, mayDrop };
+    state.carry = { from: origin.former, spans: obstacle ? [] : [...spans], released: [], lost, blank, ...choices };
     for (const name of ["gaps", "unread", "unfilled"] as const) mark(progress, level, name, former?.[name] ?? []);
     if (obstacle) continue;
     // A new table starts as lost wherever a level above has rows, but after its old rows it lacks nothing. A hold there
@@ -73,7 +77,7 @@ export async function carryAgain(context: JobContext, emptied: readonly Level[])
     owe(progress, level, "backfill", intersect(carry.spans, widenAll(level, [extent])));
   }
   const fromFiner = emptied.filter(({ origin }) => origin && !origin.former);
-  startCarrying(context, await surveyHistory(context, fromFiner), false);
+  startCarrying(context, await surveyHistory(context, fromFiner), {});
 }
 
 /** Rows may expire or be purged while a table is filled. What backfill has not reached by then is carried too. */
@@ -155,8 +159,9 @@ async function carryNewest(
     noteRewrite(progress, level.name, "revision", spans);
     await readAnchor(context, level);
   }
-  noteCarriedKeys(progress, origin, spans);
-  for (const measure of [...origin.newValues, ...origin.stateless]) addBlank(state, measure, spans);
+  noteCarriedKeys(progress, origin, spans, carried.isTrusted);
+  const edited = carried.isTrusted ? [] : origin.editedValues;
+  for (const measure of [...origin.newValues, ...origin.stateless, ...edited]) addBlank(state, measure, spans);
   for (const [measure, holes] of blank) addBlank(state, measure, intersect(widenAll(level, holes), spans));
   unmark(progress, level, "lost", done);
   mark(progress, level, "lost", intersect(lost, done));
