@@ -181,6 +181,12 @@ export interface AuditShift {
   lengthLeft: number;
 }
 
+/** How far a round has come through the source's partitions that sweeps skip. */
+export interface Recheck {
+  readonly from: number;
+  readonly sweepsLeft: number;
+}
+
 export interface Audit {
   /** What is left of this round. */
   todo: Span[];
@@ -193,6 +199,7 @@ export interface Audit {
   finishedAt?: number;
   /** By the start of each old partition of the source: its stamp before it was last read. */
   stamps?: Record<string, string>;
+  recheck?: Recheck;
 }
 
 /** By the start of a day: the most rows that it has had, and how far they were counted if the day had not ended. */

@@ -5,6 +5,7 @@ import { World } from "../support/world.js";
 import { imports } from "./doris-imports.js";
 import { mainJob } from "./doris-main-job.js";
 import { dorisOnly } from "./doris-only.js";
+import { changedTargets } from "./doris-targets.js";
 import { conformance } from "./suite.js";
 
 /** As most people first meet Doris: one back end, and only a URL. */
@@ -17,5 +18,6 @@ async function open() {
 const database = { ...dorisDouble, open };
 conformance(database);
 dorisOnly(database);
+changedTargets(database);
 mainJob(database);
 imports(database);

@@ -5,6 +5,7 @@ import { imports } from "./doris-imports.js";
 import { mainJob } from "./doris-main-job.js";
 import { dorisOnly } from "./doris-only.js";
 import { dorisOwnership } from "./doris-ownership.js";
+import { changedTargets } from "./doris-targets.js";
 import { conformance } from "./suite.js";
 
 const IMAGE = process.env.TIDEMARK_TEST_DORIS_IMAGE || "apache/doris:all-in-one-4.1.3";
@@ -42,5 +43,6 @@ describe.skipIf(!available)("a real Doris", () => {
 conformance(database);
 dorisOnly(database, { isReal: true });
 describe.skipIf(!available)("ownership on a real Doris", () => dorisOwnership(database));
+changedTargets(database);
 mainJob(database);
 imports(database);

@@ -38,7 +38,7 @@ describe.skipIf(!mariadbUrl)("a sweep on Doris", () => {
     await expectEqualToSource("totals", "day");
   });
 
-  test("audits an old partition once, and then only when its version moves", async () => {
+  test("audits an old partition once, and again as soon as its version moves", async () => {
     const definition = daily({ sweeps: { hourly: false, daily: "1h", audit: "1h" } });
     const { sweep, insert, expectEqualToSource } = await swept({ definition });
     expect(await sweep()).toEqual([]);
@@ -46,6 +46,13 @@ describe.skipIf(!mariadbUrl)("a sweep on Doris", () => {
     expect(await sweep()).toEqual([8]);
     expect(await sweep()).toEqual([]);
     await expectEqualToSource("totals", "day");
+  });
+
+  test("reads each unchanged partition once in a round of 30, oldest first", async () => {
+    const { sweep } = await swept();
+    const read = [];
+    for (let day = 2; day <= 30; day++) read.push(await sweep());
+    expect(read.filter((days) => days.length > 0)).toEqual([[7], [8], [9]]);
   });
 
   test("notices a partition that was refilled to the same version, or dropped", async () => {

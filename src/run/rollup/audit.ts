@@ -6,16 +6,15 @@ import { type LevelSpans, removedBefore, witnesses } from "../../plan/keep.js";
 import type { Level } from "../../plan/level.js";
 import type { Partition } from "../../plan/open.js";
 import { bucketsOf, marked, owe, owedAt, widenAll } from "../../plan/owed.js";
-import type { Audit } from "../../plan/progress.js";
+import type { Audit, Recheck } from "../../plan/progress.js";
 import { DAY } from "../../time/duration.js";
 import { isTimeless } from "../../time/grain.js";
 import { clip, hull, intersect, type Span, subtract, totalLength, union } from "../../time/span.js";
 import { nextChunk } from "./chunks.js";
 import { comparableClosed } from "./close.js";
 import { coverageOf, firstIn, type JobContext } from "./context.js";
+import { MAX_ROUND_DAYS, nextRecheck } from "./partitions.js";
 
-/** A round takes this many daily sweeps at most. */
-const MAX_ROUND_DAYS = 30;
 /** The day that expires before the next sweep, and one more in case that is late. */
 const EXPIRING_MS = 2 * DAY;
 /** Stamps are saved with every tick, so only the newest partitions get one. Rounds read the others. */
@@ -58,18 +57,34 @@ export async function openAudit(
     .slice(-MAX_STAMPS);
   const horizon = typeof job.source.retention === "object" ? undefined : horizonOf(job, progress, clock, zone);
   const isExpiring = horizon !== undefined && horizon !== progress.horizon;
+  const expiringTo = isExpiring ? base.calendar.ceil(horizon + EXPIRING_MS) : -Infinity;
+  const length = await lengthOf(context, history);
+  const inWindow = clip(spansOf(partitions.filter(({ span }) => span.to <= now)), { from: before });
+  const skipped = union([...intersect(history, unchanged), ...inWindow]);
+  const recheck = oweRecheck(context, skipped, before - length, expiringTo);
   progress.audit = {
     startedAt: last.startedAt,
     ...(last.finishedAt !== undefined && { finishedAt: last.finishedAt }),
     ...(stamped.length > 0 && { stamps: Object.fromEntries(stamped.map(({ span, stamp }) => [span.from, stamp])) }),
+    ...(recheck && { recheck }),
     todo,
     before,
     shift: {
-      expiring: isExpiring ? clip([...unread, ...todo], { to: base.calendar.ceil(horizon + EXPIRING_MS) }) : [],
+      expiring: clip([...unread, ...todo], { to: expiringTo }),
       timeLeft: job.audit,
-      lengthLeft: Math.ceil((await lengthOf(context, history)) / MAX_ROUND_DAYS),
+      lengthLeft: Math.ceil(length / MAX_ROUND_DAYS),
     },
   };
+}
+
+/** Owes today's share of the `skipped` time, and what of it is about to expire. Returns what is left of the round. */
+function oweRecheck(context: JobContext, skipped: Span[], from: number, expiringTo: number): Recheck | undefined {
+  const { tables, progress, now } = context;
+  if (skipped.length === 0) return undefined;
+  const { share, left } = nextRecheck(tables.levels[0].calendar, { from, to: now }, progress.audit?.recheck);
+  oweToSweep(context, clip(skipped, share), left ? clip(skipped, { from: left.from }) : []);
+  oweToSweep(context, clip(skipped, { to: expiringTo }), []);
+  return left;
 }
 
 /** The audit also goes through closed time, which is only compared. */

@@ -9,6 +9,7 @@ import { ALL_TIME, union } from "../../time/span.js";
 import { openAudit } from "./audit.js";
 import { coverageOf, firstIn, type JobContext } from "./context.js";
 import { markUnfilled } from "./history.js";
+import { skippablePartitions } from "./partitions.js";
 
 /** Owes what a pass of this kind must cover. A re-run brings its own spans. */
 export async function openPass(context: JobContext, kind: Kind): Promise<void> {
@@ -22,9 +23,7 @@ export async function openPass(context: JobContext, kind: Kind): Promise<void> {
     markUnread(tables, progress, coverageOf(context), now);
     openTick(tables, progress, now, job.track?.by === "arrival" ? await reader.arrivals(since) : []);
   } else if (isSweep(kind)) {
-    // Another table can change a bucket while the source's partitions stay as they are.
-    const readsSourceAlone = job.shape.type === "measures" && !job.source.join;
-    const partitions = readsSourceAlone ? await reader.partitions() : [];
+    const partitions = await skippablePartitions(context);
     const window = windowOf(tables, progress, kind, now);
     openSweep(tables, progress, kind, now, partitions);
     if (kind === "daily") {
