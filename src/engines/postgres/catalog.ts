@@ -7,6 +7,7 @@ import type { BoundTables } from "../sql/layout.js";
 import { literal } from "./dialect.js";
 import { canonicalOf, type DescribedType, TYPE_TRAITS } from "./equality.js";
 import { sqlState } from "./errors.js";
+import { checkForeignReads } from "./foreign-rules.js";
 import { INDEX_COLUMNS, IS_HASHED } from "./schema/relation.js";
 import { ask, type Driver, QUICK_MS, settings } from "./session/driver.js";
 import { DEFAULT_STATE_SCHEMA, STATE_TABLES, type StateSchema } from "./state-schema.js";
@@ -62,6 +63,7 @@ export interface Server {
   readonly installed: readonly string[];
   /** Extensions that are not installed, but that this user could install. */
   readonly creatable: readonly string[];
+  readonly hasForeignTables: boolean;
 }
 
 /** Like `pg_table_is_visible(c.oid)`, but a bare name in a job never means one of `STATE_TABLES`, the `jobs` view, or a temporary table. */
@@ -116,6 +118,7 @@ export async function readServer(driver: Driver): Promise<Server> {
         CASE current_user WHEN ${literal(driver.state.name)} THEN current_user END))[1],
       'place', extract(epoch FROM pg_postmaster_start_time()) || '/' || current_database(),
       'installed', ARRAY(SELECT extname FROM pg_extension WHERE extnamespace::regnamespace::name = ANY (current_schemas(true))),
+      'hasForeignTables', EXISTS (SELECT FROM pg_foreign_table),
       'creatable', ARRAY(SELECT name FROM ${sketches} AND installed_version IS NULL AND current_setting('is_superuser')::boolean)
     ) AS server`,
   );
@@ -123,7 +126,7 @@ export async function readServer(driver: Driver): Promise<Server> {
 }
 
 export function postgresCatalog(driver: Driver, server: Server): Catalog<PostgresTable> {
-  return {
+  const catalog: Catalog<PostgresTable> = {
     // Embedded databases may start together, and are told apart by their folders.
     place: driver.isEmbedded ? undefined : server.place,
     async zone() {
@@ -138,7 +141,11 @@ export function postgresCatalog(driver: Driver, server: Server): Catalog<Postgre
     table: (name) => readTable(driver, name),
     describe: (select, zone) => describe(driver, select, zone),
     watch: (source, lookups) => watchTables((sql) => ask(driver, sql), source, lookups),
+    checkForeignReads: server.hasForeignTables
+      ? (reads) => checkForeignReads(catalog, (sql) => ask(driver, sql), reads)
+      : undefined,
   };
+  return catalog;
 }
 
 async function readTable(driver: Driver, { schema, name }: TableName): Promise<PostgresTable | undefined> {
@@ -181,6 +188,8 @@ async function readTable(driver: Driver, { schema, name }: TableName): Promise<P
   );
   if (!row) return undefined;
   const wrappers = JSON.parse(row.wrappers) as string[];
+  // Another kind of server would sort and group by its own rules, such as ignoring letter case, and round averages.
+  const hasOwnRules = wrappers.some((handler) => handler !== "postgres_fdw_handler");
   const columns = JSON.parse(row.columns) as PostgresColumn[];
   const uniqueKeys = JSON.parse(row.keys) as PostgresTable["uniqueKeys"];
   const isNullable = (name: string): boolean => columns.some((column) => column.name === name && column.nullable);
@@ -191,8 +200,8 @@ async function readTable(driver: Driver, { schema, name }: TableName): Promise<P
     wrappers,
     indexed: JSON.parse(row.indexed) as NonNullable<TableInfo["indexed"]>,
     isPlain: row.is_plain === "t",
-    // Another kind of server would sort and group by its own rules, such as ignoring letter case, and round averages.
-    fence: wrappers.some((handler) => handler !== "postgres_fdw_handler") ? "OFFSET 0" : undefined,
+    hasOwnRules,
+    fence: hasOwnRules ? "OFFSET 0" : undefined,
     columns: columns.map((column) => ({
       ...column,
       family: FAMILIES[column.family] ?? "other",

@@ -24,6 +24,11 @@ export function nodesIn(value: unknown): PlanNode[] {
   return [...("Node Type" in value ? [value as PlanNode] : []), ...Object.values(value).flatMap(nodesIn)];
 }
 
+/** Each wrapper has its own name for the statement that it sends, and some do not show it. */
+export function remoteStatement(node: PlanNode): string | undefined {
+  return Object.entries(node).find(([name]) => /^\w+ (SQL|query)$/i.test(name))?.[1] as string | undefined;
+}
+
 /** Every node of the plan in a reply, each before those beneath it. */
 export function planNodes([row]: readonly Row[]): PlanNode[] {
   return nodesIn(JSON.parse(row?.["QUERY PLAN"] ?? ""));

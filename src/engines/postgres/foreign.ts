@@ -4,7 +4,8 @@ import { within } from "../sql/select.js";
 import type { TimeColumn } from "../sql/source.js";
 import type { Bound } from "./catalog.js";
 import { tableId } from "./dialect.js";
-import type { PlanNode } from "./explain.js";
+import { type PlanNode, remoteStatement } from "./explain.js";
+import { explainForeign } from "./foreign-rules.js";
 
 /** A span whose bounds can be told from every other constant in a plan, in any zone, grain and date style. */
 export const MARK: Span = { from: Date.parse("9876-06-15T00:00:00Z"), to: Date.parse("9876-06-17T00:00:00Z") };
@@ -29,9 +30,7 @@ export function boundedRead(
 
 /** Plans a SELECT without running it. */
 export async function foreignScans({ source }: Bound, query: Query, select: string): Promise<ForeignScan[]> {
-  // oracle_fdw shows its statement anyway, and a verbose plan would take grants on Oracle's own views.
-  const isVerbose = !source.table.wrappers.includes("oracle_fdw_handler");
-  const [row] = await query(`EXPLAIN (VERBOSE ${isVerbose}, COSTS OFF, FORMAT JSON) ${select}`);
+  const [row] = await query(`${explainForeign(source.table.wrappers)} ${select}`);
   const walk = (node: PlanNode, above: readonly PlanNode[]): ForeignScan[] =>
     node["Node Type"] === "Foreign Scan"
       ? [{ node, above }]
@@ -41,8 +40,7 @@ export async function foreignScans({ source }: Bound, query: Query, select: stri
 
 /** For a plan of a query bounded by `MARK`: whether this scan fetches rows that the bounds rule out. */
 export function isUnbounded({ source }: Bound, { node, above }: ForeignScan): boolean {
-  // Each wrapper has its own name for the statement that it sends, and some do not show it.
-  const [, remote] = Object.entries(node).find(([name]) => /^\w+ (SQL|query)$/i.test(name)) ?? [];
+  const remote = remoteStatement(node);
   if (MARKED.test(String(remote))) return false;
   if (remote !== undefined && node["Relation Name"] === source.table.name.name) return true;
   return [node, ...above].some((each) => MARKED.test(`${each.Filter} ${each["Join Filter"]}`));

@@ -5,7 +5,7 @@ import type { Probe, Reader } from "../engine.js";
 import { type ProbeReader, withBounds } from "../probe.js";
 import { isRealDate } from "../sql/encoded-time.js";
 import { probeAll, type Query, sqlReader } from "../sql/reader.js";
-import { select, within } from "../sql/select.js";
+import { select, selectSource, within } from "../sql/select.js";
 import type { TimeColumn } from "../sql/source.js";
 import { probingBuckets } from "../sql/sync-compare.js";
 import { splitReader } from "../transfer/stream.js";
@@ -67,9 +67,10 @@ export function foreignReader(bound: Bound, query: Query): ProbeReader {
         : reader.probe(table, end, span),
     // No bounds can pick the rows that have no usable time, so only those of the future are counted.
     async uncounted(future) {
-      const { dialect, from, where } = bound.source;
-      const isFuture = within(dialect, time.sql, time.axis, [{ from: future, to: ALL_TIME.to }]);
-      const [row] = await query(select(["count(*) AS n_rows"], from, [isFuture, ...(where ? [where] : [])]));
+      // `since` gives the grain "all" its bounds too.
+      const everyRow = { ...bound, since: future, dedupe: undefined };
+      const spans = [{ from: future, to: ALL_TIME.to }];
+      const [row] = await query(selectSource(everyRow, bound.levels[0], ["count(*) AS n_rows"], spans));
       return Number(row?.n_rows);
     },
   };

@@ -10,6 +10,7 @@ import type { BindOptions, Source } from "../engine.js";
 import { bindDedupe } from "./dedupe.js";
 import { type Catalog, type Dialect, scaleOf, type TableInfo } from "./dialect.js";
 import { type Field, type Fields, isAdded, measuresOf, SINGLETON } from "./fields.js";
+import { checkForeignReads } from "./foreign-reads.js";
 import { chooseInput } from "./input.js";
 import { fedColumns, fitSlots, inputsOf } from "./inputs.js";
 import {
@@ -89,6 +90,7 @@ export async function bindTables<Table extends TableInfo>(
     dedupe: await bindDedupe(job, source),
   };
   checkLiveView(bound);
+  await checkForeignReads(bound);
   return { ...bound, notes: [...notes, ...rollingNotes(bound)] };
 }
 

@@ -38,6 +38,19 @@ export interface TableInfo {
   readonly indexed?: readonly { readonly column: string; readonly isOrdered: boolean }[];
   /** For a foreign table: the clause that ends a subquery of it, so that no sorting or grouping is pushed down. */
   readonly fence?: string | undefined;
+  /** Its rows come from a server that compares by other rules, so even the job's filter stays outside the `fence`. */
+  readonly hasOwnRules?: boolean;
+}
+
+/** What a job reads, for a database that may hand a part of that work to another server. */
+export interface ForeignReads {
+  /** The source, and the names in the job's SQL, some of which may be no table. */
+  readonly tables: readonly TableName[];
+  /** The job's zone. */
+  readonly zone: Zone;
+  /** That is also the zone of the source's zoneless values. */
+  readonly isInSourceZone: boolean;
+  selects(): string[];
 }
 
 /** What a database knows about its tables. `Table` carries whatever else the engine needs to judge a target. */
@@ -61,6 +74,8 @@ export interface Catalog<Table extends TableInfo> {
   describe(select: string, zone: Zone, isStoredOnly?: (column: string) => boolean): Promise<ColumnInfo[]>;
   /** Some of `lookups` may name no table. */
   watch(source: Table, lookups: readonly TableName[]): Promise<Watch>;
+  /** Throws if a foreign table would give other results than a local one. Unset if there is no such table. */
+  readonly checkForeignReads?: ((reads: ForeignReads) => Promise<void>) | undefined;
 }
 
 /** Notices that the tables which a job reads are no longer as they were when it was bound. */

@@ -108,7 +108,7 @@ export function renderQuery(
     typeof column === "string"
       ? quotePath(dialect, findNamed(source.table.columns, column.trim())?.name ?? column.trim())
       : `(${render(dialect, zone, column)})`;
-  return render(dialect, zone, query, {
+  const rows = render(dialect, zone, query, {
     stage: tables,
     inSpan: (column) => `(${sourceBounds(source, name(column), calendar, spans, since)[0] ?? "TRUE"})`,
     bucket: (column) =>
@@ -116,6 +116,8 @@ export function renderQuery(
         ? `(${bucketOf(dialect, name(column), calendar, time.axis, output, spans)})`
         : dialect.constant({ type: "wall", zone: UTC }, 0),
   });
+  // What is built around the query must not reach the foreign server through it.
+  return source.table.hasOwnRules ? `SELECT * FROM (\n${indent(rows)}\n) fenced ${source.table.fence}` : rows;
 }
 
 export function select(columns: readonly string[], from: string, where: readonly string[]): string {
@@ -170,7 +172,8 @@ export function selectSource(
   const joins = source.from.slice(name.length);
   const asSource = (rows: string): string => `(\n${indent(rows)}\n) ${dialect.id(table.name.name)}`;
   // The filter may name a lookup table, so it must come after a join. It also comes after `dedupe`.
-  const [inner, outer] = job.source.join || dedupe ? [bounds, filter] : [[...bounds, ...filter], []];
+  const [inner, outer] =
+    job.source.join || dedupe || table.hasOwnRules ? [bounds, filter] : [[...bounds, ...filter], []];
   const read = table.fence ? asSource(`${select(["*"], name, inner)}\n${table.fence}`) : name;
   if (!dedupe) return select(columns, read + joins, [...outer, ...conditions]);
   const among = [...(table.fence ? [] : inner), ...(dedupe.among ? [dedupe.among] : [])];

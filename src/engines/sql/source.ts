@@ -106,7 +106,7 @@ async function findSource<Table extends TableInfo>(name: TableName, catalog: Cat
   throw badJob(`${subject} does not exist`, "Check source.table, and that the URL names the right database.");
 }
 
-export function calendarOf({ time, zone }: BoundSource, { grain }: Target): Calendar {
+export function calendarOf({ time, zone }: BoundSource, { grain }: Pick<Target, "grain">): Calendar {
   return time?.axis.type === "wall" ? new ZonelessCalendar(grain, zone, time.axis.zone) : new Calendar(grain, zone);
 }
 
@@ -115,7 +115,7 @@ export function quotePath(dialect: SourceDialect, path: string): string {
   return path.replace(/[^.]+/g, (name) => dialect.id(name));
 }
 
-async function databaseZone(catalog: Catalog<TableInfo>): Promise<Zone> {
+export async function databaseZone(catalog: Catalog<TableInfo>): Promise<Zone> {
   const name = await catalog.zone();
   try {
     return Zone.named(name);

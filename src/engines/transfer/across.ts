@@ -22,6 +22,7 @@ export function across(origin: Database, home: Database, target: Target): Target
 /** The target's engine calls these while it binds a job. Their errors must say that the source failed. */
 function withSourceErrors(remote: Source): Source {
   const { catalog } = remote;
+  const { checkForeignReads } = catalog;
   return {
     ...remote,
     catalog: {
@@ -30,6 +31,7 @@ function withSourceErrors(remote: Source): Source {
       defaultSchema: () => fromSource(catalog.defaultSchema()),
       table: (name) => fromSource(catalog.table(name)),
       describe: (select, zone) => fromSource(catalog.describe(select, zone)),
+      checkForeignReads: checkForeignReads && ((reads) => fromSource(checkForeignReads(reads))),
       async watch(source, lookups) {
         const { replay, ...watch } = await fromSource(catalog.watch(source, lookups));
         return { ...watch, replay: replay && (() => fromSource(replay())) };
