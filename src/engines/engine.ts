@@ -175,6 +175,8 @@ export interface SchemaPlan {
   readonly notes: readonly string[];
   /** The DDL that makes the targets fit, each statement safe to repeat. Throws for one that cannot be made to. */
   changes(): string[];
+  /** Those `changes` that add state which an earlier format lacked. They run first, and the job is then bound again. */
+  readonly upgrades?: readonly string[];
   /** The DDL that creates or replaces each rolling view, by name. */
   views(lacksOf: (level: Level) => Lacks): Record<string, string[]>;
 }

@@ -35,6 +35,8 @@ export interface QueueTables {
   readonly claims: readonly Claim[];
   /** The DDL that makes the tables fit, each statement safe to repeat. Throws for one that cannot be made to. */
   changes(): string[];
+  /** As in `SchemaPlan`. */
+  readonly upgrades: readonly string[];
   erasure(keys: Readonly<Row>): Promise<Erasure>;
   /** For a slice with `via`, since a queue's rows are gone. */
   readonly compare: Reader["compare"];

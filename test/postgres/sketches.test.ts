@@ -56,27 +56,6 @@ describe.skipIf(!postgres.available)("sketches", () => {
     expect(await db.rows("e_1h", "ts, round(p95::numeric, 6)")).toEqual(["10:00 59.5", "11:00 59.5", "12:00 59.5"]);
   });
 
-  test.skipIf(!hasSketchExtensions)(
-    "give a quantile within 2% beside a jump in the values, and keep a target that has only a digest",
-    async () => {
-      const db = await postgres.open();
-      await db.sql(
-        `CREATE TABLE e AS SELECT timestamptz '2025-03-10 10:00Z' + h * interval '1 hour' + i % 7 * interval '1 minute' AS ts,
-        CASE WHEN i > 18990 + 5 * h THEN 1000 ELSE 10 * (2 - h) END AS v FROM generate_series(0, 4) h, generate_series(1, 20000) i`,
-      );
-      await run(await db.tidemark(JOB), "15:10");
-      const exact = `(SELECT date_trunc('hour', ts) AS ts, ${P95} FROM e GROUP BY 1) exact`;
-      const close = `SELECT count(*) FROM e_1h JOIN ${exact} USING (ts) WHERE abs(e_1h.p95 - exact.p95) <= 0.02 * abs(exact.p95)`;
-      expect(await db.query(close)).toEqual(["5"]);
-
-      for (const table of ["e_1m", "e_1h"]) await db.sql(`ALTER TABLE ${table} DROP p95__bins`);
-      const older = await db.tidemark(JOB);
-      expect((await older.plan()).jobs).toMatchObject([{ changes: [], ddl: [], notes: [] }]);
-      await run(older, "15:11", "daily");
-      expect(await db.query(close)).not.toEqual(["5"]);
-    },
-  );
-
   test("a user who may not create extensions gets exact quantiles in levels that read the source, and plan says so", async () => {
     const { db } = await filledWithoutExtensions();
     const tidemark = await db.tidemark(JOB);

@@ -88,6 +88,7 @@ export async function postgresTables(plain: Driver, job: Job, options?: BindOpti
       missing: bound.levels.filter(({ existing }) => !existing),
       notes: [...bound.notes, ...schema.notes],
       changes: () => [...schema.changes(), ...mislabelled.flatMap(relabel), ...xid.changes],
+      upgrades: schema.upgrades ?? [],
       views: schema.views,
     },
     answers: () => postgresAnswers(driver, tables, scratch.read),

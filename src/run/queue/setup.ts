@@ -179,6 +179,10 @@ export async function prepareQueue(
   const revision = revisionOf(stored);
   if (isRecorded && plan.changes.length + plan.ddl.length === 0) return { ...inspection, revision };
   const time = planningTime(now, tables.zone, await engine.now());
+  if (tables.upgrades.length > 0) {
+    await tables.turn((turn) => turn.alter(tables.upgrades), waitMs);
+    return prepareQueue({ engine, job }, { now, waitMs }, apply);
+  }
   await tables.turn(async (turn) => {
     if (revisionOf(turn.progress) !== revision) throw changedMeanwhile();
     await carryOut(inspection, turn, time, apply?.adopt ?? false);

@@ -170,6 +170,11 @@ export async function prepare(
   }
   // Refuse a bad `--now` before the turn creates the state tables.
   if (now) planningTime(now, tables.zone, await engine.now());
+  const { upgrades = [] } = tables.schema;
+  if (upgrades.length > 0) {
+    await tables.turn((turn) => turn.alter(upgrades), waitMs);
+    return prepare({ engine, job }, options, apply);
+  }
   const kept = apply ? await keepNotes(inspection, planningTime(now, tables.zone, await engine.now())) : [];
   const saving = tables.turn(async (turn) => {
     if (check) await takeTables(turn, check, adopt);

@@ -57,6 +57,15 @@ function withinBins(estimate: string, bins: string, q: number): string {
   return `(SELECT least(greatest(guess, low), high) FROM (VALUES (${estimate})) guessed (guess), ${asSketch(bins)}, LATERAL (${bounds}) bounds)`;
 }
 
+/** A bucket that format 1 wrote has none, and bins of only a part of the values would give false bounds. */
+function binsBesideDigest(measure: MeasureInput): MergingFormula {
+  const bins = binsOf(measure);
+  return {
+    ...bins,
+    fromBuckets: (of) => `CASE WHEN count(${of("__bins")}) = count(${of("__digest")}) THEN ${bins.fromBuckets(of)} END`,
+  };
+}
+
 export const quantile: Builders<Sketches>["quantile"] = (measure, sketches) => {
   const { number, finite } = finiteInput(measure);
   const exact = `percentile_cont(${measure.parameter}) WITHIN GROUP (ORDER BY ${number})${finite}`;
@@ -72,9 +81,9 @@ export const quantile: Builders<Sketches>["quantile"] = (measure, sketches) => {
   };
   // tdigest puts the value of rank i at (i - 0.5) / n, and percentile_cont at (i - 1) / (n - 1).
   const place = `(${measure.parameter}::float8 * (tdigest_count(digest) - 1) + 0.5) / tdigest_count(digest)`;
-  // A target keeps the form of state that it has, and release 0.1.0 stored the digest alone.
+  // Format 1 stored the digest alone. Its tables can be read before a set-up has run `addMissingBins`.
   const { held, parameter: q = 0 } = measure;
-  const bins = held.includes("__digest") && !held.includes("__bins") ? undefined : binsOf(measure);
+  const bins = held.includes("__digest") && !held.includes("__bins") ? undefined : binsBesideDigest(measure);
   const fromBuckets: Formula["fromBuckets"] = (of) => {
     const guess = `(SELECT tdigest_percentile(digest, ${place}) FROM (VALUES (${joined(of("__digest"))})) whole (digest) WHERE digest IS NOT NULL)`;
     const estimate = bins ? withinBins(guess, bins.fromBuckets(of), q) : guess;

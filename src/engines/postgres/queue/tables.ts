@@ -22,6 +22,7 @@ import { changes, missingIdentities } from "../ddl.js";
 import { id, literal, postgresDialect, tableId } from "../dialect.js";
 import { checkIdentities, recordIdentities } from "../ownership/identity.js";
 import { lockTables } from "../ownership/owners.js";
+import { addMissingBins } from "../schema/digest-bins.js";
 import { ask, type Driver, queryOn, readClock, settings } from "../session/driver.js";
 import { openServer } from "../tables.js";
 import { type JobLock, withLock } from "../write/lock.js";
@@ -62,6 +63,7 @@ export async function queueTables(driver: Driver, job: QueueJob, options: QueueO
   }
   const targets = queue.rollups.map(({ levels }) => levels[0].table);
   const identities = await missingIdentities(query, targets);
+  const upgrades = queue.rollups.flatMap((rollup) => addMissingBins(rollup));
   const sideEffect = selectSideEffect(table.name);
   refuseSideEffect(table.name, (await query(`SELECT ${sideEffect} AS effect`))[0]?.effect);
   const configure = [settings(zone, job.timeout), MEMORY, ...SCANS.map((setting) => `SET LOCAL ${setting};`)].join(" ");
@@ -78,7 +80,8 @@ export async function queueTables(driver: Driver, job: QueueJob, options: QueueO
       () => readClock(driver),
     ),
     claims: claimsOf(queue),
-    changes: () => [...identities, ...queueChanges(queue, server)],
+    upgrades,
+    changes: () => [...upgrades, ...identities, ...queueChanges(queue, server)],
     erasure: async (keys) => (await import("../erasure.js")).queueErasure(driver, catalog, queue, keys),
     compare: betweenRollups(queue, (sql) => ask(driver, `${settings(zone, job.timeout)} ${sql}`, job.timeout)).compare,
     explain(now) {
@@ -153,7 +156,10 @@ function createTurn(queue: BoundQueue, lock: JobLock): QueueTurn {
     async checkAdopted(level) {
       const [layout] = rollupOf(level).levels;
       for (const { name, field } of layout.values.filter((slot) => slot.exists && !slot.field.isState)) {
-        const state = stateOf(layout, field).filter(({ exists }) => exists);
+        const held = stateOf(layout, field).filter(({ exists }) => exists);
+        // A digest merges without the bins beside it.
+        const digests = held.filter((slot) => slot.field.merge === "digest");
+        const state = field.builtIn && digests.length > 0 ? digests : held;
         if (!field.measure || state.length === 0) continue;
         // A count of no values is 0, and has no sketch. A nested measure may be NULL where the whole is not.
         const hasValue = `${id(name)} ${traitsOf(field.measure).final === "count" ? "> 0" : "IS NOT NULL"}`;

@@ -11,6 +11,7 @@ import { id, tableId } from "../dialect.js";
 import { hasState } from "../errors.js";
 import { copyAccess } from "../ownership/privileges.js";
 import { type Connection, queryOn } from "../session/driver.js";
+import { addMissingBins } from "./digest-bins.js";
 import { hashRawSet, type RawSet } from "./raw-sets.js";
 import { checkRebuild, planRebuild, type Rebuild, rebuildNotes } from "./rebuild.js";
 import { readRelation } from "./relation.js";
@@ -18,7 +19,7 @@ import { swap } from "./swap.js";
 import { widenHeader } from "./widen.js";
 
 /** All that a job does to the definitions of its tables and views. */
-export interface Schema extends Pick<SchemaPlan, "changes" | "views" | "notes"> {
+export interface Schema extends Pick<SchemaPlan, "changes" | "upgrades" | "views" | "notes"> {
   /** Throws while the targets hold their state in a form that no comparison can read. */
   checkComparable(): void;
   on(connection: Connection): Pick<Turn, "alter" | "rehearse" | "swap">;
@@ -41,6 +42,7 @@ export async function readSchema(
   }
   const written = [...levels.filter(({ existing }) => existing), ...rawSets].map(({ table }) => table);
   const identities = await missingIdentities(query, written);
+  const upgrades = addMissingBins(bound, rebuilds);
   let hasRawSets = rawSets.length > 0;
 
   const viewStatements: SchemaPlan["views"] = (lacksOf) =>
@@ -61,8 +63,9 @@ export async function readSchema(
     ],
     changes() {
       for (const rebuild of rebuilds) checkRebuild(bound, rebuild);
-      return [...identities, ...rawSets.map(hashRawSet), ...changes(bound, server, rebuilds)];
+      return [...upgrades, ...identities, ...rawSets.map(hashRawSet), ...changes(bound, server, rebuilds)];
     },
+    upgrades,
     views: viewStatements,
     checkComparable() {
       if (hasRawSets)
