@@ -18,6 +18,7 @@ const ONLY_MENTIONING = [
   "engines/mysql/doctor.ts",
   "engines/postgres/session/connector.ts",
   "engines/postgres/doctor/grants.ts",
+  "engines/postgres/foreign-rules.ts",
   "engines/postgres/ownership/environments.ts",
   "engines/postgres/queue/ranges.ts",
   "engines/postgres/queue/bind.ts",
