@@ -39,7 +39,7 @@ async function link(skip, rows) {
 }
 
 /** MariaDB holds these three keys equal. */
-const SPELLINGS = `VALUES ${["'k', 1", "'K', 2", "'k', 2", "'k ', 4", "'k', 2"].map((row) => `('2025-03-10 10:00:10', ${row})`)}`;
+const SPELLINGS = `VALUES ${["'k', 1", "'K', 2", "'k', 2", "'k ', 4", "'k', 2"].map((row) => `('2025-03-10 10:00:10', ${row})`).join(", ")}`;
 
 /** A job of a minute's mean for each key, from the rows that `from` gives. */
 function meanJob(from, options = {}) {
