@@ -33,6 +33,7 @@ export const LIMITS = {
   /** A comparison selects each of them twice, and a select list ends at 1,664 entries. */
   postgresValueColumns: 830,
 
+  dorisTickCopyRows: 10_000_000,
   queryRerunBuckets: 2_000_000_000,
   queryValues: 10_000,
   queryProbes: 200,

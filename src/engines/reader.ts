@@ -31,6 +31,8 @@ export interface Slice {
   readonly via?: Level | undefined;
   /** For `erase`: rows with these values are left out, of the level and of the level that it is merged from. */
   readonly without?: Readonly<Row> | undefined;
+  /** A tick writes it, so the same work may come again at every tick. */
+  readonly isTick?: boolean;
   /** The target was just seen to hold nothing here. */
   readonly isVacant?: boolean;
   /**

@@ -92,7 +92,6 @@ describe.skipIf(!mariadbUrl)("doctor on the Doris double", () => {
         .map((each) => `${each.job} ${each.severity} ${each.remedy}`);
     expect(await remedies()).toEqual([
       "totals error Run: CREATE DATABASE IF NOT EXISTS `tidemark`; GRANT CREATE_PRIV, DROP_PRIV ON `tidemark`.* TO 'ann'@'%';",
-      "keyless error Run: GRANT CREATE_PRIV, DROP_PRIV ON `dw`.* TO 'ann'@'%';",
     ]);
     Object.assign(grants, { CatalogPrivs: "internal: Create_priv,Drop_priv" });
     expect(await remedies()).toEqual([]);

@@ -15,6 +15,8 @@ const ONLY_MENTIONING = [
   "engines/doris/doctor/server.ts",
   "engines/doris/schema/changes.ts",
   "engines/doris/schema/names.ts",
+  "engines/doris/session/client.ts",
+  "engines/doris/session/hints.ts",
   "engines/mysql/doctor.ts",
   "engines/postgres/session/connector.ts",
   "engines/postgres/doctor/grants.ts",

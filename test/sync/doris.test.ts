@@ -2,11 +2,11 @@ import { describe, expect, test } from "vitest";
 import interfaceCopy from "../../jobs/interface-copy.js";
 import { expectSnapshot } from "../doris/snapshot.js";
 import { dorisDouble, postgres } from "../support/databases.js";
-import { at, retentionSince, run, succeeds } from "../support/world.js";
+import { run, succeeds } from "../support/world.js";
 import { between, failure, openDoris, sync, syncTo, written } from "./scene.js";
 
-/** The statements that touch the target, its pending table or a scratch table. */
-const ABOUT_THE_COPY = /^(?!.*`tidemark`.`jobs` WITH).*(`c`|pending|scratch_)/s;
+/** The statements that touch the target or a scratch table. */
+const ABOUT_THE_COPY = /^(?!.*`tidemark`.`jobs` WITH).*(`c`|scratch_)/s;
 
 const ALL = "ts, id, k";
 
@@ -33,68 +33,12 @@ describe.skipIf(!dorisDouble.available || !postgres.available)("a sync to the Do
     const { doris, world } = await openDoris();
     await world.table("e", { ts: "time", id: "bigint", k: "text" });
     await world.insert("e", ["10:00:10", 1, "a"], ["10:00:20", 2, "b"], ["10:01:10", 3, "c"]);
-    const job = (more = {}) => sync({ columns: ["id", "k"], ...options, ...more });
-    const tidemark = await world.tidemark(job());
+    const tidemark = await world.tidemark(sync({ columns: ["id", "k"], ...options }));
     await run(tidemark, "10:02");
     await world.sql("UPDATE e SET k = 'B' WHERE id = 2");
-    return { doris, world, tidemark, job };
+    return { doris, world, tidemark };
   }
   const AFTER = ["10:00:10 1 a", "10:00:20 2 B", "10:01:10 3 c"];
-
-  test("rows deleted before a crash come back, though the source has expired since", async () => {
-    const { doris, world, tidemark, job } = await changed();
-    void doris.once({ kind: "insert", table: "dw.c" }, { fail: "disk exceed limit usage" });
-    expect(await failure(tidemark, "10:03")).toMatch(/disk/);
-    expect(await world.rows("c", ALL)).toEqual(["10:01:10 3 c"]);
-    await world.sql("DELETE FROM e WHERE id < 3");
-    await run(await world.tidemark(job({ source: { retention: retentionSince("10:00:30") } })), "10:04");
-    expect(await world.rows("c", ALL)).toEqual(AFTER);
-    expect(await world.tables()).toEqual(["c", "e", "job_status", "jobs"]);
-    await expectSnapshot("sync", doris.log, ABOUT_THE_COPY);
-  });
-
-  test.for([
-    ["saving the new rows fails", /INTO `dw`.`tidemark_pending/, { fail: "No backend available" }],
-    ["the DELETE's reply is lost", /^DELETE/, { cut: "reply" }],
-    ["the load's reply is lost", /INTO `dw`.`c`/, { cut: "reply" }],
-    ["the pending table cannot be dropped", /^DROP/, { fail: "No backend available" }],
-  ])("no row is lost or doubled when %s", async ([, match, fault]) => {
-    const { doris, world, tidemark } = await changed({ timeout: fault.cut && match.test("DELETE") ? "3s" : "1m" });
-    const met = doris.once(match, fault);
-    await run(tidemark, "10:03");
-    await met;
-    expect(await world.rows("c", ALL)).toEqual(AFTER);
-  });
-
-  test("a rewrite that is finished later keeps to its buckets, though a row's time is one that the clock skipped", async () => {
-    const { doris, world } = await openDoris();
-    await world.table("e");
-    await world.insert("e", "03-09 01:00=1", "03-09 02:30=2", "03-09 02:40=4", "03-09 03:00:10=8");
-    const tidemark = await world.tidemark(
-      sync({ columns: ["v"], timeZone: "UTC", source: { timeZone: "America/New_York" } }),
-    );
-    await run(tidemark, "10:00");
-    await world.sql("DELETE FROM e WHERE v = 4");
-    void doris.once(/^DELETE/, { fail: "disk exceed limit usage" });
-    const span = { from: at("03-09 06:00"), to: at("03-09 07:00"), now: at("10:00") };
-    expect((await tidemark.rerun("c", span)).passes[0].error).toMatch(/disk/);
-    await run(tidemark, "10:01", "tick");
-    expect(await world.rows("c", "ts, v")).toEqual(["03-09 01:00 1", "03-09 02:30 2", "03-09 03:00:10 8"]);
-  });
-
-  test.for(["TRUNCATE", "DROP"])(
-    "history is copied again after a %s that follows an unfinished rewrite",
-    async (verb) => {
-      const { doris, world, tidemark, job } = await changed();
-      await world.insert("e", ["03-01 10:00", 0, "old"]);
-      await succeeds(tidemark.rerun("c", { from: at("03-01"), to: at("03-02"), now: at("10:02") }));
-      void doris.once({ kind: "insert", table: "dw.c" }, { fail: "disk exceed limit usage" });
-      expect(await failure(tidemark, "10:03")).toMatch(/disk/);
-      await world.sql(`${verb} TABLE c`);
-      await run(await world.tidemark(job()), "10:04");
-      expect(await world.rows("c", ALL)).toEqual(["03-01 10:00 0 old", ...AFTER]);
-    },
-  );
 
   test("a keyed target's statements", async () => {
     const { doris, world, tidemark } = await changed({ keyColumns: ["id"] });

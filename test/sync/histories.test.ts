@@ -208,7 +208,7 @@ function jobOf(kind, source, isAcross, { pick }) {
   const list = columns.join(", ");
   return {
     definition: sync({ ...common, columns, keyColumns, grain, closedOnly }),
-    ...{ grain, closedOnly, isKeyless: !keyColumns, movesRows: keyColumns?.length === 1 && !isFiltered && !since },
+    ...{ grain, closedOnly, movesRows: keyColumns?.length === 1 && !isFiltered && !since },
     tables: [{ table: "c", columns: list, select: (end) => `SELECT ${list} ${from(end)}` }],
   };
 }
@@ -219,7 +219,6 @@ async function inStorm(doubles, { below, pick }, work) {
   const isWrite = ({ kind }) => /^(insert|delete|truncate|create|drop)/.test(kind);
   const fault = (statement) => {
     if (writesLeft < 0 || (isWrite(statement) && --writesLeft < 0)) return { fail: "the runner has crashed" };
-    // A lost DELETE or DROP is waited out in real time. The crash that follows one stands in for that.
     if (statement.kind === "insert" && below(5) === 0) {
       const soon = { wait: () => sleep(40) };
       return pick([
@@ -242,10 +241,10 @@ async function inStorm(doubles, { below, pick }, work) {
 const copiesOf = (rows, row) => rows.filter((each) => each === row).length;
 
 /** The rows that have more copies than in any of these states, or fewer. */
-function astray(rows, states, mayLack) {
+function astray(rows, states) {
   return [...new Set([...rows, ...states.flat()])].filter((row) => {
     const [copies, allowed] = [copiesOf(rows, row), states.map((state) => copiesOf(state, row))];
-    return copies > Math.max(...allowed) || (copies < Math.min(...allowed) && !mayLack);
+    return copies > Math.max(...allowed) || copies < Math.min(...allowed);
   });
 }
 
@@ -353,8 +352,7 @@ async function live(seed, [from, to], kind) {
     const states = [await stored(base), await expected(base)];
     for (const [index, command] of commandsOf(round, since, now, rolls).entries()) {
       await insist(command, async (hasFailed) => {
-        const isHalfRewritten = hasFailed && job.isKeyless && target.doris;
-        expect(astray(await stored(base), states, isHalfRewritten), when).toEqual([]);
+        expect(astray(await stored(base), states), when).toEqual([]);
         if (!hasFailed || index > 0 || below(2) === 0) return;
         // The source moves on while the job is down.
         await source.change(Math.max(since, now - REACH.tick), now);

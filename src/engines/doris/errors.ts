@@ -40,7 +40,10 @@ const KINDS: readonly (readonly [RegExp, ErrorCode, string?])[] = [
     /No backend (load )?available|no scanNode Backend|unhealthy backend|has few replicas|no queryable replicas|Not connected to|(?<![\w-])E?-(214|230)\b|RpcException|rpc time/i,
     "TRANSIENT",
   ],
-  [/current running txns on db|is not NORMAL|Reach limit of connections|Too many connections/i, "TRANSIENT"],
+  [
+    /current running txns on db|is not NORMAL|Not allowed running Insert Overwrite|Reach limit of connections|Too many connections/i,
+    "TRANSIENT",
+  ],
   [TIMED_OUT, "TOO_BIG", 'If one bucket takes this long, raise the job\'s "timeout".'],
   [LABEL_USED, "TRANSIENT"],
 ];

@@ -7,7 +7,7 @@ import { DorisCatalog } from "./catalog.js";
 import { dropTable } from "./ddl.js";
 import { tableId } from "./dialect.js";
 import { fallbackOn, NO_TABLE } from "./errors.js";
-import { pendingTableOf } from "./keyless/target.js";
+import { pendingTableOf } from "./keyless/pending.js";
 import { awaitLoadsInto, targetsOf } from "./ownership/handover.js";
 
 export function dorisRemoval({ client, state, turns }: Cluster): Removal {

@@ -18,8 +18,9 @@ import { dorisAnswers } from "./answers.js";
 import { DorisCatalog } from "./catalog.js";
 import { createDatabase, EPOCH_COLUMN, viewStatements } from "./ddl.js";
 import { dorisDialect, id, tableId } from "./dialect.js";
+import { isNumbered, numberedStatement } from "./keyless/numbered.js";
+import { finishingPending } from "./keyless/pending.js";
 import { appendStatement } from "./keyless/statements.js";
-import { KeylessTarget } from "./keyless/target.js";
 import type { Scope } from "./lease/lease.js";
 import { dorisAdoption } from "./ownership/adoption.js";
 import { batchedProbes, dorisReader } from "./reader.js";
@@ -51,7 +52,7 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
   const own = dorisReader(bound, query);
   const reader = splitReader(bound, { ...own, probe: probingBuckets(bound, own) });
   const access = { ...cluster, bound, catalog, settings, query, reader };
-  const keyless = isKeyless(levels[0]) ? new KeylessTarget(access) : undefined;
+  const keyless = isKeyless(levels[0]);
   const scratch = new ScratchTables(access, transferTo(access) ?? stagingOf(bound));
   const rebuilds = await readRebuilds(client, catalog, levels);
 
@@ -109,13 +110,14 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
     explain(slice) {
       const [label, guard] = [`${labelPrefix(job.name)}_turn`, state.heldBy(job.name, "turn")];
       const permit = { database: "", table: "", label, epoch: 0, guard };
-      return scratch.explain(slice, (staged) => (keyless ? appendStatement : replaceStatement)(bound, staged, permit));
+      const statement = isNumbered(levels[0]) ? numberedStatement : keyless ? appendStatement : replaceStatement;
+      return scratch.explain(slice, (staged) => statement(bound, staged, permit));
     },
     turn: (work, waitMs) =>
       turns
         .take(scope, waitMs, async (lease) => {
-          const turn = watching(createTurn(access, lease, batched, scratch, keyless));
-          return work(keyless ? await keyless.withRecovery(lease, turn) : turn);
+          const turn = watching(createTurn(access, lease, batched, scratch));
+          return work(await finishingPending(access, lease, turn));
         })
         .catch((error: unknown) => blameAlteredTable(bound.source.watch, error)),
   };

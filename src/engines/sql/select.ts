@@ -303,15 +303,19 @@ export function asGiven(dialect: Dialect, value: string, slot: Slot): string {
   return dialect.cast(value, to);
 }
 
-/** What a slice does hold, under the slots' aliases. */
-export function storedRows(bound: BoundTables, slice: Slice): string {
-  const { dialect } = bound;
-  const layout = layoutOf(bound, slice.level);
-  const columns = slotsOf(layout).map((slot) => {
+/** A SELECT list of a target's columns as they are compared, under the slots' aliases. */
+export function storedColumns({ dialect }: BoundTables, layout: Layout): string[] {
+  return slotsOf(layout).map((slot) => {
     const column = dialect.id(slot.name);
     return `${slot.isLossy ? asGiven(dialect, column, slot) : column} AS ${slot.alias}`;
   });
-  return select([columns.join(", ")], quoteTable(dialect, layout.table), storedFilter(bound, slice));
+}
+
+/** What a slice does hold, under the slots' aliases. */
+export function storedRows(bound: BoundTables, slice: Slice): string {
+  const layout = layoutOf(bound, slice.level);
+  const columns = storedColumns(bound, layout).join(", ");
+  return select([columns], quoteTable(bound.dialect, layout.table), storedFilter(bound, slice));
 }
 
 /** A slice's expected and stored rows side by side, as `Dialect.pairs` describes. */

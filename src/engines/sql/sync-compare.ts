@@ -19,7 +19,7 @@ export function comparable({ dialect }: BoundTables, layout: Layout, slot: Slot,
 }
 
 /** The rows of both sides under the slots' aliases, with `is_expected`, which is 0 for those of the target. */
-export function bothSides(bound: BoundTables, slice: Slice, expected: string = expectedRows(bound, slice)): string {
+function bothSides(bound: BoundTables, slice: Slice, expected: string = expectedRows(bound, slice)): string {
   const layout = layoutOf(bound, slice.level);
   const columns = slotsOf(layout).map((slot) => `${comparable(bound, layout, slot)} AS ${slot.alias}`);
   const side = (rows: string, isExpected: number, name: string): string =>

@@ -64,6 +64,7 @@ export async function writeChunk(
     ...(among && { among }),
     listsKeys,
     isHistory,
+    isTick: request.kind === "tick",
   };
   if (slice.spans.length === 0 || !among) return markDone(context, level, [...spans, ...skipped], skipped);
 

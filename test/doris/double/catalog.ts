@@ -42,6 +42,8 @@ export interface Table extends Schema {
   storage: string;
   /** By the start of their range. */
   partitions: Map<string, Partition>;
+  /** Set while an INSERT OVERWRITE runs. */
+  temporary?: Partition[];
   dropped?: boolean;
   /** Settles when every load committed so far is visible. */
   published: Promise<unknown>;
@@ -70,6 +72,21 @@ export function rangeOf({ partitionBy, columns }: Schema, time: string): Partiti
   const format = columns[partitionBy.column].type.name === "date" ? "yyyy-MM-dd" : "yyyy-MM-dd HH:mm:ss";
   const from = DateTime.fromSQL(time, { zone: "UTC" }).startOf(partitionBy.unit);
   return [from.toFormat(format), from.plus({ [partitionBy.unit]: 1 }).toFormat(format)];
+}
+
+/** All of them, if none is named. */
+export function partitionsNamed(table: Table, names: string[] | undefined): Partition[] {
+  const all = [...table.partitions.values()];
+  const named = (name: string) => all.find((each) => each.name === name) ?? refuse(`Unknown partition '${name}'`);
+  return names?.map(named) ?? all;
+}
+
+/** MariaDB's condition for the rows of some partitions. */
+export function rowsOf({ partitionBy, partitions: all }: Table, partitions: Partition[]): string {
+  if (!partitionBy || partitions.length === all.size) return "TRUE";
+  const column = `c${partitionBy.column}`;
+  const each = partitions.map(({ range = [] }) => `${column} >= '${range[0]}' AND ${column} < '${range[1]}'`);
+  return `(${each.join(" OR ")})`;
 }
 
 /** Every name a client uses lives here and nowhere in MariaDB, which keeps each double's names private. */

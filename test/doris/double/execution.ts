@@ -76,7 +76,7 @@ async function runStatement(
   let reply: Reply | void;
   try {
     checkStatement(session, statement);
-    reply = await statement.run({ session, cluster, signal, fault, running });
+    reply = await statement.run({ session, cluster, signal, fault, running, swapping: () => reach("swap", signal) });
     await running();
   } finally {
     dismiss();

@@ -41,9 +41,10 @@ export function gate(): Gate {
  * The moments in a statement's life.
  * - start: it has not begun, so it holds no label, has no timeout and cannot be killed.
  * - running: it has read its snapshot. A load holds its label, as PREPARE.
+ * - swap: an INSERT OVERWRITE's label is VISIBLE, and its partitions are not swapped in yet.
  * - reply: it has succeeded.
  */
-export type Moment = "start" | "running" | "reply";
+export type Moment = "start" | "running" | "swap" | "reply";
 
 /** At any one moment the order is cut, hold, fail. */
 export interface Fault {

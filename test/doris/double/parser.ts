@@ -29,7 +29,7 @@ export interface Source {
   /** LATERAL VIEW explode_numbers(count) is a cross join with 0 … count - 1, in the named column. */
   numbers?: { count: number; column: string };
   /** A table's name, or the branches of a sub-select. */
-  of: { path: string[] } | { branches: Query[]; distinct: boolean };
+  of: { path: string[]; partitions?: string[] } | { branches: Query[]; distinct: boolean };
   alias?: string;
   join?: string;
   on?: Expression;
@@ -122,9 +122,11 @@ function parseJobs(t: Tokens): Source {
   return name === "type" && value === "insert" ? { of: { path: ["jobs()"] } } : t.mismatch('"type" = "insert"');
 }
 
+export const parsePartitions = (t: Tokens) => (t.accept("partition") ? t.names() : undefined);
+
 function parseRelation(t: Tokens): Source["of"] {
   if (t.at("(")) return parseSubselect(t);
-  if (!t.accept("numbers", "(")) return { path: t.path() };
+  if (!t.accept("numbers", "(")) return { path: t.path(), partitions: parsePartitions(t) };
   const [name, , value] = [t.take("string"), t.expect("="), t.take("string"), t.expect(")")];
   return name === "number" && value === "1" ? { path: ["numbers()"] } : t.mismatch('"number" = "1"');
 }

@@ -1,6 +1,6 @@
 import { insertJobs } from "./accounts.js";
 import { cast, notBitmap, type Typed } from "./casts.js";
-import type { Partition, Table } from "./catalog.js";
+import { type Partition, partitionsNamed, rowsOf, type Table } from "./catalog.js";
 import { refuse } from "./errors.js";
 import { aggregates, compile, type Field, findField, orderSql, type Scope, sameName } from "./expressions.js";
 import { informationSchema } from "./information-schema.js";
@@ -109,7 +109,7 @@ function input(source: Source, context: Context): Input {
     const branches = source.of.branches.map((branch) => select(branch, context));
     return of(union(branches, source.of.distinct), []);
   }
-  const { path } = source.of;
+  const { path, partitions } = source.of;
   const { catalog } = context.session.cluster;
   const cte = path.length === 1 && context.ctes.get(path[0]);
   if (cte) return of(cte, path);
@@ -127,10 +127,8 @@ function input(source: Source, context: Context): Input {
     const view = select(found.query, { ...context, database: found.definedIn, ctes: new Map() });
     return of(renamed(view, found.columnNames), names);
   }
-  return {
-    ...of({ sql: `SELECT * FROM ${found.storage} WHERE NOT deleted`, columns: found.columns }, names),
-    table: found,
-  };
+  const sql = `SELECT * FROM ${found.storage} WHERE NOT deleted AND ${rowsOf(found, partitionsNamed(found, partitions))}`;
+  return { ...of({ sql, columns: found.columns }, names), table: found };
 }
 
 const outputSql = (items: Typed[]) => items.map(({ sql }, i) => `${sql} AS c${i}`).join(", ");

@@ -44,6 +44,8 @@ export interface Execution {
   fault: Fault;
   /** Call this between reading and committing. It lets the faults of that moment act. */
   running: () => Promise<void>;
+  /** The same for the moment "swap". */
+  swapping: () => Promise<void>;
 }
 
 const VERSION_CACHE = "cloud_partition_version_cache_ttl_ms";

@@ -58,10 +58,10 @@ export function createTableText(table: Table): string {
   return lines.filter(Boolean).join("\n");
 }
 
-function partitions(table: Table, { zone }: Session): Reply {
+function partitions(table: Table, { zone }: Session, listed = [...table.partitions.values()]): Reply {
   const key = table.partitionBy && table.columns[table.partitionBy.column];
   const end = (time: string) => `types: [${key?.type.name.toUpperCase()}V2]; keys: [${time}]; `;
-  const rows = [...table.partitions.values()].map(({ id, name, version, changedAt, range }) => {
+  const rows = listed.map(({ id, name, version, changedAt, range }) => {
     const rangeText = range ? `[${end(range[0])}..${end(range[1])})` : "";
     return [id, name, version, wallClock(changedAt, zone), "NORMAL", key?.name ?? "", rangeText];
   });
@@ -122,6 +122,8 @@ export function parseShow(t: Tokens): Statement {
   if (t.accept("transaction")) return parseShowTransaction(t);
   if (t.accept("processlist") || t.accept("full", "processlist")) return { kind: "show processlist", run: processList };
   if (t.accept("partitions", "from")) return aboutTable("show partitions", partitions);
+  if (t.accept("temporary", "partitions", "from"))
+    return aboutTable("show partitions", (table, session) => partitions(table, session, table.temporary ?? []));
   if (t.accept("variables")) {
     const like = parseLike(t, "i");
     const run = ({ session }: Execution) => {

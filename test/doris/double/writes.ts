@@ -2,7 +2,16 @@ import { type Column, columnIndex, rangeOf, type Table } from "./catalog.js";
 import { refuse } from "./errors.js";
 import { compile, sameName } from "./expressions.js";
 import { load } from "./loads.js";
-import { COMPARISONS, type Expression, literal, parseExpression, parseQuery, type Query } from "./parser.js";
+import { overwrite } from "./overwrite.js";
+import {
+  COMPARISONS,
+  type Expression,
+  literal,
+  parseExpression,
+  parsePartitions,
+  parseQuery,
+  type Query,
+} from "./parser.js";
 import { bareScope, plan } from "./queries.js";
 import { bind, fitRows, partitionsFor, writeSql } from "./rows.js";
 import type { Execution, Statement } from "./session.js";
@@ -92,7 +101,24 @@ function insertValues(execution: Execution, table: Table, bound: Bound, tuples: 
   return loadRows(execution, table, bound, read, label);
 }
 
+function parseOverwrite(t: Tokens): Statement {
+  const [path, partitions] = [t.path(), parsePartitions(t)];
+  const label = t.accept("with", "label") ? t.name() : undefined;
+  const [names, query] = [t.names(), parseQuery(t)];
+  const run = (execution: Execution) => {
+    const { cluster, session, signal } = execution;
+    const table = cluster.catalog.table(path, session.database);
+    const bound = bind(table, names);
+    const { sql, columns, empty } = plan(query, session);
+    checkShape(bound, columns);
+    const read = async () => fitRows(table, bound, await cluster.storage.run(sql, signal), session);
+    return overwrite(execution, table, partitions, label, empty ? undefined : read);
+  };
+  return { kind: "insert", path, label, run };
+}
+
 export function parseInsert(t: Tokens): Statement {
+  if (t.accept("overwrite", "table")) return parseOverwrite(t);
   t.expect("into");
   const path = t.path();
   const label = t.accept("with", "label") ? t.name() : undefined;

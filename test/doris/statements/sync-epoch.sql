@@ -9,28 +9,38 @@ FROM (SELECT v1 AS e_v1, 1 AS n_expected FROM (
   ) computed
 ) new_rows) checked;
 
-CREATE TABLE `dw`.`tidemark_pending_c9729e45ebc837d4` (
-  `ts` BIGINT NOT NULL,
-  `v` INT NULL
-)
-DUPLICATE KEY (`ts`)
-DISTRIBUTED BY HASH (`ts`) BUCKETS 4;
-
-INSERT INTO `dw`.`tidemark_pending_c9729e45ebc837d4` WITH LABEL tidemark_copy_166b0224_0wner_0_0 (`ts`, `v`)
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1
-FROM (
-  SELECT CAST(t AS LARGEINT) AS t, CAST(v1 AS LARGEINT) AS v1
+INSERT OVERWRITE TABLE `dw`.`copy` WITH LABEL tidemark_copy_166b0224_0wner_0_0 (`ts`, `v`)
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ * FROM (
+  SELECT t, v1
   FROM (
-    SELECT `events`.`ts` AS t,
-      `events`.`v` AS v1
-    FROM `dw`.`events`
-    WHERE `events`.`ts` >= 1741600800 AND `events`.`ts` < 1741600860
-  ) computed
-) new_rows
-WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 36 AND job_name = 'copy' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
-
-DELETE FROM `dw`.`copy` WHERE `ts` >= 1741600800 AND `ts` < 1741600860;
-
-INSERT INTO `dw`.`copy` WITH LABEL tidemark_copy_166b0224_0wner_1_0 (`ts`, `v`)
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ `ts`, `v` FROM `dw`.`tidemark_pending_c9729e45ebc837d4`
-WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 36 AND job_name = 'copy' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+    SELECT t, v1, is_expected,
+      row_number() OVER (PARTITION BY t, v1, is_expected ORDER BY is_expected) AS copy_number,
+      sum(is_expected) OVER (PARTITION BY t, v1) AS n_expected,
+      sum(1 - is_expected) OVER (PARTITION BY t, v1) AS n_stored
+    FROM (
+      SELECT t, v1, 1 AS is_expected
+      FROM (
+        SELECT CAST(t AS LARGEINT) AS t, CAST(v1 AS LARGEINT) AS v1
+        FROM (
+          SELECT `events`.`ts` AS t,
+            `events`.`v` AS v1
+          FROM `dw`.`events`
+          WHERE `events`.`ts` >= 1741600800 AND `events`.`ts` < 1741600860
+        ) computed
+      ) expected_rows
+      UNION ALL
+      SELECT `ts` AS t, `v` AS v1, 0 AS is_expected
+      FROM `dw`.`copy`
+      WHERE `ts` >= 1741600800 AND `ts` < 1741600860
+    ) both_sides
+  ) copies
+  WHERE is_expected = 0 AND copy_number <= n_expected OR is_expected = 1 AND copy_number > n_stored
+  UNION ALL
+  SELECT `ts`, `v` FROM `dw`.`copy`
+  WHERE CASE WHEN `ts` >= 1741600800 AND `ts` < 1741600860 THEN 1 ELSE 0 END = 0
+  UNION ALL
+  SELECT NULL AS c0, NULL AS c1 FROM numbers("number" = "1") one_row
+  WHERE one_row.number < (SELECT n FROM (
+    SELECT number AS n FROM numbers("number" = "1") UNION ALL SELECT number AS n FROM numbers("number" = "1") WHERE NOT ((SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 36 AND job_name = 'copy' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1)
+  ) one_if_held)
+) new_rows;

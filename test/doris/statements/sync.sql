@@ -1,16 +1,16 @@
 DESC `dw`.`c`;
 
-DESC `dw`.`tidemark_pending_fd2079a3096d5abb`;
-
 CREATE TABLE IF NOT EXISTS `dw`.`c` (
   `ts` DATETIME(6) NOT NULL,
+  `tidemark_row` BIGINT NOT NULL,
   `id` BIGINT NULL,
-  `k` VARCHAR(64) NULL
+  `k` VARCHAR(64) NULL,
+  `tidemark_epoch` BIGINT NOT NULL
 )
-DUPLICATE KEY (`ts`)
+UNIQUE KEY (`ts`, `tidemark_row`)
 AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
-DISTRIBUTED BY HASH (`ts`) BUCKETS 4
-PROPERTIES ("replication_allocation" = "tag.location.default: 3");
+DISTRIBUTED BY HASH (`ts`, `tidemark_row`) BUCKETS 4
+PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
 SELECT * FROM (
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
@@ -22,7 +22,7 @@ SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)
 SELECT * FROM (
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0
 UNION ALL
-SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`e` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_1
+SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`e` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-09 10:01:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_1
 ) probes
 LEFT JOIN (SELECT `ts` AS type_0_0, `id` AS type_0_1, `k` AS type_0_2 FROM `dw`.`e` LIMIT 0) types_0 ON TRUE;
 
@@ -59,14 +59,16 @@ FROM (
 ) by_bucket
 GROUP BY 1;
 
-INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`)
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2
+INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`, `tidemark_row`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2, CASE WHEN is_expected = 1 THEN highest + row_number() OVER (PARTITION BY t) ELSE stored_number END AS new_number, 1800000000000 AS new_epoch, 1 - is_expected AS is_deleted
 FROM (
-  SELECT t, v1, v2, is_expected,
+  SELECT t, v1, v2, stored_number, is_expected,
     row_number() OVER (PARTITION BY t, v1, v2, is_expected ORDER BY is_expected) AS copy_number,
-    sum(1 - is_expected) OVER (PARTITION BY t, v1, v2) AS n_stored
+    sum(is_expected) OVER (PARTITION BY t, v1, v2) AS n_expected,
+    sum(1 - is_expected) OVER (PARTITION BY t, v1, v2) AS n_stored,
+    max(stored_number) OVER (PARTITION BY t) AS highest
   FROM (
-    SELECT t AS t, v1 AS v1, v2 AS v2, 1 AS is_expected
+    SELECT t, v1, v2, 0 AS stored_number, 1 AS is_expected
     FROM (
       SELECT CAST(t AS DATETIME(6)) AS t, CAST(v1 AS LARGEINT) AS v1, v2 AS v2
       FROM (
@@ -74,32 +76,21 @@ FROM (
           `e`.`id` AS v1,
           `e`.`k` AS v2
         FROM `dw`.`e`
-        WHERE `e`.`ts` >= CAST('2025-03-10 10:00:00' AS DATETIME) AND `e`.`ts` < CAST('2025-03-10 10:02:00' AS DATETIME)
+        WHERE `e`.`ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND `e`.`ts` < CAST('2025-03-10 10:03:00' AS DATETIME)
       ) computed
     ) expected_rows
     UNION ALL
-    SELECT t AS t, v1 AS v1, v2 AS v2, 0 AS is_expected
-    FROM (
-      SELECT `ts` AS t, `id` AS v1, `k` AS v2
-      FROM `dw`.`c`
-      WHERE `ts` >= CAST('2025-03-10 10:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME)
-    ) stored_rows
+    SELECT `ts` AS t, `id` AS v1, `k` AS v2, `tidemark_row` AS stored_number, 0 AS is_expected
+    FROM `dw`.`c`
+    WHERE `ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME)
   ) both_sides
-) new_rows
-WHERE is_expected = 1 AND copy_number > n_stored AND (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
+) copies
+WHERE (is_expected = 1 AND copy_number > n_stored OR is_expected = 0 AND copy_number > n_expected) AND (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
 
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
-CREATE TABLE `dw`.`tidemark_pending_fd2079a3096d5abb` (
-  `ts` DATETIME(6) NOT NULL,
-  `id` BIGINT NULL,
-  `k` VARCHAR(64) NULL
-)
-DUPLICATE KEY (`ts`)
-DISTRIBUTED BY HASH (`ts`) BUCKETS 4;
-
-INSERT INTO `dw`.`tidemark_pending_fd2079a3096d5abb` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`)
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2
+INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`, `tidemark_row`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
+SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2, row_number() OVER (PARTITION BY t) AS new_number, 1800000000000 AS new_epoch, 0 AS is_deleted
 FROM (
   SELECT CAST(t AS DATETIME(6)) AS t, CAST(v1 AS LARGEINT) AS v1, v2 AS v2
   FROM (
@@ -107,25 +98,7 @@ FROM (
       `e`.`id` AS v1,
       `e`.`k` AS v2
     FROM `dw`.`e`
-    WHERE `e`.`ts` >= CAST('2025-03-10 10:00:00' AS DATETIME) AND `e`.`ts` < CAST('2025-03-10 10:01:00' AS DATETIME)
+    WHERE `e`.`ts` >= CAST('2025-03-09 10:00:00' AS DATETIME) AND `e`.`ts` < CAST('2025-03-09 10:01:00' AS DATETIME)
   ) computed
-) new_rows
+) copies
 WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
-
-DELETE FROM `dw`.`c` WHERE `ts` >= '2025-03-10 10:00:00' AND `ts` < '2025-03-10 10:01:00';
-
-INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_1_0 (`ts`, `id`, `k`)
-SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ `ts`, `id`, `k` FROM `dw`.`tidemark_pending_fd2079a3096d5abb`
-WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;
-
-SHOW CREATE TABLE `dw`.`c`;
-
-SHOW CREATE TABLE `dw`.`tidemark_pending_fd2079a3096d5abb`;
-
-SELECT count(*) AS n, (milliseconds_diff(min(`ts`), CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS earliest, (milliseconds_diff(max(`ts`), CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS latest FROM `dw`.`tidemark_pending_fd2079a3096d5abb`;
-
-DROP TABLE IF EXISTS `dw`.`tidemark_pending_fd2079a3096d5abb` FORCE;
-
-SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('2025-03-10 10:01:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0
-UNION ALL
-SELECT 1 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('2025-03-10 10:01:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_1;

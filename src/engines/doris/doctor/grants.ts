@@ -1,7 +1,6 @@
 import { viewsOf } from "../../../define/job.js";
 import { fault, ok, type Verdict } from "../../findings.js";
 import type { BoundTables } from "../../sql/layout.js";
-import { isKeyless } from "../../sql/sync-compare.js";
 import { DorisCatalog } from "../catalog.js";
 import { createDatabase } from "../ddl.js";
 import { id } from "../dialect.js";
@@ -26,8 +25,6 @@ export function needsOf(
 ): Need[] {
   const targets = levels.flatMap((level): Need[] => {
     const { schema: database = "", name: table } = level.table;
-    // Its pending table stands beside it.
-    if (isKeyless(level)) return [{ database, rights: SCRATCH }];
     if (!level.existing) return [{ database, rights: ["SELECT", "LOAD", "CREATE"] }];
     return [
       { database, rights: ["LOAD"] },

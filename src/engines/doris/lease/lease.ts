@@ -7,7 +7,7 @@ import { tableId } from "../dialect.js";
 import { fallbackOn, NO_TABLE } from "../errors.js";
 import type { Settings } from "../session/client.js";
 import { type Holder, labelPrefix, LEASE_MS, type StateTable } from "../state.js";
-import { backOff, type Label, load, spendLabel, type TableLabel } from "./load.js";
+import { backOff, isOverwriting, type Label, load, spendLabel, type TableLabel } from "./load.js";
 
 /** What a turn may write to. */
 export interface Scope {
@@ -171,6 +171,7 @@ export class Lease {
     for (const table of tables.filter(({ schema }) => schema === label.database)) {
       const spending = spendLabel(this.#state.client, { ...label, table: tableId(table) });
       const state = await spending.catch(fallbackOn(NO_TABLE, undefined));
+      if (state === "visible") return isOverwriting(this.#state.client, tableId(table));
       if (state) return state === "open";
     }
     return false;

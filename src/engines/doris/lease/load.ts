@@ -3,7 +3,7 @@ import { hasCode, TidemarkError } from "../../../errors.js";
 import { MINUTE } from "../../../time/duration.js";
 import { id, quote } from "../dialect.js";
 import { DENIED, dorisError, LABEL_USED, NO_MASTER, says, TIMED_OUT } from "../errors.js";
-import { type Client, isReplyLost, replyTimeout, type Settings } from "../session/client.js";
+import { type Client, isOverwrite, isReplyLost, replyTimeout, type Settings } from "../session/client.js";
 
 /** Names one transaction. Of all the statements in a database that bear a label, at most one commits. */
 export interface Label {
@@ -52,6 +52,12 @@ export async function spendLabel(client: Client, { table, ...label }: TableLabel
   });
 }
 
+/** An INSERT OVERWRITE loads temporary partitions, and swaps them in only after its label has become visible. */
+export async function isOverwriting(client: Client, table: string): Promise<boolean> {
+  const partitions = await client.rows(`SHOW TEMPORARY PARTITIONS FROM ${table}`);
+  return partitions.some((row) => row.PartitionName?.startsWith("iot_temp_"));
+}
+
 /** For servers whose refusal of a used label does not give its status, as in storage-compute mode. */
 async function showStatus(client: Client, { database, label }: Label): Promise<string | undefined> {
   try {
@@ -85,11 +91,13 @@ async function awaitLabel(
   client: Client,
   label: TableLabel,
   deadline: number,
+  overwrites: boolean,
 ): Promise<[LabelState, wasOpen: boolean]> {
   const start = performance.now();
   for (let wasOpen = false; ; wasOpen = true) {
     const state = await spendLabel(client, label);
-    if (state !== "open") return [state, wasOpen];
+    const isSwapping = overwrites && state === "visible" && (await isOverwriting(client, label.table));
+    if (state !== "open" && !isSwapping) return [state, wasOpen];
     if (performance.now() >= deadline) {
       throw new TidemarkError("TRANSIENT", `the load ${label.label} is still running, or is not visible yet`, {
         hint: "Check the back ends' health.",
@@ -123,7 +131,7 @@ export async function load(
     failure = error;
   }
   const deadline = sentAt + replyTimeout(settings) + VISIBILITY_WAIT_MS;
-  const [state, wasOpen] = await awaitLabel(client, label, deadline).catch((error: unknown) => {
+  const [state, wasOpen] = await awaitLabel(client, label, deadline, isOverwrite(sql)).catch((error: unknown) => {
     onUnknown();
     throw error;
   });

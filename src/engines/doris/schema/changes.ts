@@ -7,13 +7,18 @@ import { isKeyless } from "../../sql/sync-compare.js";
 import type { DorisColumn, DorisTable } from "../catalog.js";
 import { addColumn, createTarget, EPOCH_COLUMN, type Placement, sourceWidth } from "../ddl.js";
 import { id, tableId } from "../dialect.js";
-import { createDuplicateTable } from "../keyless/statements.js";
+import { createNumberedTable, isNumbered, ROW_COLUMN } from "../keyless/numbered.js";
 import { BITMAP, scaleOf, widthOf } from "../types.js";
 import { checkColumnNames, checkTableName } from "./names.js";
 
+/** The columns that Tidemark keeps for itself in this target. */
+export function ownColumns(layout: Layout<DorisTable>): string[] {
+  return isNumbered(layout) ? [EPOCH_COLUMN, ROW_COLUMN] : [EPOCH_COLUMN];
+}
+
 /** A target's columns that the job does not fill, such as those of a dropped measure. */
 export function otherColumns(layout: Layout<DorisTable>): DorisColumn[] {
-  const filled = new Set([EPOCH_COLUMN, ...slotsOf(layout).map(({ name }) => name)]);
+  const filled = new Set([...ownColumns(layout), ...slotsOf(layout).map(({ name }) => name)]);
   return (layout.existing?.columns ?? []).filter(({ name }) => !filled.has(name));
 }
 
@@ -34,13 +39,11 @@ export function changesTo(bound: BoundTables, layout: Layout<DorisTable>, placem
     if (field.family === "other" && field.type !== BITMAP.type) {
       throw badJob(`"${name}" is ${field.type}, which Doris cannot compare`, "Give it as CAST(… AS STRING).");
     }
-    if (name.toLowerCase() === EPOCH_COLUMN)
-      throw badJob(`the column name "${EPOCH_COLUMN}" is taken`, "Rename that one.");
+    if (ownColumns(layout).includes(name.toLowerCase()))
+      throw badJob(`the column name "${name.toLowerCase()}" is taken`, "Rename that one.");
   }
   if (bound.job.shape.type !== "sync") checkBitmaps(bound, layout);
-  const create = isKeyless(layout)
-    ? createDuplicateTable(layout, layout.table, placement)
-    : createTarget(bound, layout, placement);
+  const create = isKeyless(layout) ? createNumberedTable(layout, placement) : createTarget(bound, layout, placement);
   const { existing, table } = layout;
   for (const view of viewsOf(bound.job)) checkTableName(view);
   if (!existing) {
@@ -51,8 +54,8 @@ export function changesTo(bound: BoundTables, layout: Layout<DorisTable>, placem
   const recreate =
     "Name a new target, or set this one aside and create it anew: " +
     `ALTER TABLE ${tableId(table)} RENAME ${id(`${table.name}_old`)}; ${create.replace(/\n */g, " ")};`;
-  if (isKeyless(layout)) checkDuplicateModel(layout, existing, recreate);
-  else checkKey(bound, layout, existing, recreate);
+  if (!isKeyless(layout)) checkKey(bound, layout, existing, recreate);
+  else if (!isNumbered(layout)) checkDuplicateModel(layout, existing, recreate);
   const absent = checkColumns(bound, layout, recreate);
   checkTypes(layout, recreate, bound.job.shape.type === "sync");
   checkOtherColumns(layout);
@@ -74,7 +77,10 @@ function checkBitmaps({ levels }: BoundTables, { values, existing, origin }: Lay
 
 function checkDuplicateModel(layout: Layout, { model, key }: DorisTable, recreate: string): void {
   if (model === undefined || model === "DUPLICATE") return;
-  const remedy = model === "UNIQUE" ? `Set keyColumns to ${JSON.stringify(key)}. ${recreate}` : recreate;
+  const remedy =
+    model === "UNIQUE" && !key.includes(ROW_COLUMN)
+      ? `Set keyColumns to ${JSON.stringify(key)}. ${recreate}`
+      : recreate;
   throw misfit(layout, `has the ${model} KEY (${key.join(", ")}), which would merge rows`, remedy);
 }
 

@@ -1,11 +1,11 @@
 import { formatTableName, type TableName } from "../../../define/job.js";
 import { badJob } from "../../../errors.js";
 import { isRebuilding, type Layout, slotsOf } from "../../sql/layout.js";
-import type { DorisCatalog } from "../catalog.js";
-import { EPOCH_COLUMN } from "../ddl.js";
+import type { DorisCatalog, DorisTable } from "../catalog.js";
 import { id, quote, tableId } from "../dialect.js";
 import { listPolicies } from "../policies.js";
 import type { Client } from "../session/client.js";
+import { ownColumns } from "./changes.js";
 
 /** A column or an index, as CREATE TABLE has it. */
 interface Part {
@@ -85,14 +85,16 @@ async function policyObstacles(client: Client, { target }: Layout, isBegun: bool
 export async function readRebuilds(
   client: Client,
   catalog: DorisCatalog,
-  levels: readonly Layout[],
+  levels: readonly Layout<DorisTable>[],
 ): Promise<Rebuild[]> {
   const rebuilds: Rebuild[] = [];
   for (const layout of levels.filter(isRebuilding)) {
     if (!(await catalog.exactly(layout.target))) continue;
     const old = await readDefinition(client, layout.target);
     const built = (await catalog.exactly(layout.table)) && (await readDefinition(client, layout.table));
-    const filled = [EPOCH_COLUMN, ...slotsOf(layout).map(({ name }) => name)].map((name) => name.toLowerCase());
+    const filled = [...ownColumns(layout), ...slotsOf(layout).map(({ name }) => name)].map((name) =>
+      name.toLowerCase(),
+    );
     const otherColumns = old.columns.filter(
       ({ name, definition }) =>
         !filled.includes(name.toLowerCase()) && !old.key.includes(name) && !definition.endsWith(" NOT NULL"),

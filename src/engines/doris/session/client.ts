@@ -1,5 +1,5 @@
 import { throwInFull, TidemarkError } from "../../../errors.js";
-import { SECOND } from "../../../time/duration.js";
+import { DAY, SECOND } from "../../../time/duration.js";
 import type { Row } from "../../engine.js";
 import { type Address, formatHost, type Host } from "../../mysql-wire/address.js";
 import { type Connection, LostReply, Refusal, type Reply } from "../../mysql-wire/connection.js";
@@ -39,6 +39,10 @@ export function isReplyLost(error: unknown): error is TidemarkError & { cause: L
   return error instanceof TidemarkError && error.cause instanceof LostReply;
 }
 
+export function isOverwrite(sql: string): boolean {
+  return sql.startsWith("INSERT OVERWRITE");
+}
+
 /** Literals are written with backslash escapes. */
 function sqlModeFor({ sql_mode: mode = "" }: Session["defaults"]): string {
   return mode.replace(/NO_BACKSLASH_ESCAPES,|,?NO_BACKSLASH_ESCAPES/i, "");
@@ -53,6 +57,8 @@ function changesFor({ defaults, current }: Session, { zone, timeout }: Settings,
     time_zone: zone ?? defaults.time_zone ?? "",
     query_timeout: seconds,
     insert_timeout: seconds,
+    // When this wait ends, an overwrite swaps its partitions in, though they look empty until its load is visible.
+    ...(isOverwrite(sql) && { insert_visible_timeout_ms: String(7 * DAY) }),
     ...(unicode && { enable_unicode_name_support: unicode }),
   };
   return Object.entries(wanted).filter(([name, value]) => name in current && current[name] !== value);

@@ -10,7 +10,7 @@ export const VIEW_HINT =
   "/*+ SET_VAR(disable_streaming_preaggregations = true, enable_runtime_filter_prune = false) */";
 
 /** No name holds a line break, so a load's first line is its table, label and columns. */
-const OUTER_SELECT = /^(?:INSERT INTO [^\n]*\n)?SELECT /;
+const OUTER_SELECT = /^(?:INSERT (?:INTO|OVERWRITE) [^\n]*\n)?SELECT /;
 const TEXT_OR_HINT = new RegExp(String.raw`${dorisDialect.opaque.source}|(\/\*\+[^*]*\*\/)`, "g");
 
 /** A job's own hint is applied after the session's variables and after `EXACT_BITMAPS`, so it would win. */

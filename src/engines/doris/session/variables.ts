@@ -15,7 +15,7 @@ const REQUIRED: Variables = {
   disable_streaming_preaggregations: "true",
   // A cast that fails must give NULL, which is how a value that does not fit is found.
   enable_strict_cast: "false",
-  // A keyless target may be partitioned by another column than its time.
+  // `keep` deletes by time and `erase` by key, from a target that may be partitioned by another column.
   delete_without_partition: "true",
   enable_insert_value_auto_cast: "false",
   enable_unique_key_partial_update: "false",

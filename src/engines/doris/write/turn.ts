@@ -2,28 +2,33 @@ import type { Span } from "../../../time/span.js";
 import type { Reader, Turn } from "../../engine.js";
 import { layoutOf } from "../../sql/layout.js";
 import { stagedReader, type StagedSlice } from "../../sql/scratch.js";
+import { isKeyless } from "../../sql/sync-compare.js";
 import { checkMoves, mayRepeatKeys } from "../../transfer/repeated-keys.js";
 import type { JobAccess } from "../access.js";
 import { COLUMN_EXISTS, NO_TABLE, says, UNFIT_ROWS } from "../errors.js";
 import { createJobsView } from "../jobs-view.js";
-import { deleteSpan } from "../keyless/statements.js";
-import type { KeylessTarget } from "../keyless/target.js";
+import { DuplicateTarget } from "../keyless/duplicate.js";
+import { isNumbered, numberedStatement } from "../keyless/numbered.js";
 import type { Lease } from "../lease/lease.js";
 import { recordIds } from "../ownership/identity.js";
 import { planSwap } from "../schema/swap.js";
+import { deleteSpan } from "./remove.js";
 import { diagnose, estimateWritten, movedFrom, replaceStatement } from "./replace.js";
+import { checkFit } from "./row-checks.js";
 import type { ScratchTables } from "./scratch.js";
 
 async function replace({ bound, settings, query }: JobAccess, lease: Lease, slice: StagedSlice): Promise<number> {
   if (mayRepeatKeys(bound)) await checkMoves(bound, slice, await movedFrom(bound, slice, query), query);
   const permit = await lease.permit(bound.levels.findIndex(({ name }) => name === slice.level.name));
+  const hasKey = !isKeyless(bound.levels[0]);
   try {
-    const written = await lease.load(permit, replaceStatement(bound, slice, permit), settings);
+    const sql = (hasKey ? replaceStatement : numberedStatement)(bound, slice, permit);
+    const written = await lease.load(permit, sql, settings);
     return written ?? (await estimateWritten(bound, slice, permit, query));
   } catch (error) {
     // The missing table may be the state table, which the load's guard reads.
     if (says(error, NO_TABLE)) await lease.confirm();
-    throw (says(error, UNFIT_ROWS) && (await diagnose(bound, slice, query))) || error;
+    throw (hasKey && says(error, UNFIT_ROWS) && (await diagnose(bound, slice, query))) || error;
   }
 }
 
@@ -37,19 +42,17 @@ async function alter({ client, settings }: JobAccess, lease: Lease, statements: 
   }
 }
 
-export function createTurn(
-  job: JobAccess,
-  lease: Lease,
-  reader: Reader,
-  scratch: ScratchTables,
-  keyless?: KeylessTarget,
-): Turn {
+export function createTurn(job: JobAccess, lease: Lease, reader: Reader, scratch: ScratchTables): Turn {
   const stage = scratch.stager(() => lease.hold());
   const staged = stagedReader(reader, stage);
   let expectsChanges = false;
   // A load costs a label and a version even if it writes nothing, so compare first unless changes are likely.
   const write = async (slice: StagedSlice): Promise<number> => {
-    if (keyless) return keyless.replace(lease, slice);
+    const [finest] = job.bound.levels;
+    if (isKeyless(finest)) {
+      await checkFit(job.bound, slice, job.query);
+      if (!isNumbered(finest)) return new DuplicateTarget(job, lease).replace(slice);
+    }
     const isLikely = expectsChanges || slice.isVacant || slice.isHistory;
     if (!isLikely && (await reader.compare(slice)).buckets.length === 0) return 0;
     const rows = await replace(job, lease, slice);

@@ -13,7 +13,11 @@ import { countedRows, isKeyless } from "../sync-compare.js";
 import { PAIR_COUNTS, parsePair } from "./buckets.js";
 
 /** The columns that Tidemark adds for its own use. They mean nothing in a copy. */
-const OWN_COLUMNS = /^tidemark_(epoch|xid)$/;
+function isOwnColumn(name: string, all: readonly ColumnInfo[]): boolean {
+  // Tidemark adds `tidemark_row` only beside `tidemark_epoch`. Alone, it is the user's.
+  if (name === "tidemark_row") return all.some((column) => column.name === "tidemark_epoch");
+  return /^tidemark_(epoch|xid)$/.test(name);
+}
 
 /** A copy of the source's rows, with no grouping. */
 export async function bindSync(job: Job, shape: SyncShape, source: BoundSource): Promise<BoundShape> {
@@ -41,7 +45,9 @@ async function copiedFields(
 ): Promise<Fields & { timeName: string | undefined }> {
   const asked: readonly Dimension[] =
     columns ??
-    source.table.columns.filter(({ name }) => !OWN_COLUMNS.test(name)).map(({ name }) => ({ name, column: name }));
+    source.table.columns
+      .filter(({ name }) => !isOwnColumn(name, source.table.columns))
+      .map(({ name }) => ({ name, column: name }));
   const resolved = asked.map(({ name, column }) => {
     const { sql, info } = source.resolve(column);
     return { name: name ?? info?.name ?? (column as string).replace(/^.*\./, ""), sql, info };
