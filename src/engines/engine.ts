@@ -164,7 +164,10 @@ export interface AdvancedAtOnce {
 export interface Lacks {
   /** As in `Slice`. */
   readonly blankBefore: Readonly<Record<string, number>>;
-  readonly removedBefore: number;
+  /** Whole buckets that lack rows. */
+  readonly missing: readonly Span[];
+  /** Times at which the meaning of its keys changes, so that no window may reach across them. */
+  readonly seams: readonly number[];
 }
 
 /** What it takes to make a job's tables and views match its definition. */

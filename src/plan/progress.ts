@@ -102,7 +102,7 @@ export interface LevelProgress {
   signature: Signature;
   owed: Partial<Record<Kind, Span[]>>;
   anchor?: number;
-  /** For the finest level, and one that others read: its first bucket at the last look, unless a write may have changed it. */
+  /** For the finest level, and one that a level or a rolling view reads: its first bucket at the last look, unless a write may have changed it. */
   first?: number;
   /** Owed, but refused by the guard. A pass that is to look at them again owes them to its own kind too. */
   held?: Span[];
@@ -120,6 +120,8 @@ export interface LevelProgress {
   lost?: Span[];
   /** What `keep` has given up. It is marked before its rows are deleted, so some of them may still be there. */
   removed?: Span[];
+  /** The missing time that its rolling views were last created with. */
+  hidden?: Span[];
   /** By measure: the spans in which it has no values by its present definition. */
   blank?: Record<string, Span[]>;
   /** Measures that this level once computed from the source. It is protected where its input lacks their state. */
@@ -292,6 +294,8 @@ export interface Progress {
   schedule?: Schedule;
   /** The start of the oldest bucket that the finest level has held. */
   countedFrom?: number;
+  /** For rolling views: source rows from before the tables' first, which `since` or `--drop-history` left out. */
+  omitted?: Span[];
   /** The source's rows that had no usable time, or one in the future, at the last sweep. */
   uncounted?: number;
   /** Kinds whose first pass is due whatever the schedule says. */

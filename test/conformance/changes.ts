@@ -140,13 +140,7 @@ export function changes(database) {
     expect(await db.rows("e_1m")).toEqual(before);
     const keyed = await job({ dimensions: ["k"] });
     await apply(keyed, "10:03");
-    expect(await db.rows("e_7d", "ts, k, n")).toEqual([
-      "03-01 00:00 NULL 1",
-      "03-08 00:00 NULL 1",
-      "03-09 00:00 NULL 1",
-      "03-09 00:00 x 1",
-      "03-09 00:00 y 1",
-    ]);
+    expect(await db.rows("e_7d", "ts, k, n")).toEqual(["03-01 00:00 NULL 1", "03-08 00:00 NULL 1"]);
   });
 
   test("schedules, lookbacks, retention and the layout of SQL are no change", async () => {

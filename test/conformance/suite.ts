@@ -25,6 +25,7 @@ import { repairs } from "./repairs.js";
 import { revisions } from "./revisions.js";
 import { stages } from "./stages.js";
 import { types } from "./types.js";
+import { windows } from "./windows.js";
 
 /** What every engine must do. */
 export function conformance(database: Database) {
@@ -50,6 +51,7 @@ export function conformance(database: Database) {
       revisions,
       history,
       lifecycle,
+      windows,
       stages,
       removal,
       refusals,

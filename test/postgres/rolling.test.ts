@@ -3,7 +3,7 @@ import { countDistinct } from "../../src/index.js";
 import { countDifferences, query } from "../../bench/workload.js";
 import { createDatabase } from "../servers/postgres.js";
 import { postgres } from "../support/databases.js";
-import { expectClean, rollup, run } from "../support/world.js";
+import { at, expectClean, rollup, run, series, succeeds } from "../support/world.js";
 import { rollingUsers } from "./rolling.js";
 
 /** The rows of the level that a query reads, kept or not. */
@@ -50,5 +50,33 @@ describe.skipIf(!postgres.available)("reading a rolling view", () => {
     const direct = { name: "direct", target: "direct", grain: "1d", rollingViews: { "2d": "direct_2d" } };
     await run(await db.tidemark(rollup({ ...options, ...direct })), "10:00");
     expect(await db.rows("e_1d", "t, users__sha")).toEqual(await db.rows("direct", "t, users__sha"));
+  });
+});
+
+describe.skipIf(!postgres.available)("replacing a rolling view", () => {
+  test("ticks leave it alone, also while its level is refilled, and a clock change hides no whole window", async () => {
+    const db = await postgres.open();
+    await db.table("e");
+    await db.insert("e", ...series("01-01 18:00", 72, 24));
+    const job = rollup({ grain: "1d", timeZone: "America/New_York", rollingViews: { "3d": "e_3d" } });
+    const tidemark = await db.tidemark(job);
+    const version = () => db.query("SELECT xmin FROM pg_rewrite WHERE ev_class = 'e_3d'::regclass");
+    await run(tidemark, "03-13 20:00");
+    await db.sql("DELETE FROM e_1m WHERE ts < '2025-03-08'");
+    await run(tidemark, "03-13 20:01", "tick");
+    expect(await db.rows("e_3d", "n")).toEqual(["3", "3", "3", "3"]);
+    const pruned = await version();
+    await db.insert("e", "03-13 20:01=1");
+    await run(tidemark, "03-13 20:02", "tick");
+    expect(await version()).toEqual(pruned);
+
+    await db.sql("TRUNCATE e_1m");
+    await run(tidemark, "03-13 20:03", "tick");
+    const emptied = await version();
+    await succeeds(tidemark.rerun("e", { from: at("03-01"), to: at("03-13") }));
+    await run(tidemark, "03-13 20:04", "tick");
+    expect(await version()).toEqual(emptied);
+    await run(tidemark, "03-13 20:05");
+    expect(await db.rows("e_3d")).toHaveLength(72);
   });
 });

@@ -1,18 +1,20 @@
 import { probe } from "../../engines/probe.js";
 import type { Probe } from "../../engines/reader.js";
 import { type Level, readersOf } from "../../plan/level.js";
-import { levelProgress, widenAll } from "../../plan/owed.js";
+import { levelProgress, mark, owe, widenAll } from "../../plan/owed.js";
+import { viewedLevels } from "../../plan/windows.js";
 import { isTimeless } from "../../time/grain.js";
 import { union } from "../../time/span.js";
 import { firstIn, type JobContext } from "./context.js";
 
-/** Records the first bucket of each level that others read, where it is not known. `query` needs the finest level's too. */
+/** Records the first bucket of each level that a level or a view reads, where it is not known. `query` needs the finest level's too. */
 export async function rememberFirsts(context: JobContext): Promise<void> {
   const { tables, progress } = context;
   const [base] = tables.levels;
   const isQueried = (level: Level): boolean =>
     level === base && tables.job.shape.type !== "sync" && !isTimeless(base.calendar.grain);
-  for (const level of tables.levels.filter((each) => isQueried(each) || readersOf(tables, each).length > 0)) {
+  const isRead = (level: Level): boolean => readersOf(tables, level).length > 0 || viewedLevels(tables).includes(level);
+  for (const level of tables.levels.filter((each) => isQueried(each) || isRead(each))) {
     const state = levelProgress(progress, level);
     const first = state.first ?? (await firstIn(context, level));
     if (first !== undefined) state.first = first;
@@ -45,6 +47,14 @@ export function pruningProbes(context: JobContext): Probe[] {
   ]);
 }
 
+/** `detectEmptiedTargets` owes what the input still has. A rolling view must also know of the rows before that. */
+function markEmptied({ tables, progress, now }: JobContext, level: Level, first: number): void {
+  if (!viewedLevels(tables).includes(level)) return;
+  const history = widenAll(level, [{ from: first, to: now + 1 }]);
+  owe(progress, level, "backfill", history);
+  mark(progress, level, "lost", history);
+}
+
 /**
  * If a level's first bucket has gone, the user has pruned that table. The time before its new first bucket is marked as
  * lost, so that the levels above are not recomputed from what is left. It is refilled by the audit, or when a
@@ -61,8 +71,10 @@ export async function detectPruning(context: JobContext, answers?: readonly (num
       from: calendar.next(first),
       to: calendar.next(context.now),
     });
-    // A level with nothing left is handled by `detectEmptiedTargets`.
-    if (next === undefined) continue;
+    if (next === undefined) {
+      markEmptied(context, level, first);
+      continue;
+    }
     state.lost = union([...(state.lost ?? []), ...widenAll(level, [{ from: first, to: next }])]);
   }
   await rememberFirsts(context);

@@ -4,6 +4,7 @@ import { formatTime } from "../../time/moment.js";
 import { finishCarrying } from "./carry/fill.js";
 import { coverageOf, type TurnContext } from "./context.js";
 import { detectEmptiedTargets } from "./history.js";
+import { joinCarriedKeys, noteDroppedHistory } from "./omitted.js";
 import { createViews } from "./views.js";
 
 /** Puts rebuilt tables in their targets' places, and returns what to tell the user. */
@@ -17,6 +18,8 @@ export async function swapIn(context: TurnContext): Promise<string[]> {
   }
   await turn.begin?.(progress);
   const kept = await turn.swap(`__old_${formatTime(turn.clock).replace(/\D/g, "").slice(0, 14)}`);
+  noteDroppedHistory(context);
+  joinCarriedKeys(context);
   delete progress.rebuilding;
   finishCarrying(context);
   noteReset(progress);

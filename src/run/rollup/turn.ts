@@ -25,6 +25,7 @@ import { recordOutcome } from "./counts.js";
 import { advanceCursor } from "./cursor.js";
 import { guardFor } from "./guard.js";
 import { removeOldRows } from "./keep.js";
+import { rememberOmitted } from "./omitted.js";
 import { countUncounted, openPass } from "./opening.js";
 import { rememberCountedFrom, rememberFirsts } from "./pruning.js";
 import { lookForVanishedRows, watchHolds } from "./vanished.js";
@@ -164,6 +165,7 @@ async function conclude(context: PassContext, paces: Paces, isBehind: boolean): 
   await rememberCountedFrom(context);
   if (!pass.isFinished) return;
   await watchHolds(context);
+  await rememberOmitted(context);
   if (isSweep(request.kind)) noteUnclosed(context);
   recordOutcome(context);
 }

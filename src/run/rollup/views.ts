@@ -1,9 +1,9 @@
 import type { Tables } from "../../engines/engine.js";
 import { hash } from "../../hash.js";
-import { removedBefore } from "../../plan/keep.js";
-import { blankIn } from "../../plan/owed.js";
+import { blankIn, levelProgress } from "../../plan/owed.js";
 import type { Progress } from "../../plan/progress.js";
 import { noteReset, settleRewrites } from "../../plan/rewrites.js";
+import { missingIn, seamsIn, viewedLevels } from "../../plan/windows.js";
 import type { TurnContext } from "./context.js";
 
 export type View = [name: string, statements: string[]];
@@ -14,7 +14,8 @@ export function staleViews(tables: Tables, progress: Progress, all: boolean): Vi
   const views = Object.entries(
     tables.schema.views((level) => ({
       blankBefore: blankIn(progress, level),
-      removedBefore: removedBefore(progress, level),
+      missing: missingIn(tables, progress, level),
+      seams: seamsIn(progress, level),
     })),
   );
   return views.filter(([name, statements]) => all || progress.views?.[name] !== hash(statements));
@@ -34,6 +35,11 @@ export async function alterViews({ turn, tables, progress }: TurnContext, all: b
     await turn.alter(statements);
     if (progress.views?.[name] !== hash(statements)) noteReset(progress, "views");
     progress.views = { ...progress.views, [name]: hash(statements) };
+  }
+  for (const level of viewedLevels(tables)) {
+    const [state, missing] = [levelProgress(progress, level), missingIn(tables, progress, level)];
+    if (missing.length > 0) state.hidden = missing;
+    else delete state.hidden;
   }
 }
 

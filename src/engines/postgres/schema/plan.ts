@@ -89,7 +89,7 @@ export async function readSchema(
         async rehearse() {
           await send("SAVEPOINT rehearsal");
           await swap(send, bound, views, "__old_rehearsal", true);
-          await alter(Object.values(viewStatements(() => ({ blankBefore: {}, removedBefore: -Infinity }))).flat());
+          await alter(Object.values(viewStatements(() => ({ blankBefore: {}, missing: [], seams: [] }))).flat());
           await send("ROLLBACK TO rehearsal; RELEASE rehearsal");
         },
       };
