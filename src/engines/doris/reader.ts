@@ -2,8 +2,8 @@ import type { TableName } from "../../define/job.js";
 import type { Partition } from "../../plan/open.js";
 import { type Axis, fromInteger, fromPosition, holdsIntegers } from "../../time/axis.js";
 import { DAY } from "../../time/duration.js";
-import { ALL_TIME } from "../../time/span.js";
-import type { Probe, Reader } from "../engine.js";
+import { ALL_TIME, type Span } from "../../time/span.js";
+import type { Probe, Reader, Row } from "../engine.js";
 import type { ProbeReader } from "../probe.js";
 import { decodable } from "../sql/encoded-time.js";
 import { layoutOf } from "../sql/layout.js";
@@ -80,15 +80,20 @@ async function partitions({ source, levels }: Bound, query: Query): Promise<Part
   const fragments = [where ?? "", ...[...levels[0].keys, ...levels[0].values].map(({ field }) => field.fromRows)];
   if (!time || !table.model || fragments.some((sql) => /\bselect\b/i.test(sql))) return [];
   return (await query(`SHOW PARTITIONS FROM ${tableId(table.name)}`)).flatMap((row) => {
-    if (row.PartitionKey?.toLowerCase() !== time.name.toLowerCase()) return [];
-    const [, lower = "", upper = ""] = RANGE.exec(row.Range ?? "") ?? [];
-    const [from, to] = [timeOf(time.axis, lower), timeOf(time.axis, upper)];
+    const { from, to } = rangeOf(row, time);
     // A truncated partition starts again at version 1, under a new id.
     return from < to ? [{ span: { from, to }, stamp: `${row.PartitionId}:${row.VisibleVersion}` }] : [];
   });
 }
 
-/** NaN for what cannot be read, such as MAXVALUE, so that its partition is always swept. */
+/** The time in a row of SHOW PARTITIONS. An end is NaN if it cannot be read, as with MAXVALUE or another key. */
+export function rangeOf(row: Row, time: { name: string; axis: Axis } | undefined): Span {
+  const [, lower, upper] = RANGE.exec(row.Range ?? "") ?? [];
+  if (!time || !lower || !upper || row.PartitionKey?.toLowerCase() !== time.name.toLowerCase())
+    return { from: NaN, to: NaN };
+  return { from: timeOf(time.axis, lower), to: timeOf(time.axis, upper) };
+}
+
 function timeOf(axis: Axis, key: string): number {
   const position = holdsIntegers(axis)
     ? fromInteger(axis, key)

@@ -1,6 +1,6 @@
 import type { Job } from "../../define/job.js";
 import { SECOND } from "../../time/duration.js";
-import type { BindOptions, Tables } from "../engine.js";
+import type { BindOptions, Tables, Turn } from "../engine.js";
 import { withBounds } from "../probe.js";
 import { bindTables } from "../sql/bind.js";
 import { SINGLETON } from "../sql/fields.js";
@@ -23,6 +23,7 @@ import { finishingPending } from "./keyless/pending.js";
 import { appendStatement } from "./keyless/statements.js";
 import type { Scope } from "./lease/lease.js";
 import { dorisAdoption } from "./ownership/adoption.js";
+import { refusingImmutable } from "./immutable.js";
 import { batchedProbes, dorisReader } from "./reader.js";
 import { changesTo, hasEpochColumn } from "./schema/changes.js";
 import { carryOver, checkRebuild, readRebuilds, rebuildNote } from "./schema/rebuild.js";
@@ -72,7 +73,8 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
   };
 
   const batched = withBounds(reader, batchedProbes(bound, query));
-  const watching = watchingTurns(access);
+  const watchingTypes = watchingTurns(access);
+  const watching = (turn: Turn): Turn => refusingImmutable(access, watchingTypes(turn));
   const withoutEpoch = levels.filter((level) => !keyless && !hasEpochColumn(level));
   return {
     ...{ job, zone, levels, since: bound.since },

@@ -19,6 +19,8 @@ export interface Partition {
   version: number;
   changedAt: number;
   range?: [from: string, to: string];
+  /** Loads skip its rows, without an error. */
+  isImmutable?: boolean;
 }
 
 export interface Schema {

@@ -225,6 +225,18 @@ function parseAlteration(t: Tokens): Alteration {
       if (swap === "false") await drop(cluster, table);
     };
   }
+  if (t.accept("modify", "partition")) {
+    const names = t.parenthesized(() => t.list(() => t.name()));
+    t.expect("set");
+    const isImmutable = t.parenthesized(() => {
+      t.take("string");
+      t.expect("=");
+      return t.take("string") === "false";
+    });
+    return (table) => {
+      for (const each of table.partitions.values()) if (names.includes(each.name)) each.isImmutable = isImmutable;
+    };
+  }
   if (!t.accept("drop", "partition")) unknown(`ALTER TABLE … ${t.peek().text}`);
   const mayLack = t.accept("if", "exists");
   const name = t.name();

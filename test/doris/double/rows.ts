@@ -70,6 +70,13 @@ export function fitRows(table: Table, bound: (Column | undefined)[], input: Valu
   });
 }
 
+/** A load skips the rows of an immutable partition, and does not count them as filtered. */
+export function outsideImmutable(table: Table, rows: Row[]): Row[] {
+  if (![...table.partitions.values()].some(({ isImmutable }) => isImmutable)) return rows;
+  const timeOf = ({ values }: Row) => String(values[table.partitionBy?.column ?? 0]);
+  return rows.filter((row) => !table.partitions.get(rangeOf(table, timeOf(row))?.[0] ?? "")?.isImmutable);
+}
+
 /** The partitions that the rows go to, created where they are missing. */
 export function partitionsFor(table: Table, rows: Row[], { catalog, switches }: Cluster): Set<Partition> {
   const { partitionBy } = table;

@@ -61,9 +61,10 @@ export function createTableText(table: Table): string {
 function partitions(table: Table, { zone }: Session, listed = [...table.partitions.values()]): Reply {
   const key = table.partitionBy && table.columns[table.partitionBy.column];
   const end = (time: string) => `types: [${key?.type.name.toUpperCase()}V2]; keys: [${time}]; `;
-  const rows = listed.map(({ id, name, version, changedAt, range }) => {
+  const rows = listed.map((partition) => {
+    const { id, name, version, changedAt, range, isImmutable } = partition;
     const rangeText = range ? `[${end(range[0])}..${end(range[1])})` : "";
-    return [id, name, version, wallClock(changedAt, zone), "NORMAL", key?.name ?? "", rangeText];
+    return [id, name, version, wallClock(changedAt, zone), "NORMAL", key?.name ?? "", rangeText, String(!isImmutable)];
   });
   const names = [
     "PartitionId",
@@ -73,6 +74,7 @@ function partitions(table: Table, { zone }: Session, listed = [...table.partitio
     "State",
     "PartitionKey",
     "Range",
+    "IsMutable",
   ];
   return texts(names, rows);
 }

@@ -13,7 +13,7 @@ import {
   type Query,
 } from "./parser.js";
 import { bareScope, plan } from "./queries.js";
-import { bind, fitRows, partitionsFor, writeSql } from "./rows.js";
+import { bind, fitRows, outsideImmutable, partitionsFor, writeSql } from "./rows.js";
 import type { Execution, Statement } from "./session.js";
 import type { Tokens } from "./tokens.js";
 import { TINYINT, type Type } from "./types.js";
@@ -36,12 +36,13 @@ function loadRows(execution: Execution, table: Table, bound: Bound, read: () => 
   const { cluster, session } = execution;
   return load(execution, table, label, async () => {
     const input = await read();
-    const rows = fitRows(table, bound, input, session);
+    const fitting = fitRows(table, bound, input, session);
+    const rows = outsideImmutable(table, fitting);
     return {
       partitions: partitionsFor(table, rows, cluster),
       sql: rows.length ? writeSql(table, rows, cluster.switches) : undefined,
       loaded: rows.length,
-      filtered: input.length - rows.length,
+      filtered: input.length - fitting.length,
     };
   });
 }

@@ -88,6 +88,8 @@ FROM (
 ) paired
 WHERE differs = 1 ORDER BY t DESC, k0 LIMIT 5;
 
+SHOW PARTITIONS FROM `dw`.`totals`;
+
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `n`, `s`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, e_v1 AS c3, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c4, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c5
 FROM (
