@@ -71,6 +71,8 @@ export interface Owners {
   /** Moves progress, and all else that is stored under its key, to a key that has none. */
   rename(from: string, to: string, waitMs: number): Promise<void>;
   countRows(table: TableName, timeout: number): Promise<number>;
+  /** Refuses a table if a copy of its rows might be read by someone who cannot read them now. */
+  checkCopyable?(table: TableName): Promise<void>;
   /** Creates an empty table with another's columns, and with as few grants as the database allows. */
   createCopy(table: TableName, copy: TableName): Promise<void>;
   copyRows(table: TableName, copy: TableName, timeout: number): Promise<void>;

@@ -24,10 +24,11 @@ export function cutOverSteps(translation: Translation, file: string): string[] {
     ? `Check that the old job ran in UTC, with SELECT @@time_zone; in Doris. It wrote local times, and Tidemark ` +
       `stores the buckets of an epoch column in UTC. In any other zone, set \`target\` to a new table in ${file}.`
     : `Note that ${table} has the buckets of an epoch column in UTC, where ${old} has local times.`;
+  const asAdmin = isDoris ? " (if there are any, this needs ADMIN_PRIV)" : "";
   const takeOver = [
-    `See what will run, and how many rows of ${table} would change, without writing anything: tidemark plan ${name}`,
+    `See what will run, and how many rows of ${table} would change${asAdmin}, without writing anything: tidemark plan ${name}`,
     pause,
-    `Adopt ${table} without altering it, and save the rows that will change: tidemark apply ${name} --adopt`,
+    `Adopt ${table} without altering it, and save the rows that will change${asAdmin}: tidemark apply ${name} --adopt`,
     `Catch up, and repair its history: tidemark run ${name}`,
     `Keep ${table} up to date: tidemark start`,
   ];

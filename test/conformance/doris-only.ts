@@ -180,7 +180,8 @@ export function dorisOnly(database: Database, { isReal = false } = {}) {
         await grant(`${name}.e_live`);
         expect((await reader.sql("SELECT sum(s) AS s FROM e_live")).rows).toEqual([{ s: "7" }]);
       }
-      for (const each of [name, world.connection.stateDatabase ?? "tidemark"]) await grant(`${each}.*`);
+      // A grant on the whole state database would show the rows in scratch tables.
+      for (const each of [`${name}.*`, `${world.connection.stateDatabase ?? "tidemark"}.jobs`]) await grant(each);
       expect((await reader.query("e", { step: "all" })).rows).toEqual([{ n: 3, s: 7 }]);
     });
 

@@ -41,7 +41,7 @@ export function dorisOwnership(database) {
     }
     const url = Object.assign(new URL(db.url), { username: user, password: user }).href;
     const tidemark = await project({ default: { ...db.connection, url } }, rollup());
-    const load = (task) => db.sql(`INSERT INTO e_1m WITH LABEL \`77_${task}\` SELECT ts, 9, v FROM e`);
+    const load = (task) => db.sql(`INSERT INTO e_1m WITH LABEL \`77_${task}\` SELECT ts, 1, v FROM e`);
     await load(1);
     expect((await tidemark.plan()).jobs[0].notes).toContainEqual(expect.stringContaining("may not see"));
     await load(2);

@@ -1,6 +1,7 @@
-import { describe, expect, test } from "vitest";
+import { randomBytes } from "node:crypto";
+import { describe, expect, onTestFinished, test } from "vitest";
 import type { Database } from "../support/databases.js";
-import { retentionSince, rollup, run, succeeds, wall } from "../support/world.js";
+import { adopt, at, retentionSince, rollup, run, succeeds, wall, World } from "../support/world.js";
 
 /** A source with a partition for each day, and a row at each of these times. */
 async function withRows(database: Database, ...times: string[]) {
@@ -66,6 +67,53 @@ export function changedTargets(database: Database) {
       for (const time of [old, recent]) await falsify("e_1m", time);
       await succeeds(tidemark.run({ kind: "daily" }));
       expect(await world.rows("e_1m")).toEqual(await expected("minute"));
+    });
+
+    test("an immutable partition fails the pass that must change it, and no other", async () => {
+      const { world, expected } = await withRows(database, "02-14 08:00", "03-08 08:00", "09:00");
+      const tidemark = await world.tidemark(rollup());
+      await run(tidemark, "10:00");
+      await world.sql('ALTER TABLE e_1m MODIFY PARTITION (p20250201000000) SET ("mutable" = "false")');
+      await world.sql("INSERT INTO e VALUES ('2025-03-01 08:00:00', 1)");
+      await succeeds(tidemark.rerun("e", { from: at("02-01"), to: at("03-02"), now: at("10:00") }));
+
+      await world.sql("INSERT INTO e VALUES ('2025-02-14 08:00:10', 1), ('2025-03-10 10:00:10', 1)");
+      await run(tidemark, "10:01", "tick");
+      const { passes } = await tidemark.run({ kind: "daily", now: at("10:01") });
+      expect(passes).toMatchObject([{ error: expect.stringContaining("immutable partition p20250201000000") }]);
+
+      await world.sql(/ALTER TABLE [^;]*/.exec(passes[0].error)[0]);
+      await run(tidemark, "10:01", "daily");
+      expect(await world.rows("e_1m")).toEqual(await expected("minute"));
+    });
+
+    test("only a user who can see row policies saves its rows, and others adopt it if none would change", async () => {
+      const { world } = await withRows(database, "09:00");
+      for (const table of ["e_1m", "e_1h"]) await world.table(table, { ts: "time", n: "bigint", s: "bigint" }, "ts");
+      await world.insert("e_1m", ["09:00", 1, 99]);
+      const user = `tidemark_test_${randomBytes(6).toString("hex")}`;
+      await world.sql(`CREATE USER '${user}' IDENTIFIED BY '${user}'`);
+      onTestFinished(() => world.sql(`DROP USER '${user}'`));
+      for (const each of [new URL(world.url).pathname.slice(1), world.connection.stateDatabase ?? "tidemark"]) {
+        await world.sql(`CREATE DATABASE IF NOT EXISTS ${each}`);
+        await world.sql(`GRANT SELECT_PRIV, LOAD_PRIV, CREATE_PRIV ON ${each}.* TO '${user}'`);
+      }
+      const url = Object.assign(new URL(world.url), { username: user, password: user }).href;
+      const asUser = await World.open("doris", { ...world.connection, url });
+      const runner = await asUser.tidemark(rollup());
+      const [tables, now] = [await world.tables(), at("10:00")];
+      for (const { errors } of [await runner.plan({ now }), await runner.apply({ now, adopt: true })])
+        expect(errors).toMatchObject([{ error: expect.stringMatching(/row policy.*ADMIN_PRIV/s) }]);
+      expect(await world.tables()).toEqual(tables);
+
+      const { adoptions } = await adopt(await world.tidemark(rollup()));
+      expect(await world.rows(adoptions[0].savedIn)).toEqual(["09:00 1 99"]);
+      await run(runner, "10:00");
+      expect(await world.rows("e_1m")).toEqual(["09:00 1 1"]);
+
+      await world.insert("e_1h", ["09:00", 1, 1]);
+      const hourly = await asUser.tidemark(rollup({ name: "hourly", target: "e_1h", grain: "1h" }));
+      expect((await adopt(hourly)).adoptions).toMatchObject([{ rows: 0, savedIn: null }]);
     });
   });
 }

@@ -43,7 +43,7 @@ export default defineRollup({
         "source.retention",
         "tidemark plan minute_counts",
         "PAUSE JOB WHERE jobname = 'minute_counts';",
-        "tidemark apply minute_counts --adopt",
+        "needs ADMIN_PRIV): tidemark apply minute_counts --adopt",
         "tidemark run minute_counts",
         "tidemark start",
         "DROP JOB WHERE jobname = 'minute_counts';",

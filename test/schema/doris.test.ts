@@ -40,14 +40,19 @@ describe.skipIf(!mariadbUrl)("a rebuild on the Doris double", () => {
   });
 });
 
-test.skipIf(!mariadbUrl)("adoption saves no rows where the target's row policy would not guard them", async () => {
-  const { doris, rows, open } = await setUp({ tables: [EVENTS, ADOPTED] });
-  await rows("INSERT INTO totals (ts, k, n, s) VALUES ('2025-03-10 09:58:00', 'a', 7, 7)");
-  doris.switches.rowPolicies.push({ name: "own", database: "dw", table: "totals" });
-  const tidemark = await open();
-  expect(await refusal(tidemark.apply({ adopt: true }))).toContain("has the row policy own");
-  expect(await rows("SHOW TABLES")).toEqual([["events"], ["totals"]]);
-});
+test.skipIf(!mariadbUrl)(
+  "adoption saves no rows of any level if one has a row policy, which would not guard them",
+  async () => {
+    const { doris, rows, open } = await setUp({ tables: [EVENTS, ADOPTED, ADOPTED.replace("totals", "hours")] });
+    for (const table of ["totals", "hours"])
+      await rows(`INSERT INTO ${table} VALUES ('2025-03-10 09:00:00', 'a', 7, 7)`);
+    doris.switches.rowPolicies.push({ name: "own", database: "dw", table: "hours" });
+    const tidemark = await open(job({ levels: { "1h": "hours" } }));
+    expect(await refusal(tidemark.plan())).toContain("has the row policy own");
+    expect(await refusal(tidemark.apply({ adopt: true }))).toContain("has the row policy own");
+    expect(await rows("SHOW TABLES")).toEqual([["events"], ["hours"], ["totals"]]);
+  },
+);
 
 describe("a target with what the double lacks", () => {
   const INDEX = 'INDEX by_k (`k`) USING NGRAM_BF PROPERTIES("gram_size" = "3", "bf_size" = "256")';

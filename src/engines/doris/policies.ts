@@ -1,6 +1,6 @@
 // Only an administrator may list row policies. But the plan of a bare SELECT shows any that apply to the one who asks.
-import type { TableName } from "../../define/job.js";
-import { hasCode, SourceChanged } from "../../errors.js";
+import { formatTableName, type TableName } from "../../define/job.js";
+import { badJob, hasCode, SourceChanged } from "../../errors.js";
 import { hash } from "../../hash.js";
 import type { Watch } from "../sql/dialect.js";
 import type { Query } from "../sql/reader.js";
@@ -19,6 +19,23 @@ export async function listPolicies(client: Client, { schema, name }: TableName):
     if (says(error, DENIED)) return undefined;
     throw error;
   }
+}
+
+/** A row policy stays with its table's name, so whoever may read the whole database would see all rows of a copy. */
+export async function checkCopyable(client: Client, table: TableName): Promise<void> {
+  const policies = await listPolicies(client, table);
+  const name = formatTableName(table);
+  if (!policies) {
+    throw badJob(
+      `adopting ${name} saves the rows that would change, and this user cannot see whether it has a row policy, which would not guard them`,
+      'Run "tidemark plan" and "tidemark apply --adopt" as a user with ADMIN_PRIV. The job itself then runs without it. Or name a new target.',
+    );
+  }
+  if (policies.length === 0) return;
+  throw badJob(
+    `${name} has the row policy ${policies.join(", ")}, which would not guard the rows that adopting it saves`,
+    "Name a new target, and create the policy on it too. Or drop the policy, adopt the table, and create the policy on it and on the saved table.",
+  );
 }
 
 /** As an entry of `Inputs.policies`. Unset if the plan filters only on Doris's own columns, or is a view's. */

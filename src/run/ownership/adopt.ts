@@ -44,6 +44,17 @@ async function countAtRisk({ owners, job, atRisk }: Candidate, claim: Claim): Pr
   return atRisk?.(claim.name)?.count() ?? owners.countRows(claim.table, job.timeout);
 }
 
+/** Each conflict with its rows at risk. It throws if any of them cannot be saved, so a refusal leaves no copy behind. */
+async function countedConflicts(candidate: Candidate): Promise<[Conflict, rows: number][]> {
+  const counted: [Conflict, number][] = [];
+  for (const conflict of await conflictsOf(candidate)) {
+    const rows = await countAtRisk(candidate, conflict.claim);
+    if (rows > 0) await candidate.owners.checkCopyable?.(conflict.claim.table);
+    counted.push([conflict, rows]);
+  }
+  return counted;
+}
+
 /** `<name>__before_<time>`, cut to fit, and never the name of an earlier copy. */
 async function nameCopy(owners: Owners, { schema, name }: TableName, clock: number): Promise<TableName> {
   for (let time = clock; ; time += 1000) {
@@ -71,9 +82,8 @@ export async function previewAdoption(candidate: Candidate): Promise<Adopted> {
     predecessor === undefined
       ? []
       : [`Its tables belong to "${predecessor}". ${command} takes over that job's progress.`];
-  for (const conflict of await conflictsOf(candidate)) {
+  for (const [conflict, rows] of await countedConflicts(candidate)) {
     const { claim, why } = conflict;
-    const rows = await countAtRisk(candidate, claim);
     const how = candidate.atRisk?.(claim.name) ? "would" : "may";
     const effect = `${countOf(rows)} ${how} change or go${rows > 0 ? `, and would first be saved in ${claim.table.name}__before_<time>` : ""}`;
     adoptions.push(reportOf(conflict, rows));
@@ -88,9 +98,9 @@ export async function adopt(engine: JobEngine, candidate: Candidate): Promise<Ad
   const { owners, job, predecessor, atRisk } = candidate;
   const adoptions: AdoptionReport[] = [];
   const notes: string[] = [];
-  for (const conflict of await conflictsOf(candidate)) {
+  for (const [conflict, rows] of await countedConflicts(candidate)) {
     const { claim } = conflict;
-    if ((await countAtRisk(candidate, claim)) > 0) {
+    if (rows > 0) {
       const copy = await nameCopy(owners, claim.table, await engine.now());
       await owners.createCopy(claim.table, copy);
       await (atRisk?.(claim.name)?.copyTo(copy) ?? owners.copyRows(claim.table, copy, job.timeout));

@@ -11,7 +11,7 @@ import { DorisCatalog, type DorisTable } from "../catalog.js";
 import { columnDefinition, createUnsortedTable } from "../ddl.js";
 import { dorisDialect, id, quote, tableId } from "../dialect.js";
 import { fallbackOn, NO_TABLE, says } from "../errors.js";
-import { listPolicies } from "../policies.js";
+import { checkCopyable } from "../policies.js";
 import { METADATA } from "../session/client.js";
 import { checkExpiry } from "./expiry.js";
 import { rename } from "./handover.js";
@@ -99,15 +99,9 @@ export function dorisOwners(cluster: Cluster): Owners {
     rename: (from, to, waitMs) => rename(cluster, from, to, waitMs),
     countRows: async (table, timeout) =>
       Number((await client.rows(`SELECT count(*) AS n FROM ${tableId(table)}`, { ...METADATA, timeout }))[0]?.n),
+    checkCopyable: (table) => checkCopyable(client, table),
     // CREATE TABLE LIKE would also copy a rule that drops old partitions.
     async createCopy(table, copy) {
-      const [policy] = (await listPolicies(client, table)) ?? [];
-      if (policy !== undefined) {
-        throw badJob(
-          `${formatTableName(table)} has the row policy ${policy}, which would not guard the rows that adopting it saves`,
-          "Name a new target. Or drop the policy, adopt the table, and create the policy on it and on the saved table.",
-        );
-      }
       const columns = (await columnsOf(table)).map(columnDefinition);
       await client.send(createUnsortedTable(tableId(copy), columns, { replicas: placement.replicas, buckets: 1 }));
     },
