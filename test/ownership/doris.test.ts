@@ -34,6 +34,9 @@ describe.skipIf(!mariadbUrl)("set-up on Doris", () => {
     const tidemark = await open(job(), { url: doris.url.replace("root", "ann") });
     expect(await refusalOf(tidemark)).toContain("the CREATE JOB with the id 77 seems to write to totals");
     doris.clock.advance(340_000);
+    // What is left in the way is the row to save.
+    expect(await refusalOf(tidemark)).toContain("whether it has a row policy");
+    await rows("TRUNCATE TABLE totals");
     const { jobs } = await tidemark.apply({ now, adopt: true });
     expect(jobs[0].notes).toContainEqual(expect.stringContaining("may not see"));
   });

@@ -11,6 +11,7 @@ const CALLS =
 const ONLY_MENTIONING = [
   "engines/doris/catalog.ts",
   "engines/doris/doctor/grants.ts",
+  "engines/doris/immutable.ts",
   "engines/doris/ownership/old-jobs.ts",
   "engines/doris/doctor/server.ts",
   "engines/doris/schema/changes.ts",
