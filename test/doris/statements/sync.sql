@@ -89,6 +89,8 @@ WHERE (is_expected = 1 AND copy_number > n_stored OR is_expected = 0 AND copy_nu
 
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
+SHOW PARTITIONS FROM `dw`.`c`;
+
 INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`, `tidemark_row`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2, row_number() OVER (PARTITION BY t) AS new_number, 1800000000000 AS new_epoch, 0 AS is_deleted
 FROM (
