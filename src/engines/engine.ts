@@ -194,6 +194,8 @@ export interface Tables extends BoundJob, Examinable {
   /** Set for a job that is tracked by xid. */
   readonly cursor?: Cursor | undefined;
   readonly adoption?: Adoption;
+  /** Says who can read a sync's copy, if the engine cannot keep it from users who may not read its source. */
+  exposure?(): Promise<string | undefined>;
   readonly timeChecks?: TimeChecks;
   /** Set when the source is a standby. */
   readonly replay?: (() => Promise<Replay>) | undefined;
@@ -211,8 +213,9 @@ export interface Tables extends BoundJob, Examinable {
   /**
    * Runs `work` while holding the job's lock, creating the state tables if need be. Throws `BUSY` after `waitMs`.
    * An engine that takes the lock with the first save may run `work` again from the start.
+   * A set-up has just checked its tables, and may write to one that progress does not record yet.
    */
-  turn<T>(work: (turn: Turn) => Promise<T>, waitMs: number): Promise<T>;
+  turn<T>(work: (turn: Turn) => Promise<T>, waitMs: number, purpose?: "set-up"): Promise<T>;
 }
 
 /** Calls become durable in order, possibly together. A turn saves at most twice: before its writes and after. */

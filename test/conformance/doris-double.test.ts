@@ -2,6 +2,7 @@ import { inject, onTestFinished } from "vitest";
 import { startDoris } from "../doris/double/index.js";
 import { dorisDouble } from "../support/databases.js";
 import { World } from "../support/world.js";
+import { dorisAccess } from "./doris-access.js";
 import { imports } from "./doris-imports.js";
 import { mainJob } from "./doris-main-job.js";
 import { dorisOnly } from "./doris-only.js";
@@ -17,6 +18,7 @@ async function open() {
 
 const database = { ...dorisDouble, open };
 conformance(database);
+dorisAccess(database);
 dorisOnly(database);
 changedTargets(database);
 mainJob(database);

@@ -215,34 +215,6 @@ export function dorisOnly(database: Database, { isReal = false } = {}) {
       expect(await world.rows("e_1m", `ts, ${seen("'1'")}`)).toEqual(["03-01 10:00 NULL", "10:00 1", "10:01 0"]);
     });
 
-    // The double has no row policies.
-    test.each(isReal ? ["e", "e_view"] : [])(
-      "a row policy that starts to hide rows stops a job on %s",
-      async (table) => {
-        const world = await database.open();
-        await world.table("e");
-        await world.sql("CREATE VIEW e_view AS SELECT ts, v FROM e WHERE v > 0");
-        await world.insert("e", "09:00=1", "09:00=1", "09:00=2");
-        const [user, name] = [`tidemark_test_${randomBytes(6).toString("hex")}`, new URL(world.url).pathname.slice(1)];
-        await world.sql(`CREATE USER ${user} IDENTIFIED BY '${user}'`);
-        onTestFinished(() => world.sql(`DROP USER ${user}`));
-        for (const each of [name, world.connection.stateDatabase]) {
-          await world.sql(`CREATE DATABASE IF NOT EXISTS ${each}`);
-          await world.sql(`GRANT SELECT_PRIV, LOAD_PRIV, CREATE_PRIV ON ${each}.* TO ${user}`);
-        }
-        const url = Object.assign(new URL(world.url), { username: user, password: user }).href;
-        const tidemark = await openWith({ ...world.connection, url }, rollup({ source: { table } }));
-        await run(tidemark, "10:00");
-        await world.sql(`CREATE ROW POLICY ${user} ON ${name}.e AS RESTRICTIVE TO ${user} USING (v = 1)`);
-        const { passes } = await tidemark
-          .run({ kind: "hourly", now: at("11:00") })
-          .finally(() => world.sql(`DROP ROW POLICY ${user} ON ${name}.e FOR ${user}`));
-        expect(passes).toMatchObject([{ error: expect.stringContaining('now hides rows of "e"') }]);
-        expect(await world.rows("e_1m")).toEqual(["09:00 3 4"]);
-        await run(tidemark, "11:01", "hourly");
-      },
-    );
-
     test("an async materialized view is a source", async () => {
       const world = await database.open();
       await world.table("raw");

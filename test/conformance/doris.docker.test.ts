@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { containerOnLoopback, dockerAnswers } from "../servers/docker.js";
 import { realDoris } from "../support/databases.js";
+import { dorisAccess } from "./doris-access.js";
 import { imports } from "./doris-imports.js";
 import { mainJob } from "./doris-main-job.js";
 import { dorisOnly } from "./doris-only.js";
@@ -41,6 +42,7 @@ describe.skipIf(!available)("a real Doris", () => {
 });
 
 conformance(database);
+dorisAccess(database);
 dorisOnly(database, { isReal: true });
 describe.skipIf(!available)("ownership on a real Doris", () => dorisOwnership(database));
 changedTargets(database);

@@ -6,6 +6,9 @@ const FORMAT_1_STATE = `CREATE TABLE tidemark.jobs (job_name VARCHAR(512) NOT NU
   progress STRING NULL) UNIQUE KEY (job_name, part) DISTRIBUTED BY HASH (job_name) BUCKETS 1
   PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "epoch_ms")`;
 
+/** The statements that read the source's row policies, and the targets' ids. */
+const WRITE_CHECKS = /^EXPLAIN ANALYZED PLAN|metadata_name_ids/;
+
 const loadedTables = (sent) => sent.filter(({ kind }) => kind === "insert").map(({ table }) => table);
 
 /** A job with default settings and three levels, over ten days of history, that has ticked before. */
@@ -32,6 +35,7 @@ describe.skipIf(!mariadbUrl)("what a tick of three levels costs on Doris", () =>
   test("with nothing new: at most 8 statements, and no label in the targets' database", async () => {
     const sent = await (await steady()).tick("10:03");
     expect(sent.length).toBeLessThanOrEqual(8);
+    expect(sent.filter(({ sql }) => WRITE_CHECKS.test(sql))).toEqual([]);
     expect(loadedTables(sent)).toEqual(["tidemark.jobs"]);
   });
 
@@ -40,6 +44,7 @@ describe.skipIf(!mariadbUrl)("what a tick of three levels costs on Doris", () =>
     await insert(["10:02:30", "b", 2], ["10:03:00", "b", 2]);
     const sent = await tick("10:03");
     expect(sent.length).toBeLessThanOrEqual(12);
+    expect(sent.filter(({ sql }) => WRITE_CHECKS.test(sql))).toHaveLength(2);
     expect(loadedTables(sent)).toEqual(["tidemark.jobs", "dw.totals", "dw.hours", "dw.days", "tidemark.jobs"]);
     await expectEqualToSource("days", "day");
   });
@@ -47,7 +52,7 @@ describe.skipIf(!mariadbUrl)("what a tick of three levels costs on Doris", () =>
   test("no statement reads more than two of the source's partitions", async () => {
     const { insert, tick, rows } = await steady();
     await insert(["10:02:30", "b", 2]);
-    const reads = (await tick("10:03")).filter(({ sql }) => sql.includes("`events`"));
+    const reads = (await tick("10:03")).filter(({ sql }) => sql.includes("`events`") && !WRITE_CHECKS.test(sql));
     expect(reads).not.toEqual([]);
     for (const { sql } of reads) {
       const plan = JSON.stringify(await rows(`EXPLAIN ${sql.slice(sql.indexOf("SELECT"))}`));

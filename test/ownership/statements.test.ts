@@ -12,6 +12,7 @@ const ONLY_MENTIONING = [
   "engines/doris/catalog.ts",
   "engines/doris/doctor/grants.ts",
   "engines/doris/immutable.ts",
+  "engines/doris/policies.ts",
   "engines/doris/ownership/old-jobs.ts",
   "engines/doris/doctor/server.ts",
   "engines/doris/schema/changes.ts",

@@ -313,6 +313,7 @@ describe.skipIf(!postgres.available)("a job that reads another's table", () => {
     const reader = { url: `${doris.url}?`, stateDatabase: "elsewhere" };
     const tidemark = await project({ default: db.url, doris: doris.connection, reader }, back, copy);
     expect((await tidemark.plan({ now })).errors).toBeUndefined();
+    await tidemark.apply({ jobs: ["copy"], now });
     await run(tidemark, "10:00");
     await db.insert("e", "02-19 07:07=100");
     await succeeds(tidemark.rerun("copy", CORRECTED));

@@ -211,6 +211,7 @@ describe.skipIf(!available)("a rollup on PostgreSQL that is then synced to the D
     const copier = await between(source, copy, syncTo({ source: { table: "e_1m" }, keyColumns: ["ts", "k"] }));
     const rows = ["10:00 K 2 9007199254740993", "10:00 k  2 9223372036854775808", "10:00 k 2 4294967294"];
     await run(totals, "10:01");
+    await copier.apply({ now: at("10:01") });
     await run(copier, "10:01");
     expect(await copy.rows("c", "ts, k, n, s")).toEqual(rows);
     await source.sql("DELETE FROM e WHERE k = 'k '");

@@ -332,6 +332,8 @@ async function live(seed, [from, to], kind) {
   await source.create();
   await source.change(now - REACH.daily, now);
   await source.change(now - REACH.tick, now);
+  if (target.doris && target !== origin && job.definition.type === "sync")
+    expect(failuresOf(await inProcess((tidemark) => tidemark.apply({ now: iso(now) })))).toEqual([]);
   await insist((tidemark) => tidemark.run({ now: iso(now) }));
   await expectEqual("at first");
 

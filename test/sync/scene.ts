@@ -19,10 +19,15 @@ export function syncTo(options: any = {}) {
   return sync({ target: { table: "c", connection: "to" }, ...options });
 }
 
-/** A runner whose default connection is one database, and whose connection `to` is another. */
+/**
+ * A runner whose default connection is one database, and whose connection `to` is another. Its copies on Doris are
+ * applied. One that cannot be is refused again by its first pass.
+ */
 export async function between(from, to, ...jobs) {
   const tidemark = await createTidemark({ connections: { default: from.connection, to: to.connection }, jobs });
   onTestFinished(() => tidemark.close());
+  const copies = jobs.filter(({ type }) => type === "sync").map(({ options }) => options.name);
+  if (to.dialect === "doris" && copies.length > 0) await tidemark.apply({ jobs: copies, now: at("10:00") });
   return tidemark;
 }
 

@@ -1,11 +1,11 @@
 // Only an administrator may list row policies. But the plan of a bare SELECT shows any that apply to the one who asks.
 import { formatTableName, type TableName } from "../../define/job.js";
-import { badJob, hasCode, SourceChanged } from "../../errors.js";
+import { badJob, SourceChanged } from "../../errors.js";
 import { hash } from "../../hash.js";
 import type { Watch } from "../sql/dialect.js";
 import type { Query } from "../sql/reader.js";
 import { tableId } from "./dialect.js";
-import { DENIED, says } from "./errors.js";
+import { DENIED, NO_TABLE, says } from "./errors.js";
 import type { Client } from "./session/client.js";
 
 /** The names of a table's row policies, for any user. Undefined if this user may not list them. */
@@ -38,38 +38,52 @@ export async function checkCopyable(client: Client, table: TableName): Promise<v
   );
 }
 
-/** As an entry of `Inputs.policies`. Unset if the plan filters only on Doris's own columns, or is a view's. */
+/** An operator, a condition on Doris's own columns, or one that every row meets. */
+const HIDES_NOTHING = /^(AND|OR|TRUE|1 = 1)$|__DORIS_/i;
+const VIEW = /Logical(View|SubQueryAlias)/;
+const SCAN = /Logical\w+Scan \( qualified=([^.]+)\.([^.]+)\.(.+?), /g;
+
+/** As an entry of `Inputs.policies`. Unset if the plan hides no row, or is a view's. */
 export function policyIn(plan: string): string | undefined {
   // A view's own filter looks the same.
-  if (/Logical(View|SubQueryAlias)/.test(plan)) return undefined;
-  const filter = [...plan.matchAll(/LogicalFilter.*?predicates=(.*)/g)].map(([, predicates]) => predicates).join(" ");
-  const columns = filter.match(/[^\s()]+#\d+/g) ?? [];
-  if (columns.every((column) => column.startsWith("__DORIS_"))) return undefined;
+  if (VIEW.test(plan)) return undefined;
   // The numbers of columns and the order of conditions may change from one plan to the next.
-  return hash(
-    filter
-      .replaceAll(/#\d+/g, "")
-      .split(/[\s()]+/)
-      .sort(),
-  );
+  const terms = [...plan.matchAll(/LogicalFilter.*?predicates=(.*)/g)]
+    .flatMap(([, predicates = ""]) => predicates.replaceAll(/#\d+|[()]/g, "").split(/ (AND|OR) /))
+    .map((term) => term.trim());
+  return terms.every((term) => HIDES_NOTHING.test(term)) ? undefined : hash(terms.sort());
+}
+
+async function planOf(query: Query, table: TableName, isBeneathView: boolean): Promise<string> {
+  try {
+    const rows = await query(`EXPLAIN ANALYZED PLAN SELECT 1 FROM ${tableId(table)}`);
+    return rows.flatMap((row) => Object.values(row)).join("\n");
+  } catch (error) {
+    if (!says(error, DENIED) && !says(error, NO_TABLE)) throw error;
+    // A table that cannot be read fails the job's own statements, with a better message.
+    if (!isBeneathView || !says(error, DENIED)) return "";
+    // Doris 2.1 shows this plan to any user. Where it does not, the view would still be read, under any policy.
+    const [row] = await query("SHOW GRANTS");
+    throw badJob(
+      `it reads ${formatTableName(table)} through a view, and cannot see whether a row policy hides rows there`,
+      `Run: GRANT SELECT_PRIV ON ${tableId(table)} TO ${row?.UserIdentity};`,
+    );
+  }
 }
 
 async function readPolicies(query: Query, tables: readonly TableName[]): Promise<Record<string, string>> {
-  const policies: [string, string][] = [];
+  const policies = new Map<string, string>();
   // The loop also visits what is added on the way.
   const byId = new Map(tables.map((table) => [tableId(table), table]));
-  for (const [quoted, table] of byId) {
-    const rows = await query(`EXPLAIN ANALYZED PLAN SELECT 1 FROM ${quoted}`).catch((error: unknown) => {
-      // A table that cannot be read fails the job's own statements, with a better message.
-      if (hasCode(error, "BAD_JOB", "FAILED")) return [];
-      throw error;
-    });
-    const plan = rows.flatMap((row) => Object.values(row)).join("\n");
+  for (const table of byId.values()) {
+    const plan = await planOf(query, table, !tables.includes(table));
     // The tables beneath a view are asked one by one.
-    for (const [, schema = "", name = ""] of plan.matchAll(/LogicalOlapScan \( qualified=internal\.([^.]+)\.(.+?), /g))
-      byId.set(tableId({ schema, name }), { schema, name });
+    for (const [, catalog, schema, name = ""] of VIEW.test(plan) ? plan.matchAll(SCAN) : []) {
+      const scanned = { ...(catalog !== "internal" && { catalog }), schema, name };
+      if (!byId.has(tableId(scanned))) byId.set(tableId(scanned), scanned);
+    }
     const policy = policyIn(plan);
-    if (policy) policies.push([`"${table.name}"`, policy]);
+    if (policy) policies.set(`"${policies.has(`"${table.name}"`) ? formatTableName(table) : table.name}"`, policy);
   }
   return Object.fromEntries(policies);
 }

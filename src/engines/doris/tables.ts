@@ -24,6 +24,7 @@ import { appendStatement } from "./keyless/statements.js";
 import type { Scope } from "./lease/lease.js";
 import { dorisAdoption } from "./ownership/adoption.js";
 import { refusingImmutable } from "./immutable.js";
+import { exposureOf } from "./ownership/exposure.js";
 import { batchedProbes, dorisReader } from "./reader.js";
 import { changesTo, hasEpochColumn } from "./schema/changes.js";
 import { carryOver, checkRebuild, readRebuilds, rebuildNote } from "./schema/rebuild.js";
@@ -32,7 +33,7 @@ import type { Settings } from "./session/client.js";
 import { labelPrefix } from "./state.js";
 import { dorisImporter } from "./transfer/portable.js";
 import { transferTo } from "./transfer/staging.js";
-import { watchingTurns } from "./watch.js";
+import { checkBeforeWrite, watchingTurns } from "./watch.js";
 import { replaceStatement } from "./write/replace.js";
 import { ScratchTables } from "./write/scratch.js";
 import { createTurn } from "./write/turn.js";
@@ -71,6 +72,7 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
       return last;
     },
   };
+  const checkedScope: Scope = { ...scope, beforeWrite: checkBeforeWrite(access) };
 
   const batched = withBounds(reader, batchedProbes(bound, query));
   const watchingTypes = watchingTurns(access);
@@ -84,6 +86,7 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
     replay: bound.source.watch.replay,
     sourceTable: bound.source.table.name,
     adoption: dorisAdoption(access, scratch.stager()),
+    exposure: () => exposureOf(access),
     keyColumns: levels[0].keys.filter(({ field }) => field !== SINGLETON).map(({ name }) => name),
     chunkGoalMs: CHUNK_GOAL_MS,
     schema: {
@@ -115,9 +118,9 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
       const statement = isNumbered(levels[0]) ? numberedStatement : keyless ? appendStatement : replaceStatement;
       return scratch.explain(slice, (staged) => statement(bound, staged, permit));
     },
-    turn: (work, waitMs) =>
+    turn: (work, waitMs, purpose) =>
       turns
-        .take(scope, waitMs, async (lease) => {
+        .take(purpose === "set-up" ? scope : checkedScope, waitMs, async (lease) => {
           const turn = watching(createTurn(access, lease, batched, scratch));
           return work(await finishingPending(access, lease, turn));
         })

@@ -1,4 +1,5 @@
 import { sqlOf } from "../../define/named-tables.js";
+import type { Progress } from "../../plan/progress.js";
 import type { Turn } from "../engine.js";
 import type { ColumnInfo } from "../sql/dialect.js";
 import { slotsOf } from "../sql/layout.js";
@@ -6,6 +7,7 @@ import type { Query } from "../sql/reader.js";
 import type { JobAccess } from "./access.js";
 import { wireType } from "./catalog.js";
 import { id, tableId } from "./dialect.js";
+import { refuseReplaced } from "./ownership/identity.js";
 import { batchedProbes } from "./reader.js";
 
 /** A reply tells no text from another, nor from a LARGEINT. A text that is too long fails its load instead. */
@@ -13,6 +15,15 @@ const OPAQUE = "opaque";
 
 function onWire({ type, family }: ColumnInfo): string {
   return family === "text" || type === "LARGEINT" ? OPAQUE : type;
+}
+
+/** As `Scope.beforeWrite`. These checks cost statements of their own, which a turn that writes no table does not pay. */
+export function checkBeforeWrite({ bound, client }: JobAccess): (progress: Progress | undefined) => Promise<void> {
+  const tables = bound.levels.flatMap(({ table, target }) => [table, target]);
+  return async (progress) => {
+    await bound.source.watch.checkPolicies?.();
+    await refuseReplaced(client, tables, progress);
+  };
 }
 
 /**

@@ -56,6 +56,6 @@ function oneAtATime(tables: Tables): Tables {
       differences: (slice, limit) => exclusively(() => read.differences(slice, limit)),
       totals: (slice, side) => exclusively(() => read.totals(slice, side)),
     },
-    turn: (work, waitMs) => exclusively(() => tables.turn(work, waitMs)),
+    turn: (...args) => exclusively(() => tables.turn(...args)),
   };
 }

@@ -20,14 +20,16 @@ interface CheckContext {
 }
 
 const JOB_CHECKS: Checks<CheckContext> = {
-  async target({ engine, tables: { job, levels, schema } }) {
+  async target({ engine, tables, stored }) {
+    const { job, levels, schema } = tables;
     const check = await ownershipCheckOf(engine, await inspect({ engine, job }, false)).catch((error: unknown) => {
       // A right is missing, which the check of grants reports with its GRANT.
       if (!hasCode(error, "FAILED")) throw error;
     });
     refuseConflicts(job, check?.conflicts ?? []);
     const told = levels.map((level) => `${level.name} ${schema.missing.includes(level) ? "will be created" : "fits"}`);
-    return ok(told.join(", "));
+    const exposure = stored ? undefined : await tables.exposure?.();
+    return ok(told.join(", ") + (exposure ? `. It waits for "tidemark apply", since ${exposure}` : ""));
   },
   async retention({ tables: { job, levels }, stored }) {
     if (isTimeless(job.targets[0].grain)) return [];

@@ -12,6 +12,7 @@ import { follow, updateFrom } from "../follow/follow.js";
 import { lookUpstream } from "../follow/links.js";
 import { holdError, reportHeld } from "../holds.js";
 import { previewAdoption } from "../ownership/adopt.js";
+import { exposureNotes } from "../ownership/exposure.js";
 import type { JobWithEngine } from "../ownership/job-engine.js";
 import { type PlannedWrite, type PlanReport, reportSpan } from "../report.js";
 import { newPace } from "./chunks.js";
@@ -48,7 +49,8 @@ export async function plan(own: JobWithEngine, moment: Moment | undefined): Prom
     }
   }
   const held = reportHeld(progress, tables.levels, (level) => coverage.held(level));
-  const all = held.length > 0 ? [...notes, describeError(holdError(tables.job.name, held))] : notes;
+  const holds = held.length > 0 ? [describeError(holdError(tables.job.name, held))] : [];
+  const all = [...(await exposureNotes(inspection)), ...notes, ...holds];
   return { ...reportApply(inspection, staleViews(tables, progress, false), adopted, all), steps, writes };
 }
 

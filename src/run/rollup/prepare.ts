@@ -1,4 +1,4 @@
-import type { Tables } from "../../engines/engine.js";
+import type { Tables, Turn } from "../../engines/engine.js";
 import { badUsage, hasCode, TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
 import { definitionChange } from "../../plan/definition.js";
@@ -12,6 +12,7 @@ import { ALL_TIME } from "../../time/span.js";
 import { refuseCycle } from "../follow/follow.js";
 import { lookUpstream } from "../follow/links.js";
 import { type OwnershipCheck, refuseConflicts } from "../ownership/check.js";
+import { exposureNotes, refuseExposure } from "../ownership/exposure.js";
 import type { JobEngine, JobWithEngine } from "../ownership/job-engine.js";
 import { recordTables, takeTables } from "../ownership/take.js";
 import { PASS_WAIT_MS, planningTime, type TurnOptions } from "../pass.js";
@@ -144,6 +145,7 @@ export async function inspectOwned(
   const check = await ownershipCheckOf(own.engine, inspection);
   if (check?.blocker) throw check.blocker;
   if (check && !apply?.adopt) refuseConflicts(own.job, check.conflicts);
+  if (!apply) await refuseExposure(inspection);
   return { inspection, check };
 }
 
@@ -176,7 +178,8 @@ export async function prepare(
     return prepare({ engine, job }, options, apply);
   }
   const kept = apply ? await keepNotes(inspection, planningTime(now, tables.zone, await engine.now())) : [];
-  const saving = tables.turn(async (turn) => {
+  const exposed = apply ? await exposureNotes(inspection) : [];
+  const setUp = async (turn: Turn): Promise<Pick<Prepared, "progress" | "notes">> => {
     if (check) await takeTables(turn, check, adopt);
     await turn.alter(statements);
     if (change) await turn.rehearse?.();
@@ -194,9 +197,9 @@ export async function prepare(
     keepPause(progress, turn.progress);
     if (check) await recordTables(turn, progress, check);
     await turn.save(progress);
-    return { progress, notes: [...notes, ...kept, ...(check?.notes ?? [])] };
-  }, waitMs);
-  const saved = await saving.catch(async (error: unknown) => {
+    return { progress, notes: [...exposed, ...notes, ...kept, ...(check?.notes ?? [])] };
+  };
+  const saved = await tables.turn(setUp, waitMs, "set-up").catch(async (error: unknown) => {
     // `status` only reads, so it cannot meet this failure itself. Empty progress gives the pass a place to record it.
     if (!stored && !apply && hasCode(error, "FAILED", "BAD_JOB", "TOO_BIG"))
       await engine.state.amend(job.name, () => {}, PASS_WAIT_MS, true).catch(() => {});

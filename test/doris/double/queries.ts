@@ -6,6 +6,7 @@ import { aggregates, compile, type Field, findField, orderSql, type Scope, sameN
 import { informationSchema } from "./information-schema.js";
 import { sqlOf } from "./operators.js";
 import type { Expression, Query, Source } from "./parser.js";
+import { policyQuery } from "./policies.js";
 import { checkRight } from "./privileges.js";
 import { prune } from "./pruning.js";
 import type { Session } from "./session.js";
@@ -23,6 +24,7 @@ export interface Plan extends Relation {
   scans: { table: Table; partitions: Partition[] }[];
   /** The conditions of joins that have no equality, which Doris runs as nested loops. */
   loops: Expression[];
+  views: string[];
 }
 
 interface Context {
@@ -32,6 +34,11 @@ interface Context {
   ctes: Map<string, Relation>;
   scans: Plan["scans"];
   loops: Plan["loops"];
+  views: Plan["views"];
+  /** False beneath a view. */
+  checksRights: boolean;
+  /** The table whose row policies are being applied. */
+  filtered?: Table;
   nextAlias: () => string;
 }
 
@@ -51,13 +58,15 @@ function newContext(session: Session): Context {
     ctes: new Map(),
     scans: [],
     loops: [],
+    views: [],
+    checksRights: true,
     nextAlias: () => `s${aliases++}`,
   };
 }
 
-export function plan(query: Query, session: Session): Plan {
-  const context = newContext(session);
-  return { ...select(query, context), scans: context.scans, loops: context.loops };
+export function plan(query: Query, session: Session, checksRights = true): Plan {
+  const context = { ...newContext(session), checksRights };
+  return { ...select(query, context), scans: context.scans, loops: context.loops, views: context.views };
 }
 
 function scopeOf(fields: Field[], context: Context, outer?: Scope): Scope {
@@ -121,12 +130,15 @@ function input(source: Source, context: Context): Input {
 
   const { database, name } = catalog.qualify(path, context.database);
   const found = catalog.get(path, context.database);
-  checkRight(context.session, [database, name], "select");
+  if (context.checksRights) checkRight(context.session, [database, name], "select");
   const names = [found.database, found.name];
   if (found.kind === "view") {
-    const view = select(found.query, { ...context, database: found.definedIn, ctes: new Map() });
+    context.views.push(found.name);
+    const view = select(found.query, { ...context, database: found.definedIn, ctes: new Map(), checksRights: false });
     return of(renamed(view, found.columnNames), names);
   }
+  const shown = context.filtered !== found && policyQuery(found, context.session);
+  if (shown) return of(select(shown, { ...context, filtered: found }), names);
   const sql = `SELECT * FROM ${found.storage} WHERE NOT deleted AND ${rowsOf(found, partitionsNamed(found, partitions))}`;
   return { ...of({ sql, columns: found.columns }, names), table: found };
 }

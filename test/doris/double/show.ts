@@ -2,6 +2,7 @@ import { showGrants, showRowPolicies } from "./accounts.js";
 import type { Column, Table } from "./catalog.js";
 import { refuse, unknown } from "./errors.js";
 import { parseQuery } from "./parser.js";
+import { analyzedScan } from "./policies.js";
 import { maySee } from "./privileges.js";
 import { plan } from "./queries.js";
 import { replicas } from "./schemas.js";
@@ -172,9 +173,18 @@ export function parseExplain(t: Tokens): Statement {
   const isAnalyzed = t.accept("analyzed", "plan");
   const query = parseQuery(t);
   const run = ({ session }: Execution) => {
-    const planned = plan(query, session);
-    // The double has no row policies, so no filter shows.
-    if (isAnalyzed) return texts(["Explain String(Nereids Planner)"], [["LogicalResultSink"], ["+--LogicalOlapScan"]]);
+    const planned = plan(query, session, !isAnalyzed || session.cluster.switches.analyzedPlanChecksRights);
+    if (isAnalyzed) {
+      const nodes = [
+        "LogicalResultSink",
+        ...planned.views.map((name) => `+--LogicalView ( name=${name} )`),
+        ...planned.scans.flatMap(({ table }) => analyzedScan(table, session)),
+      ];
+      return texts(
+        ["Explain String(Nereids Planner)"],
+        nodes.map((node) => [node]),
+      );
+    }
     const loops = planned.loops.map(() => "  VNESTED LOOP JOIN");
     const scans = planned.scans.filter((scan) => scan.partitions.length > 0);
     const nodes = scans.flatMap(({ table, partitions: read }, i) => [

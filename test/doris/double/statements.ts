@@ -2,6 +2,7 @@ import { parseAlter, parseCreate, parseDrop, parseTruncate } from "./ddl.js";
 import { parseDescribe, parseMaterializedView, parseShowCreate } from "./describe.js";
 import { refuse } from "./errors.js";
 import { parseQuery } from "./parser.js";
+import { parseCreatePolicy, parseDropPolicy } from "./policies.js";
 import { parseCreateUser, parseDropUser, parseGrant } from "./privileges.js";
 import { plan } from "./queries.js";
 import type { Execution, Statement } from "./session.js";
@@ -54,6 +55,8 @@ const PARSERS: Record<string, (t: Tokens) => Statement> = {
   insert: parseInsert,
   update: parseUpdate,
   delete: parseDelete,
+  "create row policy": parseCreatePolicy,
+  "drop row policy": parseDropPolicy,
   "create user": parseCreateUser,
   "create materialized view": parseMaterializedView,
   create: parseCreate,

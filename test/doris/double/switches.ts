@@ -39,8 +39,10 @@ export const DEFAULT_SWITCHES = {
   backends: 3,
   /** By user: the cells of SHOW GRANTS, which are not enforced. Anyone else is an administrator. */
   grants: {} as Record<string, Record<string, string>>,
-  /** What SHOW ROW POLICY lists. They are not enforced. */
-  rowPolicies: [] as { name: string; database: string; table: string }[],
+  /** What SHOW ROW POLICY lists. One that has a `user` is enforced for that user. */
+  rowPolicies: [] as { name: string; database: string; table: string; user?: string; using?: string }[],
+  /** Whether EXPLAIN ANALYZED PLAN takes the right to read its tables. In 2.1 a later phase checks that. */
+  analyzedPlanChecksRights: false,
   /** What jobs("type" = "insert") lists. They never run. */
   insertJobs: [] as { name: string; status: string; sql: string }[],
 };

@@ -12,9 +12,9 @@ AUTO PARTITION BY RANGE (date_trunc(`ts`, 'month')) ()
 DISTRIBUTED BY HASH (`ts`, `tidemark_row`) BUCKETS 4
 PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "tidemark_epoch", "replication_allocation" = "tag.location.default: 3");
 
-SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
-SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0;
+SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) ORDER BY `ts` LIMIT 1) edge_0;
 
 CREATE TABLE IF NOT EXISTS `tidemark`.`scratch_1800000000_t0ken_source` (
   `t` DATETIME(6) NULL,
@@ -45,7 +45,7 @@ FROM (
       FROM (
         SELECT CAST(t AS DATETIME(6)) AS t, CAST(v1 AS DECIMAL(38, 0)) AS v1, v2 AS v2
         FROM (
-          SELECT t AS t, v1 AS v1, v2 AS v2 FROM `tidemark`.`scratch_1800000000_t0ken_source` WHERE t >= CAST('2025-03-10 09:56:00' AS DATETIME) AND t < CAST('2025-03-10 10:02:00' AS DATETIME)
+          SELECT t AS t, v1 AS v1, v2 AS v2 FROM `tidemark`.`scratch_1800000000_t0ken_source` WHERE t >= CAST('2025-03-10 09:55:00' AS DATETIME) AND t < CAST('2025-03-10 10:02:00' AS DATETIME)
         ) computed
       ) expected_rows
       UNION ALL
@@ -53,7 +53,7 @@ FROM (
       FROM (
         SELECT `ts` AS t, `id` AS v1, `k` AS v2
         FROM `dw`.`c`
-        WHERE `ts` >= CAST('2025-03-10 09:56:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME)
+        WHERE `ts` >= CAST('2025-03-10 09:55:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME)
       ) stored_rows
     ) both_sides
     GROUP BY t, v1, v2
@@ -75,13 +75,13 @@ FROM (
     FROM (
       SELECT CAST(t AS DATETIME(6)) AS t, CAST(v1 AS DECIMAL(38, 0)) AS v1, v2 AS v2
       FROM (
-        SELECT t AS t, v1 AS v1, v2 AS v2 FROM `tidemark`.`scratch_1800000000_t0ken_source` WHERE t >= CAST('2025-03-10 09:56:00' AS DATETIME) AND t < CAST('2025-03-10 10:02:00' AS DATETIME)
+        SELECT t AS t, v1 AS v1, v2 AS v2 FROM `tidemark`.`scratch_1800000000_t0ken_source` WHERE t >= CAST('2025-03-10 09:55:00' AS DATETIME) AND t < CAST('2025-03-10 10:02:00' AS DATETIME)
       ) computed
     ) expected_rows
     UNION ALL
     SELECT `ts` AS t, `id` AS v1, `k` AS v2, `tidemark_row` AS stored_number, 0 AS is_expected
     FROM `dw`.`c`
-    WHERE `ts` >= CAST('2025-03-10 09:56:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME)
+    WHERE `ts` >= CAST('2025-03-10 09:55:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:02:00' AS DATETIME)
   ) both_sides
 ) copies
 WHERE (is_expected = 1 AND copy_number > n_stored OR is_expected = 0 AND copy_number > n_expected) AND (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c' AND part = 'holder' AND owner_id = '0wner' AND expires_s > 0) = 1;

@@ -16,6 +16,8 @@ export interface Scope {
   readonly levels: readonly { readonly table: TableName; readonly target: TableName }[];
   /** The greatest epoch in the targets. It is read only when the job has no state row. */
   readonly lastEpoch?: () => Promise<number>;
+  /** Throws if the turn must not write its tables. It runs once, before the first `permit` or `confirm` returns. */
+  readonly beforeWrite?: (progress: Progress | undefined) => Promise<void>;
 }
 
 export interface Claimant extends Scope {
@@ -52,6 +54,7 @@ export class Lease {
   #status: "unclaimed" | "claim-lost" | "held" | "ended" = "unclaimed";
   #hasWritten = false;
   #claim: Promise<void> | undefined;
+  #writeCheck: Promise<void> | undefined;
   /** Progress that `begin` was given, and that no write has carried yet. */
   #unsaved: string | undefined;
   #heartbeat: NodeJS.Timeout | undefined;
@@ -94,7 +97,7 @@ export class Lease {
   }
 
   async permit(level: number): Promise<Permit> {
-    await this.hold();
+    await this.#holdForWrite();
     if (this.#used.has(this.#labels[level] as Label)) {
       this.#labels = this.#newLabels();
       await this.#renew();
@@ -114,7 +117,7 @@ export class Lease {
 
   /** Throws unless the lease is still this turn's. */
   async confirm(): Promise<void> {
-    await this.hold();
+    await this.#holdForWrite();
     if ((await this.#state.read(this.#turn.job)).holder.owner !== this.#turn.owner) throw this.#markLost();
   }
 
@@ -143,6 +146,12 @@ export class Lease {
       if (holder.expires > 0) await this.#write(false, undefined);
       return true;
     }).catch(() => false);
+  }
+
+  /** The check comes second, since `hold` may wait long for an earlier holder's loads. */
+  async #holdForWrite(): Promise<void> {
+    await this.hold();
+    await (this.#writeCheck ??= this.#turn.beforeWrite?.(this.progress));
   }
 
   async #claimLease(): Promise<void> {

@@ -1,4 +1,5 @@
 import { formatTableName, type TableName } from "../../../define/job.js";
+import { badJob } from "../../../errors.js";
 import type { Progress } from "../../../plan/progress.js";
 import type { Identity } from "../../ownership.js";
 import { quote } from "../dialect.js";
@@ -27,6 +28,18 @@ export async function identify(
     return own.length > 0 ? "other" : "unrecorded";
   };
   return new Map((await readIds(client, tables)).map(([name, id]) => [name, identityOf(name, id)]));
+}
+
+/** The set-up that follows takes the other table if it is empty, and otherwise says how to adopt it. */
+export async function refuseReplaced(
+  client: Client,
+  tables: readonly TableName[],
+  stored: Progress | undefined,
+): Promise<void> {
+  if (!stored?.tableIds) return;
+  for (const [name, identity] of await identify(client, tables, stored)) {
+    if (identity === "other") throw badJob(`another table has taken the place of ${name}`, "Run it again.");
+  }
 }
 
 /** `tables` must include every target, since a new rebuilt table can replace the record that a target is known by. */
