@@ -122,4 +122,11 @@ export function windows(database) {
     await run(earlier, "10:08", "daily");
     await expectDays(...ALL.slice(2));
   });
+
+  test("an earlier since does not show the windows whose first rows were purged meanwhile", async () => {
+    const { job, expectDays, purge } = await counted({ ...OWN, since: at("03-06") });
+    await purge("03-04");
+    await applyAndRun(await job({ since: at("03-01"), source: { retention: at("03-04") } }));
+    await expectDays(6, 7, 8, 9, 10);
+  });
 }

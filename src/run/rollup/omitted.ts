@@ -6,7 +6,7 @@ import { noteOmitted, viewedLevels } from "../../plan/windows.js";
 import { ALL_TIME, clip, hull, intersect, subtract } from "../../time/span.js";
 import { coverageOf, type JobContext, type PassContext } from "./context.js";
 
-/** Records the newest row that `since` leaves out. It is stored, because a purge may take it from the source. */
+/** Records the rows that `since` leaves out. That is stored, because a purge may take them from the source. */
 export async function rememberOmitted({ tables, reader, progress, request }: PassContext): Promise<void> {
   const { since } = tables;
   if (since === undefined || (request.kind === "tick" && progress.omitted)) return;
@@ -16,7 +16,7 @@ export async function rememberOmitted({ tables, reader, progress, request }: Pas
     const to = first < level.calendar.floor(since) ? first : since;
     if ((progress.firstRow ?? Infinity) >= to) continue;
     const last = await probe(reader, "source", "last", { from: ALL_TIME.from, to });
-    if (last !== undefined) noteOmitted(progress, { from: last, to: last + 1 });
+    if (last !== undefined) noteOmitted(progress, { from: Math.min(progress.firstRow ?? last, last), to: last + 1 });
   }
 }
 
