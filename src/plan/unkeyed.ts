@@ -23,6 +23,12 @@ export function noteCarriedKeys(progress: Progress, origin: Origin, spans: reado
   for (const { from, to } of renamedKeys) addUnkeyed(progress, to, intersect(unkeyedIn(progress, from), spans));
 }
 
+export function forgetUnkeyed(progress: Progress, name: string): void {
+  const left = progress.unkeyed?.filter(({ dimension }) => dimension !== name.toLowerCase());
+  if (left?.length) progress.unkeyed = left;
+  else delete progress.unkeyed;
+}
+
 /** Records that these spans were computed from the source. */
 export function noteReadKeys(progress: Progress, spans: readonly Span[]): void {
   const left = progress.unkeyed?.flatMap((span) =>

@@ -346,17 +346,37 @@ export function history(database) {
     expect(await ask(tidemark, {})).toMatchObject([{ n: 3, s: 112 }]);
   });
 
+  const alike = { measures: { n: count(), s: sum(sql`coalesce(v, 0)`) } };
+  const bothAlike = { ...alike, dimensions: [{ k: sql`lower(k)` }] };
+
   test.each([
-    ["a measure", {}],
-    ["a measure and a dimension", { dimensions: [{ k: sql`lower(k)` }] }],
-  ])("--trust-history takes the old values of %s for the new", async (_, more) => {
-    const { db, job } = await purged({ dimensions: ["k"] });
-    const tidemark = await job({ measures: { n: count(), s: sum(sql`coalesce(v, 0)`) }, ...more });
+    ["a measure", [], alike],
+    ["a measure and a dimension", [], bothAlike],
+    ["a measure that was edited earlier", [alike], alike],
+    ["a measure and a dimension that were edited earlier", [bothAlike], bothAlike],
+    ["a measure whose edit is taken back", [{ measures: { n: count(), s: sum(sql`v * 100`) } }], {}],
+  ])("--trust-history takes the old values of %s for the new", async (_, earlier, more) => {
+    const { db, job, change } = await purged({ dimensions: ["k"] });
+    for (const step of earlier) await run(await change(step), "10:01");
+    const tidemark = await job(more);
     const { jobs } = await tidemark.apply({ now: at("10:01"), trustHistory: true });
     expect(jobs[0].notes.join()).not.toContain("--trust-history");
     await run(tidemark, "10:02");
     expect(await totals(db, "e_1mo")).toEqual(MONTHS);
     expect(await ask(tidemark, { where: { k: "x" } })).toMatchObject([{ n: 2, s: 48 }]);
+  });
+
+  test("--trust-history gives no value to history that never had a measure, or had another state for it", async () => {
+    const mean = (column) => ratio(sum(column), count());
+    const { db, job, change } = await purged({ measures: { n: count(), mean: mean("v") } });
+    await run(await change({ measures: { n: count(), mean: mean("v"), s: sum("v") } }), "10:01");
+    const measures = { ...alike.measures, mean: mean(sql`coalesce(v, 0)`) };
+    expect((await (await job({ measures })).plan()).jobs[0].notes).toContainEqual(
+      expect.stringMatching(/values of mean\..*cannot be changed/),
+    );
+    const tidemark = await apply(await change({ measures }), { trustHistory: true });
+    await run(tidemark, "10:02");
+    expect(await db.rows("e_1mo", "ts, n, s, mean")).toContain("03-01 00:00 3 NULL NULL");
   });
 
   test("a dropped measure is NULL in the rows that are written again, and stays in the others", async () => {

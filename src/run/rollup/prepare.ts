@@ -21,7 +21,7 @@ import { readAnchor } from "./anchors.js";
 import { startCarrying } from "./carry/fill.js";
 import { historyNotes, refusalOf, type Survey, surveyHistory } from "./carry/survey.js";
 import { beforeCreation, type JobContext } from "./context.js";
-import { editNotes } from "./edits.js";
+import { editNotes, recordEdits, trustEdits } from "./edits.js";
 import { markFirstHistory, markLostHistory, oweHistory, retake } from "./history.js";
 import { inspect, type Inspection, ownershipCheckOf } from "./inspect.js";
 import { keepNotes, startAtKeep } from "./keep.js";
@@ -67,6 +67,8 @@ export async function startingProgress(
     return { progress, notes: await fillFirstProgress({ ...context, progress }, trustHistory) };
   }
   const progress = copyProgress(latest);
+  // A rebuild that is under way goes on setting values apart.
+  if (trustHistory && !progress.rebuilding) await trustEdits({ ...context, progress });
   for (const level of context.tables.levels.filter(({ wasMislabelled }) => wasMislabelled)) {
     const state = progress.levels[level.name];
     if (!state || state.signature.reads) continue;
@@ -85,12 +87,13 @@ export async function startingProgress(
   progress.levels = previous;
   delete progress.rebuilding;
   if (change.rekeyed.length > 0) progress.rebuilding = { suffix: change.suffix, levels: change.rekeyed, previous };
-  // Nothing shows whether the old values of an edited measure may be added to its new ones.
+  if (trustHistory) delete progress.setApart;
+  else recordEdits({ ...context, progress }, change);
   const addedMeasures = [...change.addedMeasures, ...(trustHistory ? [] : change.editedMeasures)];
   await applyChange({ ...context, progress }, { ...change, addedMeasures });
   if (survey) startCarrying({ ...context, progress }, survey, { mayDrop: dropHistory, isTrusted: trustHistory });
   const notes = survey ? historyNotes(context.tables.job.name, survey, dropHistory) : [];
-  return { progress, notes: [...notes, ...(trustHistory ? [] : editNotes({ ...context, progress }, change))] };
+  return { progress, notes: [...notes, ...editNotes({ ...context, progress }, change, trustHistory)] };
 }
 
 /** What the new tables of a changed definition must take from the old ones. It only reads. */
@@ -167,7 +170,8 @@ export async function prepare(
   const survey = await surveyChange(inspection, engine, now);
   refuseLoss(tables, survey, dropHistory);
   if (apply) await tables.cursor?.install();
-  if (stored && !change && statements.length === 0 && check?.isRecorded !== false) {
+  const isTrusting = trustHistory && stored?.setApart !== undefined;
+  if (stored && !change && !isTrusting && statements.length === 0 && check?.isRecorded !== false) {
     return { ...inspection, progress: stored, notes: [] };
   }
   // Refuse a bad `--now` before the turn creates the state tables.

@@ -17,7 +17,7 @@ import { checkUnit } from "../source-time.js";
 import { cancel } from "./cancel.js";
 import { checkRollup } from "./checks.js";
 import { coverageOf, type JobContext, type TurnContext } from "./context.js";
-import { editedNames } from "./edits.js";
+import { hasEdits } from "./edits.js";
 import { reportApply } from "./inspect.js";
 import { plan } from "./plan.js";
 import { inspectOwned, isPreparedFor, prepare, type Prepared } from "./prepare.js";
@@ -102,7 +102,7 @@ export class RollupRunner implements JobRunner {
       return (session.schema = await prepare(session, options, choices));
     });
     const { tables, progress, stored, change } = prepared;
-    const isIgnored = trustHistory && stored && editedNames(tables, change).length === 0;
+    const isIgnored = trustHistory && stored && !hasEdits(tables, stored, change);
     const notes = isIgnored ? [...prepared.notes, TRUST_IGNORED] : prepared.notes;
     const report = reportApply(prepared, dueViews(tables, progress, true), adopted, [
       ...notes,
