@@ -54,7 +54,7 @@ const DATABASE = "dw";
  */
 export async function startDoris(options: DorisOptions): Promise<Doris> {
   const { mariadbUrl, frontEnds: count = 1, password = "", users, ...chosen } = options;
-  const switches = { ...DEFAULT_SWITCHES, ...chosen };
+  const switches = { ...structuredClone(DEFAULT_SWITCHES), ...chosen };
   const clock = new Clock();
   const stopping = new AbortController();
   const cluster: Cluster = {
