@@ -304,8 +304,8 @@ export interface Progress {
   cancels?: number;
   rebuilding?: Rebuild;
   formerMeasures?: Record<string, FormerMeasure>;
-  /** Edited measures and dimensions whose old values `--trust-history` can still take for their new ones. */
-  setApart?: { readonly measures: readonly string[]; readonly dimensions: readonly string[] };
+  /** The last change's edits whose old values `--trust-history` can still take in. Each measure has its old signature. */
+  setApart?: { readonly measures: Signature["measures"]; readonly dimensions: readonly string[] };
   /** Carried time in which a dimension, named in lower case, lacks its values, because it was added or edited later. */
   unkeyed?: (Span & { readonly dimension: string })[];
   /** Levels that were dropped, whose tables have not been written since. */

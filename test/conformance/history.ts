@@ -366,6 +366,26 @@ export function history(database) {
     expect(await ask(tidemark, { where: { k: "x" } })).toMatchObject([{ n: 2, s: 48 }]);
   });
 
+  const cents = { n: count(), s: sum(sql`v * 100`), top: max("v") };
+  const renamed = { ...cents, top: max(sql`coalesce(v, 0)`) };
+
+  test.each([
+    ["with a later edit", [], { measures: renamed }],
+    ["after a later edit", [{ measures: renamed }], { measures: renamed }],
+    ["with a later edit of that measure", [], { measures: { ...cents, s: sum(sql`100 * v`) } }],
+    [
+      "after the finest level is dropped",
+      [{ measures: cents, grain: "1mo", target: "e_1mo", levels: { "1y": "e_1y" } }],
+      { measures: cents, grain: "1mo", target: "e_1mo", levels: { "1y": "e_1y" } },
+    ],
+  ])("--trust-history %s does not vouch for an earlier change of meaning", async (_, steps, last) => {
+    const levels = { "1mo": "e_1mo", "1y": "e_1y" };
+    const { db, change } = await purged({ measures: { ...cents, s: sum("v") }, levels });
+    for (const step of [{ measures: cents }, ...steps]) await run(await change(step), "10:01");
+    await run(await change(last, { trustHistory: true }), "10:02");
+    expect(await db.rows("e_1y", "n, s, top")).toEqual(["7 NULL 64"]);
+  });
+
   test("--trust-history gives no value to history that never had a measure, or had another state for it", async () => {
     const mean = (column) => ratio(sum(column), count());
     const { db, job, change } = await purged({ measures: { n: count(), mean: mean("v") } });

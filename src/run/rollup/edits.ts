@@ -7,43 +7,61 @@ import type { Progress } from "../../plan/progress.js";
 import { forgetUnkeyed, unkeyedIn } from "../../plan/unkeyed.js";
 import { coverageOf, firstIn, type JobContext } from "./context.js";
 
+interface Edits {
+  readonly measures: readonly string[];
+  readonly dimensions: readonly string[];
+}
+
 function editedKeys({ levels }: BoundJob): string[] {
   return [...new Set(levels.flatMap(({ origin }) => origin?.editedKeys ?? []))];
 }
 
-/** Whether `--trust-history` has anything to decide for a job that has run. */
-export function hasEdits(tables: BoundJob, stored: Progress, change: DefinitionChange | undefined): boolean {
-  const isNew = change !== undefined && editedKeys(tables).length + change.editedMeasures.length > 0;
-  return isNew || (stored.setApart !== undefined && !stored.rebuilding);
-}
-
 /**
- * Before a change is applied with no `--trust-history`: records the edits that a later one can still take in. Those must
- * be the only cause of their marks, and a rebuild does not keep all the values that an earlier edit set apart.
+ * What the last change set apart, and `--trust-history` now takes in. With a new change the flag speaks of that change,
+ * so it reaches back only to a measure that gets its old definition again.
  */
-export function recordEdits({ tables, progress }: JobContext, change: DefinitionChange): void {
-  const earlier = change.rekeyed.length > 0 ? undefined : progress.setApart;
-  const isWhole = (name: string): boolean =>
-    Object.values(progress.levels).every(({ blank = {} }) => !Object.hasOwn(blank, name)) &&
-    !tables.levels.some(({ origin }) => origin?.former && [...origin.newValues, ...origin.stateless].includes(name));
-  const measures = [...new Set([...(earlier?.measures ?? []), ...change.editedMeasures.filter(isWhole)])].filter(
-    (name) => Object.hasOwn(tables.levels[0].signature.measures, name) && !change.addedMeasures.includes(name),
-  );
-  const keys = editedKeys(tables).filter((name) => unkeyedIn(progress, name).length === 0);
-  const dimensions = [...new Set([...(earlier?.dimensions ?? []), ...keys])];
-  if (measures.length + dimensions.length > 0) progress.setApart = { measures, dimensions };
-  else delete progress.setApart;
+function trustedNow({ levels }: BoundJob, stored: Progress, change: DefinitionChange | undefined): Edits {
+  // A rebuild that is under way goes on setting values apart.
+  const { measures = {}, dimensions = [] } = (!stored.rebuilding && stored.setApart) || {};
+  if (!change) return { measures: Object.keys(measures), dimensions };
+  const isTakenBack = (name: string): boolean => measures[name] === levels[0].signature.measures[name];
+  const isOnlyMeasures = change.changes.every(({ type }) => type === "measure");
+  return { measures: isOnlyMeasures ? change.editedMeasures.filter(isTakenBack) : [], dimensions: [] };
 }
 
-/** Lets the old values that were set apart merge with the new ones. */
-export async function trustEdits(context: JobContext): Promise<void> {
+/** What `--trust-history` has done to a job that had run. */
+export function trustNote(tables: BoundJob, stored: Progress, change: DefinitionChange | undefined): string {
+  const { measures, dimensions } = trustedNow(tables, stored, change);
+  const names = change ? [...editedKeys(tables), ...change.editedMeasures] : [...dimensions, ...measures];
+  return names.length > 0
+    ? `The last edit of ${names.join(", ")} is taken to keep the meaning of the stored values.`
+    : "--trust-history counts only when a target is first adopted, or a dimension or a measure is edited, so it changed nothing.";
+}
+
+/** Before a change is applied with no `--trust-history`: records those of its edits that are the only cause of their marks. */
+export function recordEdits({ tables, progress }: JobContext, change: DefinitionChange): void {
+  const states = Object.values(progress.levels);
+  const isWhole = (name: string): boolean =>
+    !change.addedMeasures.includes(name) &&
+    states.every(({ blank = {} }) => !Object.hasOwn(blank, name)) &&
+    !tables.levels.some(({ origin }) => origin?.former && [...origin.newValues, ...origin.stateless].includes(name));
+  const measures = Object.entries(states[0]?.signature.measures ?? {}).filter(
+    ([name]) => change.editedMeasures.includes(name) && isWhole(name),
+  );
+  const dimensions = editedKeys(tables).filter((name) => unkeyedIn(progress, name).length === 0);
+  if (measures.length + dimensions.length > 0)
+    progress.setApart = { measures: Object.fromEntries(measures), dimensions };
+}
+
+/** Lets old values that were set apart merge with the new ones. */
+export async function trustEdits(context: JobContext, change: DefinitionChange | undefined): Promise<void> {
   const { tables, progress } = context;
-  const { measures = [], dimensions = [] } = progress.setApart ?? {};
+  const { measures, dimensions } = trustedNow(tables, progress, change);
+  if (measures.length + dimensions.length === 0) return;
   delete progress.setApart;
   for (const name of dimensions) forgetUnkeyed(progress, name);
-  const applied = tables.levels.filter(({ name }) => Object.hasOwn(progress.levels, name));
   // Coarsest first, since a level may know of its NULLs only through the marks of its input.
-  for (const level of applied.toReversed()) {
+  for (const level of tables.levels.toReversed()) {
     const state = levelProgress(progress, level);
     if (level.input || (state.carry && !state.carry.from)) {
       const from = (await firstIn(context, level)) ?? Infinity;
@@ -78,7 +96,7 @@ export function editNotes(context: JobContext, change: DefinitionChange, isTrust
   if (edited.length > 0) {
     const command = `"tidemark apply ${job.name} --trust-history"`;
     notes.push(
-      `${apart(edited)}${nulls}. If old and new mean the same, as when a column is only renamed, run ${command}.`,
+      `${apart(edited)}${nulls}. If old and new mean the same, as when a column is only renamed, run ${command} before any other change.`,
     );
   }
   if (retyped.length > 0)

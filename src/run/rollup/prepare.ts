@@ -67,8 +67,7 @@ export async function startingProgress(
     return { progress, notes: await fillFirstProgress({ ...context, progress }, trustHistory) };
   }
   const progress = copyProgress(latest);
-  // A rebuild that is under way goes on setting values apart.
-  if (trustHistory && !progress.rebuilding) await trustEdits({ ...context, progress });
+  if (trustHistory) await trustEdits({ ...context, progress }, change);
   for (const level of context.tables.levels.filter(({ wasMislabelled }) => wasMislabelled)) {
     const state = progress.levels[level.name];
     if (!state || state.signature.reads) continue;
@@ -87,8 +86,8 @@ export async function startingProgress(
   progress.levels = previous;
   delete progress.rebuilding;
   if (change.rekeyed.length > 0) progress.rebuilding = { suffix: change.suffix, levels: change.rekeyed, previous };
-  if (trustHistory) delete progress.setApart;
-  else recordEdits({ ...context, progress }, change);
+  delete progress.setApart;
+  if (!trustHistory) recordEdits({ ...context, progress }, change);
   const addedMeasures = [...change.addedMeasures, ...(trustHistory ? [] : change.editedMeasures)];
   await applyChange({ ...context, progress }, { ...change, addedMeasures });
   if (survey) startCarrying({ ...context, progress }, survey, { mayDrop: dropHistory, isTrusted: trustHistory });

@@ -17,7 +17,7 @@ import { checkUnit } from "../source-time.js";
 import { cancel } from "./cancel.js";
 import { checkRollup } from "./checks.js";
 import { coverageOf, type JobContext, type TurnContext } from "./context.js";
-import { hasEdits } from "./edits.js";
+import { trustNote } from "./edits.js";
 import { reportApply } from "./inspect.js";
 import { plan } from "./plan.js";
 import { inspectOwned, isPreparedFor, prepare, type Prepared } from "./prepare.js";
@@ -27,9 +27,6 @@ import { swapIn } from "./swap.js";
 import { takeTurn } from "./turn.js";
 import { verify } from "./verify.js";
 import { createViews, dueViews } from "./views.js";
-
-const TRUST_IGNORED =
-  "--trust-history counts only when a target is first adopted, or a dimension or a measure is edited, so it changed nothing.";
 
 /** Runs a job that keeps its source, and so can recompute any span. */
 export class RollupRunner implements JobRunner {
@@ -102,8 +99,7 @@ export class RollupRunner implements JobRunner {
       return (session.schema = await prepare(session, options, choices));
     });
     const { tables, progress, stored, change } = prepared;
-    const isIgnored = trustHistory && stored && !hasEdits(tables, stored, change);
-    const notes = isIgnored ? [...prepared.notes, TRUST_IGNORED] : prepared.notes;
+    const notes = trustHistory && stored ? [...prepared.notes, trustNote(tables, stored, change)] : prepared.notes;
     const report = reportApply(prepared, dueViews(tables, progress, true), adopted, [
       ...notes,
       ...stillPaused(session.job.name, progress),
