@@ -11,15 +11,26 @@ const FROM_LIST = new RegExp(
 );
 const LIST_ITEM = new RegExp(String.raw`(?:^|,)\s*(${PATH})`, "giu");
 
+function codeOf(text: string): string {
+  return text.replace(/'(?:[^']|'')*'|--[^\n]*|\/\*[^]*?\*\//g, " ");
+}
+
+function unquoted(part: string): string {
+  return /^["`]/.test(part) ? part.slice(1, -1).replaceAll('""', '"') : part;
+}
+
+/** Every word that may be a column's name, in lower case. A function's is not. */
+export function namesIn(text: string): string[] {
+  const words = codeOf(text).matchAll(new RegExp(String.raw`(${PART})(\()?`, "gu"));
+  return [...words].flatMap(([, word = "", call]) => (call ? [] : [unquoted(word).toLowerCase()]));
+}
+
 /** The names after FROM and JOIN. Some may not be tables, such as a CTE, so look each one up in the catalog. */
 export function tablesNamedIn(text: string): TableName[] {
-  const code = text.replace(/'(?:[^']|'')*'|--[^\n]*|\/\*[^]*?\*\//g, " ");
-  return [...code.matchAll(FROM_LIST)]
+  return [...codeOf(text).matchAll(FROM_LIST)]
     .flatMap(([, list = ""]) => [...list.matchAll(LIST_ITEM)])
     .map(([, path = ""]) => {
-      const parts = (path.match(new RegExp(PART, "gu")) ?? []).map((part) =>
-        /^["`]/.test(part) ? part.slice(1, -1).replaceAll('""', '"') : part,
-      );
+      const parts = (path.match(new RegExp(PART, "gu")) ?? []).map(unquoted);
       const catalog = parts.at(-3);
       return {
         ...(catalog !== undefined && catalog !== "internal" && { catalog }),
@@ -29,7 +40,7 @@ export function tablesNamedIn(text: string): TableName[] {
     });
 }
 
-function textOf(piece: Sql): string {
+export function textOf(piece: Sql): string {
   return leavesOf(piece)
     .map((part) => {
       if (part.type === "name") return part.path.map((name) => `"${name.replaceAll('"', '""')}"`).join(".");

@@ -25,6 +25,8 @@ export interface Slice {
   readonly listsKeys?: boolean;
   /** By measure: it is NULL in buckets that start before this time. */
   readonly blankBefore?: Readonly<Record<string, number>>;
+  /** By measure: it is NULL in these buckets too. */
+  readonly blankAt?: Readonly<Record<string, readonly Span[]>>;
   /** Its rows come from the level's `origin`, and not from its input. */
   readonly isCarried?: boolean;
   /** For `erase`: its rows are merged from this level, and not from its input. */

@@ -5,6 +5,7 @@ import { ALL_TIME, intersect, type Span, subtract, union } from "../time/span.js
 import { UTC, Zone } from "../time/zone.js";
 import { closedSpans } from "./close.js";
 import { bypassedSpans } from "./keep.js";
+import { lacksIn } from "./lacks.js";
 import { type BoundJob, fromSource, hasKeys, type Level, timeUpTo } from "./level.js";
 import { blankBefore, marked, owedAt, owedBy, widenAll } from "./owed.js";
 import type { Progress } from "./progress.js";
@@ -127,8 +128,9 @@ export function coverage(bound: BoundJob, progress: Progress, bounds: Bounds, cl
 
   /** The buckets that keep a measure's values from an earlier definition. */
   function superseded(level: Level): Span[] {
+    const followed = lacksIn(progress).flatMap(({ measures }) => measures);
     return Object.entries(blankBefore(progress, level))
-      .filter(([measure]) => Object.hasOwn(progress.formerMeasures ?? {}, measure))
+      .filter(([measure]) => Object.hasOwn(progress.formerMeasures ?? {}, measure) || followed.includes(measure))
       .map(([, cutoff]) => ({ from: level.calendar.floor(ALL_TIME.from), to: level.calendar.floor(cutoff) }));
   }
 

@@ -1,5 +1,6 @@
 // What progress stores for dependencies: `Rewrites` in the job that writes a table, and `Following` in one that reads it.
 import type { TableName } from "../define/job.js";
+import type { Uses } from "../define/named-columns.js";
 import type { Span } from "../time/span.js";
 
 /** The writes numbered `first` to `last`. */
@@ -40,6 +41,8 @@ export interface Link {
   readonly isElsewhere?: true;
   /** The window of the rolling view that the table is read through, or 0. */
   readonly window: number;
+  /** The upstream's columns that a view between the two jobs computes with, in lower case. */
+  readonly viewed?: readonly string[];
 }
 
 export interface FollowedLink extends Link {
@@ -49,6 +52,26 @@ export interface FollowedLink extends Link {
   readonly seen: number;
   /** The upstream has counted up to this time. */
   readonly through: number;
+  /** By each of its columns that the job reads: its edition. */
+  readonly columns?: Readonly<Record<string, number>> | undefined;
+}
+
+/** Before `to`, the job has no values of a column by its upstream's present definition. No pass is about to bring them. */
+export interface Lack extends Uses {
+  /** As in `Link`. */
+  readonly job: string;
+  readonly level: string;
+  readonly column: string;
+  /** The later of `kept` and the last seam. */
+  readonly to: number;
+  /** The times at which the upstream's rows change from one definition to the next, oldest first. */
+  readonly seams: readonly number[];
+  /** The job's own buckets before this time were protected when the upstream's rows changed. */
+  readonly kept?: number;
+  /** The edition of the old values. If the column returns to it, they have been trusted. */
+  readonly edition: number;
+  /** An upstream's `--trust-history` can still end it. */
+  readonly isSetApart?: true;
 }
 
 /** Time in which a job's source is not right yet, or never will be, because of the job that writes it or one before that. */
@@ -65,6 +88,7 @@ export interface Following {
   readonly source: string | undefined;
   readonly links: readonly FollowedLink[];
   readonly waits?: readonly Wait[];
+  readonly lacks?: readonly Lack[];
   /** Older buckets count as expired, since an upstream's `keep` removes their rows. */
   readonly horizon?: number;
   /** The `identityOf` each job that this one depends on, at any distance. */

@@ -1,4 +1,5 @@
 import { ALL_TIME, clip, coarsen, intersect, type Span, subtract, union } from "../time/span.js";
+import { lacksIn, nulledIn } from "./lacks.js";
 import { type BoundJob, type Level } from "./level.js";
 import { KINDS, type Kind, type LevelProgress, type Progress } from "./progress.js";
 import { noteReadKeys } from "./unkeyed.js";
@@ -87,6 +88,8 @@ export function pay(progress: Progress, level: Level, spans: readonly Span[]): v
     .filter(([, holes]) => holes.length > 0);
   if (blank.length > 0) state.blank = Object.fromEntries(blank);
   else delete state.blank;
+  for (const [measure, holes] of Object.entries(nulledIn(progress, level)))
+    addBlank(state, measure, intersect(holes, spans));
 }
 
 /** What any level owes, for one kind or for all. It leaves out what is only held. */
@@ -107,12 +110,23 @@ export function blankIn(progress: Progress, level: Level): Record<string, number
   for (const [measure, holes] of Object.entries(progress.levels[level.name]?.blank ?? {})) {
     cutoffs.set(measure, Math.max(cutoffs.get(measure) ?? -Infinity, ...holes.map(({ to }) => to)));
   }
+  for (const { measures, to } of lacksIn(progress))
+    for (const measure of measures) cutoffs.set(measure, Math.max(cutoffs.get(measure) ?? -Infinity, to));
   return Object.fromEntries(cutoffs);
 }
 
 /** By measure: buckets of this level that start earlier would hold only part of it, so they hold NULL. */
 export function blankBefore(progress: Progress, level: Level): Record<string, number> {
   return level.input ? blankIn(progress, level.input) : {};
+}
+
+/** Where a level's measures are written as NULL, as a `Slice` has it. */
+export function blanksOf(
+  progress: Progress,
+  level: Level,
+): { blankBefore: Record<string, number>; blankAt?: Record<string, Span[]> } {
+  const isMixed = !level.input && lacksIn(progress).length > 0;
+  return { blankBefore: blankBefore(progress, level), ...(isMixed && { blankAt: nulledIn(progress, level) }) };
 }
 
 /** Forgets the first bucket if a write may have changed it, and records from when dropped measures are stale. */

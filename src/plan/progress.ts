@@ -306,6 +306,8 @@ export interface Progress {
   formerMeasures?: Record<string, FormerMeasure>;
   /** The last change's edits whose old values `--trust-history` can still take in. Each measure has its old signature. */
   setApart?: { readonly measures: Signature["measures"]; readonly dimensions: readonly string[] };
+  /** For its followers, by the name of a column in lower case. See plan/editions.ts. */
+  editions?: Record<string, number>;
   /** Carried time in which a dimension, named in lower case, lacks its values, because it was added or edited later. */
   unkeyed?: (Span & { readonly dimension: string })[];
   /** Levels that were dropped, whose tables have not been written since. */

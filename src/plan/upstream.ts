@@ -4,9 +4,12 @@ import { HOUR } from "../time/duration.js";
 import { ALL_TIME, clip, coarsen, type Span, subtract, union } from "../time/span.js";
 import { Zone } from "../time/zone.js";
 import type { Link, RewriteKind, Wait } from "./dependency-state.js";
+import { editionOf } from "./editions.js";
+import { ALL_COLUMNS, lacksIn, namesOf, spanOf } from "./lacks.js";
 import { staleAfter } from "./open.js";
 import { type Kind, type LevelProgress, type Progress, SCHEDULED_KINDS, type TableParts } from "./progress.js";
 import { isResetSince, rewrittenSince } from "./rewrites.js";
+import { unkeyedIn } from "./unkeyed.js";
 
 /** No two zones are further apart. */
 const MAX_ZONE_DISTANCE = 26 * HOUR;
@@ -135,6 +138,38 @@ export function waitsFor(look: Look, own: TableParts | undefined, through: numbe
   return [...lists.values()].flatMap(({ cause, spans }) => {
     const times = spread(look, own, subtract(spans, stateOf(look).removed ?? []));
     return coarsen(times, MAX_WAITED_SPANS).map((span) => ({ ...cause, ...span }));
+  });
+}
+
+/** A measure or a dimension of the followed table, or `ALL_COLUMNS`. */
+export interface UpstreamColumn {
+  readonly name: string;
+  readonly edition: number;
+  /** The job's source rows before this time lack its values, or have those of an earlier definition. */
+  readonly cutoff: number | undefined;
+  readonly isSetApart: boolean;
+}
+
+export function columnsOf(look: Look, own: TableParts | undefined): UpstreamColumn[] {
+  const { upstream } = look;
+  const { measures, parts } = stateOf(look).signature;
+  const blank = feedingLevels(look).flatMap(([, state]) => Object.entries(state.blank ?? {}));
+  const edited = [...Object.keys(upstream.setApart?.measures ?? {}), ...(upstream.setApart?.dimensions ?? [])];
+  const names = [...Object.keys({ ...measures, ...parts?.keys }), ...(parts?.outputs ?? []), ALL_COLUMNS];
+  return [...new Set(names)].map((name) => {
+    const isIt = (other: string): boolean => other.toLowerCase() === name.toLowerCase();
+    const passed = lacksIn(upstream).filter((lack) => namesOf(lack).some(isIt));
+    const holes = [
+      ...blank.flatMap(([measure, spans]) => (isIt(measure) ? spans : [])),
+      ...unkeyedIn(upstream, name),
+      ...passed.map(spanOf),
+    ];
+    return {
+      name,
+      edition: editionOf(upstream, name),
+      cutoff: union(spread(look, own, holes)).at(-1)?.to,
+      isSetApart: edited.some(isIt) || passed.some(({ isSetApart }) => isSetApart),
+    };
   });
 }
 

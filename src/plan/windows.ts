@@ -2,6 +2,7 @@
 import { fitsWindow } from "../define/compile.js";
 import type { RollingView } from "../define/job.js";
 import { ALL_TIME, clip, coarsen, type Span } from "../time/span.js";
+import { lacksFor, lacksIn, spanOf } from "./lacks.js";
 import type { BoundJob, Level } from "./level.js";
 import { marked, owedBy, widenAll } from "./owed.js";
 import type { Progress } from "./progress.js";
@@ -51,6 +52,10 @@ export function missingIn(bound: BoundJob, progress: Progress, level: Level): Sp
     ...marked(progress, level, "lost"),
     ...gapsIn(progress, level),
     ...(progress.following?.waits ?? []).filter(({ reason }) => reason === "gap"),
+    // With no end to a dimension's lack, any window may reach across a seam.
+    ...lacksIn(progress)
+      .filter(({ isWhole, dimensions, to }) => isWhole || (dimensions.length > 0 && to >= ALL_TIME.to))
+      .map(spanOf),
     ...missingAtStart(bound, progress, level),
     ...(hidden ?? []),
   ];
@@ -63,7 +68,8 @@ export function seamsIn(progress: Progress, level: Level): number[] {
   const first = progress.levels[level.name]?.first;
   // Carried time may start anywhere in the first bucket, and nothing lies before it.
   const start = first === undefined ? ALL_TIME.from : level.calendar.next(first);
-  return dimensions.flatMap((dimension) =>
+  const own = dimensions.flatMap((dimension) =>
     unkeyedIn(progress, dimension).flatMap(({ from, to }) => (from < start ? [to] : [from, to])),
   );
+  return [...own, ...lacksFor(progress, [], dimensions).flatMap(({ seams, to }) => [...seams, to])];
 }

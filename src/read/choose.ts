@@ -61,10 +61,14 @@ export function fitting(calendar: Calendar, frame: Frame, spans: readonly Span[]
   return spans.length === 0 ? [] : narrowAll(calendar, subtract(spans, cutBuckets(calendar, frame)));
 }
 
+function sourceOf(supply: Supply, measures: readonly string[]): Span[] {
+  return subtract(supply.source, supply.lacking(measures));
+}
+
 /** The part of a frame that the source can give. */
-function readableSource(setting: Setting, frame: Frame): Span[] {
+function readableSource(setting: Setting, frame: Frame, measures: readonly string[]): Span[] {
   const { bound, answers, supply } = setting;
-  const spans = clip(supply.source, frame.range);
+  const spans = clip(sourceOf(supply, measures), frame.range);
   if (bound.job.shape.type === "query") {
     // Only the grains that the job has are known to suit its SQL.
     const level = bound.levels.find(({ calendar }) => calendar.grain.name === frame.step.grain.name);
@@ -101,7 +105,7 @@ function choiceOf(
 /** Each piece of time comes from the smallest level that has it, and the pieces of a bucket are merged. */
 function mergedChoice(setting: Setting, frame: Frame, measures: readonly string[]): Choice {
   const { answers, supply } = setting;
-  const source = readableSource(setting, frame);
+  const source = readableSource(setting, frame, measures);
   const fresh = clip(supply.fresh, frame.range);
   let left = subtract([frame.range], fresh);
   const parts: Part[] = [];
@@ -120,7 +124,7 @@ function mergedChoice(setting: Setting, frame: Frame, measures: readonly string[
 /** Each bucket comes whole from a level that has just that bucket and those groups, or else from the source. */
 function exactChoice(setting: Setting, frame: Frame, measures: readonly string[]): Choice {
   const { supply } = setting;
-  const readable = readableSource(setting, frame);
+  const readable = readableSource(setting, frame, measures);
   const source = wholeSteps(frame, union([...readable, ...clip(supply.blank, frame.range)]));
   const fresh = touchedSteps(frame, supply.fresh);
   let left = subtract(touchedSteps(frame, subtract([frame.range], supply.blank)), fresh);
@@ -166,6 +170,6 @@ export function choose(setting: Setting, given: Frame, measures: readonly string
 export function stillHolds({ parts, measures }: Selection, supply: Supply): boolean {
   return parts.every(
     ({ table, spans }) =>
-      subtract(spans, table === "source" ? supply.source : supply.level(table, measures)).length === 0,
+      subtract(spans, table === "source" ? sourceOf(supply, measures) : supply.level(table, measures)).length === 0,
   );
 }

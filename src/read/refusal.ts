@@ -1,4 +1,5 @@
 import { TidemarkError } from "../errors.js";
+import { describeColumn, lacksFor, spanOf } from "../plan/lacks.js";
 import type { Level } from "../plan/level.js";
 import { marked, owedAt } from "../plan/owed.js";
 import { unkeyedIn } from "../plan/unkeyed.js";
@@ -16,7 +17,7 @@ interface Reason {
 }
 
 /** Faults that no table can make up for. */
-function lossesOf({ bound: { job, levels }, supply }: Setting): Reason[] {
+function lossesOf({ bound: { job, levels }, supply, request }: Setting, { measures }: Choice): Reason[] {
   return [
     {
       spans: supply.held,
@@ -35,6 +36,13 @@ function lossesOf({ bound: { job, levels }, supply }: Setting): Reason[] {
         cause: `it depends on the job "${nameOfKey(wait.job)}", which does not have all of that time`,
         remedy: `"tidemark status ${nameOfKey(wait.job)}" says why.`,
       })),
+    ...lacksFor(supply.progress, measures, request.dimensions).map((lack) => ({
+      spans: [levels[0].calendar.widen(spanOf(lack))],
+      cause: `${describeColumn(lack.column)} of the job "${nameOfKey(lack.job)}" was added or changed later`,
+      remedy:
+        (lack.isWhole ? "Ask for a later range." : "Leave out what reads that column, or ask for a later range.") +
+        (lack.isSetApart ? " If its old values mean the same, apply the job that edited it with --trust-history." : ""),
+    })),
   ];
 }
 
@@ -129,7 +137,7 @@ export function refusalOf(setting: Setting, choice: Choice): TidemarkError {
     return hasShape && intersect(fitting(level.calendar, choice, [choice.range]), lacking).length > 0;
   });
   const applies = ({ spans }: Reason): boolean => intersect(spans, lacking).length > 0;
-  const loss = lossesOf(setting).find(applies);
+  const loss = lossesOf(setting, choice).find(applies);
   const shortage = suited.length > 0 ? shortagesOf(setting, choice, suited).find(applies) : undefined;
   const { spans, cause, remedy } = loss ?? shortage ?? misfitOf(setting, choice, suited);
   const named = intersect(spans, lacking);

@@ -2,6 +2,7 @@
 import { coverage, type Coverage, hasHorizon } from "../plan/coverage.js";
 import { vanishedSpans } from "../plan/guard.js";
 import { removedBefore } from "../plan/keep.js";
+import { lacksFor, lacksIn, spanOf } from "../plan/lacks.js";
 import type { BoundJob, Level } from "../plan/level.js";
 import { sweepsOf, waitsForSweeps, windowOf } from "../plan/open.js";
 import { marked, widenAll } from "../plan/owed.js";
@@ -44,6 +45,8 @@ export interface Supply {
   level(level: Level, measures: readonly string[]): Span[];
   /** Where the source may be read. */
   readonly source: readonly Span[];
+  /** Where no table has these measures, nor the source, because an upstream added or edited a column later. */
+  lacking(measures: readonly string[]): Span[];
   /** Where the source may have rows that the tables lack. No level may answer for this time. */
   readonly fresh: readonly Span[];
   /** The next tick's window, and all later time. */
@@ -169,6 +172,8 @@ export function supplyOf(bound: BoundJob, progress: Progress, sighting: Sighting
   const uncounted =
     isLive || !isTimed ? [] : [after(bound.cursor ? END_OF_TIME : base.calendar.next(isTicking ? through : newest))];
   const partlyBlank = new Set(Object.values(progress.levels).flatMap(({ blank }) => Object.keys(blank ?? {})));
+  for (const measure of lacksIn(progress).flatMap(({ measures }) => measures)) partlyBlank.add(measure);
+  const lacking: Supply["lacking"] = (measures) => lacksFor(progress, measures, sighting.dimensions).map(spanOf);
 
   const level: Supply["level"] = (each, measures) => {
     if (sighting.missing.includes(each)) return [];
@@ -181,6 +186,7 @@ export function supplyOf(bound: BoundJob, progress: Progress, sighting: Sighting
     const doubted = [
       ...held,
       ...sighting.dimensions.flatMap((dimension) => unkeyedIn(progress, dimension)),
+      ...lacking(measures),
       ...behindTicks(bound, progress, each, clock),
       ...(job.shape.type === "query" && each !== base ? intersect(lost, actual.expired(each)) : lost),
     ];
@@ -209,7 +215,7 @@ export function supplyOf(bound: BoundJob, progress: Progress, sighting: Sighting
   );
   const isStarted = !progress.pending?.length && !progress.rebuilding;
   return {
-    ...{ progress, sighting, coverage: actual, level, source, fresh, tail, gaps, closed },
+    ...{ progress, sighting, coverage: actual, level, source, lacking, fresh, tail, gaps, closed },
     blank: subtract([...empty, ...(isStarted ? uncounted : [])], [...fresh, ...settled.awaited(base)]),
     held: subtract([...held, ...gone], actual.protected(base)),
     asOf: Math.min(through, upstreamThrough(progress)),

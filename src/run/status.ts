@@ -1,6 +1,7 @@
 import { formatTableName, type Job } from "../define/job.js";
 import type { Wait } from "../plan/dependency-state.js";
 import { horizonOf } from "../plan/coverage.js";
+import { lacksIn, spanOf } from "../plan/lacks.js";
 import { staleAfter, watermarkOf } from "../plan/open.js";
 import { markedAnywhere, owedBy } from "../plan/owed.js";
 import { isOnlyPause, uncountedExpireAt } from "../plan/pause.js";
@@ -46,7 +47,9 @@ export interface JobStatus {
   /** Time that is not right here yet because of a job that it depends on. `from` or `to` is null where it has no end. */
   readonly waitingFor: readonly {
     readonly job: string;
-    readonly reason: Wait["reason"];
+    /** `changed`: that job added or edited `column` later. No pass mends that, so it does not count for `state`. */
+    readonly reason: Wait["reason"] | "changed";
+    readonly column?: string;
     readonly from: string | null;
     readonly to: string | null;
   }[];
@@ -139,6 +142,10 @@ export function statusOf(job: Job, stored: Progress | undefined, clock: number):
   const held = progress ? heldSpans(progress) : [];
   const gaps = progress ? gapSpans(progress) : [];
   const { links = [], waits = [] } = progress?.following ?? {};
+  const lacks = (progress ? lacksIn(progress) : []).map((lack) => ({
+    ...{ job: lack.job, reason: "changed" as const, column: lack.column },
+    ...spanOf(lack),
+  }));
   return {
     job: job.name,
     state: stateOf(job, stored, clock),
@@ -146,9 +153,10 @@ export function statusOf(job: Job, stored: Progress | undefined, clock: number):
     pausedAt: reportTime(stored?.pausedAt),
     uncountedExpireAt: reportTime(progress && uncountedExpireAt(job, progress)),
     dependsOn: [...new Set([...(job.dependsOn ?? []), ...links.map((link) => nameOfKey(link.job))])],
-    waitingFor: waits.map(({ job: key, reason, from, to }) => ({
+    waitingFor: [...waits, ...lacks].map(({ job: key, reason, from, to, ...rest }) => ({
       job: nameOfKey(key),
       reason,
+      ...("column" in rest && { column: rest.column }),
       from: reportTime(from > ALL_TIME.from ? from : undefined),
       to: reportTime(to < ALL_TIME.to ? to : undefined),
     })),

@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { describeError } from "../../errors.js";
 import { counted, formatCount } from "../../observe/text.js";
+import { describeColumn } from "../../plan/lacks.js";
 import { describeOrphan, type Orphan } from "../../run/drop/orphans.js";
 import { holdError } from "../../run/holds.js";
 import { describeUnclosed } from "../../run/report.js";
@@ -95,7 +96,14 @@ const WAITS = {
 
 function printWaits({ job, waitingFor }: JobStatus): void {
   const byCause = new Map<string, string[]>();
-  for (const { job: upstream, reason, from, to } of waitingFor) {
+  for (const { job: upstream, reason, column = "", from, to } of waitingFor) {
+    if (reason === "changed") {
+      const time = to ? `before ${shortTime(to)}` : "at any time";
+      print(
+        `${job}: it is not whole ${time}, because ${describeColumn(column)} of ${upstream} was added or changed later.`,
+      );
+      continue;
+    }
     const cause = `${upstream} ${WAITS[reason]}`;
     const span = `${from ? shortTime(from) : "its start"} to ${to ? shortTime(to) : "now"}`;
     byCause.set(cause, [...(byCause.get(cause) ?? []), span]);

@@ -1,5 +1,6 @@
 import type { NamedMeasure } from "../../define/job.js";
 import type { BuiltIn, Merge } from "../../measures/measure.js";
+import { intersect, type Span } from "../../time/span.js";
 import type { Aggregate, ColumnInfo, ColumnType, MeasureInput } from "./dialect.js";
 import type { BoundSource } from "./source.js";
 
@@ -79,6 +80,14 @@ export function cutoffOf(field: Field, cutoffs: Readonly<Record<string, number>>
   const names = measuresOf(field).map(({ name }) => name);
   if (names.length === 0 || !names.every((name) => Object.hasOwn(cutoffs, name))) return undefined;
   return Math.min(...names.map((name) => cutoffs[name] as number));
+}
+
+/** The buckets in which a field must be NULL, given those of each measure. */
+export function blankSpansOf(field: Field, blank: Readonly<Record<string, readonly Span[]>> = {}): readonly Span[] {
+  const [first = [], ...others] = measuresOf(field).map(
+    ({ name }) => (Object.hasOwn(blank, name) && blank[name]) || [],
+  );
+  return others.reduce(intersect, first);
 }
 
 export interface Fields {

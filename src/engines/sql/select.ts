@@ -11,7 +11,7 @@ import { amongFilter, seeksKeys } from "./among.js";
 import { withoutCopies } from "./dedupe.js";
 import { type ColumnType, type Dialect, quoteTable, type SourceDialect } from "./dialect.js";
 import { isRealDate } from "./encoded-time.js";
-import { cutoffOf, SINGLETON } from "./fields.js";
+import { blankSpansOf, cutoffOf, isOwnBitmap, SINGLETON } from "./fields.js";
 import { withoutKey } from "./key-match.js";
 import {
   asCompared,
@@ -273,6 +273,11 @@ export function expectedRows(bound: BoundTables, slice: StagedSlice): string {
   const value = (slot: Slot): string => {
     const cutoff = cutoffOf(slot.field, slice.blankBefore);
     const typed = dialect.cast(slot.alias, asCompared(slot));
+    const mixed = slot.nullable && !isOwnBitmap(slot.field) ? blankSpansOf(slot.field, slice.blankAt) : [];
+    if (mixed.length > 0) {
+      const isMixed = layout.time ? within(dialect, "t", layout.time.axis, mixed) : "TRUE";
+      return `CASE WHEN NOT (${isMixed}) THEN ${typed} END`;
+    }
     if (cutoff === undefined) return typed;
     const isWhole =
       layout.time && within(dialect, "t", layout.time.axis, [{ from: layout.calendar.ceil(cutoff), to: ALL_TIME.to }]);

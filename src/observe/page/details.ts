@@ -25,8 +25,8 @@ function facts(observed: ObservedJob, job: Job, status: JobStatus, view: View): 
     job.rhythms[kind] ? view.ago(observed.progress?.counters[kind]?.lastSuccessAt) : "off",
   ]);
   const waits = status.waitingFor.map(
-    ({ job: name, reason, from, to }) =>
-      `${name} (${reason}): ${from ? utc(from) : "its start"} to ${to ? utc(to) : "now"}`,
+    ({ job: name, reason, column, from, to }) =>
+      `${name} (${column === undefined ? reason : `${reason} ${column}`}): ${from ? utc(from) : "its start"} to ${to ? utc(to) : "now"}`,
   );
   const entries: [string, Part][] = [
     ["Paused", pausedAt && view.ago(pausedAt)],

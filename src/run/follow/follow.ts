@@ -3,6 +3,8 @@ import { isDeepStrictEqual } from "node:util";
 import { formatTableName } from "../../define/job.js";
 import { badJob } from "../../errors.js";
 import type { FollowedLink, Following } from "../../plan/dependency-state.js";
+import { moveEditions } from "../../plan/editions.js";
+import { lacksIn } from "../../plan/lacks.js";
 import { oweChanges } from "../../plan/open.js";
 import { bucketsOf, mark, markedAnywhere, owe } from "../../plan/owed.js";
 import { isSweep, type Kind, type Progress } from "../../plan/progress.js";
@@ -23,10 +25,12 @@ import { isTimeless } from "../../time/grain.js";
 import { ALL_TIME, clip, intersect, type Span } from "../../time/span.js";
 import { coverageOf, firstIn, type JobContext } from "../rollup/context.js";
 import { markUnfilled } from "../rollup/history.js";
+import { abandonedLacks, followColumns, type FollowedColumns, oweLacks } from "./lacks.js";
 
 /** What following the upstreams would change. */
 export interface Update extends News {
   readonly following: Following;
+  readonly moves: FollowedColumns["moves"];
   /** Some upstream had not counted this time when the job last read it. */
   readonly uncounted: readonly Span[];
   /** It must not wait for the job's schedule. */
@@ -83,9 +87,9 @@ function followLink(context: JobContext, look: Look, known: Progress): News & { 
   const { tables, progress } = context;
   const own = tables.levels[0].signature.parts;
   const last = followed(progress, look);
-  const { job, table, level, window, isElsewhere } = look.link;
+  const { job, table, level, window, isElsewhere, viewed } = look.link;
   const link = {
-    ...{ job, table, level, window, ...(isElsewhere && { isElsewhere }) },
+    ...{ job, table, level, window, ...(isElsewhere && { isElsewhere }), ...(viewed && { viewed }) },
     createdAt: look.upstream.createdAt,
     seen: countOf(look),
     through: countedThrough(look, own, last?.through),
@@ -115,7 +119,12 @@ export function updateFrom(context: JobContext, { looks, known }: Looks): Update
     checkKeep(context, look);
   }
   const own = tables.levels[0].signature.parts;
-  const each = looks.map((look) => ({ look, ...followLink(context, look, known) }));
+  const each = looks.map((look) => ({
+    look,
+    ...followLink(context, look, known),
+    ...followColumns(context, look, followed(progress, look)),
+  }));
+  const lacks = [...each.flatMap((news) => news.lacks), ...abandonedLacks(context, looks)];
   const waits = each.flatMap(({ look, link }) => waitsFor(look, own, link.through, context.now));
   const lineage = looks.flatMap(({ upstream }) => [identityOf(upstream), ...(upstream.following?.lineage ?? [])]);
   // Rows that an upstream has removed do not come back when that job is dropped.
@@ -126,8 +135,9 @@ export function updateFrom(context: JobContext, { looks, known }: Looks): Update
   );
   const following: Following = {
     source: progress.source,
-    links: each.map(({ link }) => link),
+    links: each.map(({ link, columns }) => ({ ...link, columns })),
     ...(waits.length > 0 && { waits }),
+    ...(lacks.length > 0 && { lacks }),
     ...(horizon > -Infinity && { horizon }),
     ...(lineage.length > 0 && { lineage: [...new Set(lineage)] }),
     ...(isInFirstFill(progress) && looks.some(isFilling) && { isFirstFill: true }),
@@ -142,8 +152,9 @@ export function updateFrom(context: JobContext, { looks, known }: Looks): Update
     const from = lasts[index]?.through ?? ALL_TIME.from;
     return from > ALL_TIME.from && isAligned(look, own) ? clip([{ from, to: context.now }], open) : [];
   });
-  const isUrgent = revised.length > 0 || !isDeepStrictEqual(waits, before?.waits ?? []);
-  return { following, uncounted, routine: all("routine"), revised, vouched: all("vouched"), isUrgent };
+  const isUrgent = revised.length > 0 || !isDeepStrictEqual([waits, lacks], [before?.waits ?? [], lacksIn(progress)]);
+  const moves = each.flatMap((news) => news.moves);
+  return { following, moves, uncounted, routine: all("routine"), revised, vouched: all("vouched"), isUrgent };
 }
 
 /** A revision may reach far beyond the rows, and a `query` job would work through all that time. */
@@ -165,7 +176,9 @@ export async function follow(context: JobContext, update: Update, kind: Kind): P
   const { tables, progress, now } = context;
   const [base] = tables.levels;
   const isFirstFill = isInFirstFill(progress);
+  const formerLacks = lacksIn(progress);
   progress.following = update.following;
+  for (const { names, by } of update.moves) moveEditions(progress, names, by);
   const readers = tables.levels.filter(({ input }) => !input);
   const revised = await withinHistory(context, update.revised);
   for (const level of readers) {
@@ -177,6 +190,7 @@ export async function follow(context: JobContext, update: Update, kind: Kind): P
     const uncounted = bucketsOf(tables, level, update.uncounted, now);
     mark(progress, level, "unread", intersect(uncounted, coverageOf(context).protected(level)));
   }
+  await oweLacks(context, formerLacks, (spans) => withinHistory(context, spans));
   if (isSweep(kind)) {
     for (const level of readers) owe(progress, level, kind, bucketsOf(tables, level, update.routine, now));
   } else oweChanges(tables, progress, now, update.routine);

@@ -1,12 +1,13 @@
 // Finds the jobs that write a job's source, from what the source's database stores, and reads their progress.
 import { formatTableName, type TableName } from "../../define/job.js";
+import { isNamed, namesUsedByView } from "../../define/named-columns.js";
 import type { Tables, Target } from "../../engines/engine.js";
 import { hasCode, TidemarkError } from "../../errors.js";
 import type { Link } from "../../plan/dependency-state.js";
 import { activeProgress, owns } from "../../plan/ownership.js";
 import type { Progress } from "../../plan/progress.js";
 import { isResetSince } from "../../plan/rewrites.js";
-import { type Look, type Looks, nameOfKey } from "../../plan/upstream.js";
+import { columnsOf, type Look, type Looks, nameOfKey } from "../../plan/upstream.js";
 import type { JobEngine, UpstreamHomes } from "../ownership/job-engine.js";
 
 function levelOf({ levels, tables }: Progress, table: TableName): string | undefined {
@@ -25,7 +26,7 @@ function cannotRead(job: string, error: unknown): never {
 async function search(home: Target, source: TableName): Promise<Look[]> {
   const tables = await home.owners.withBaseTables([source]);
   if (tables.length === 0) return [];
-  return [...(await home.owners.progressNaming(tables, []))].flatMap(([job, upstream]) => {
+  const looks = [...(await home.owners.progressNaming(tables, []))].flatMap(([job, upstream]): Look[] => {
     if (!activeProgress(upstream)) return [];
     const windows = new Map(Object.entries(upstream.rewrites?.windows ?? {}));
     const owned = tables.filter((table) => owns(upstream, table));
@@ -35,6 +36,13 @@ async function search(home: Target, source: TableName): Promise<Look[]> {
       const link = { job, table, window, ...(upstream.elsewhere && { isElsewhere: true as const }) };
       return level === undefined ? [] : [{ link: { ...link, level }, upstream }];
     });
+  });
+  const others = tables.filter((table) => !looks.some(({ upstream }) => owns(upstream, table)));
+  const names: string[] = [];
+  for (const view of looks.length > 0 ? others : []) names.push(...namesUsedByView(await home.owners.viewQuery(view)));
+  return looks.map((look) => {
+    const viewed = columnsOf(look, undefined).flatMap(({ name }) => (isNamed(name, names) ? [name.toLowerCase()] : []));
+    return viewed.length > 0 ? { ...look, link: { ...look.link, viewed } } : look;
   });
 }
 

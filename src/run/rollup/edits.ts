@@ -1,6 +1,7 @@
 // Dimensions and measures that keep their names, and are now computed in another way. Nothing shows whether their old
 // values mean the same as their new ones, so the old ones are set apart until `--trust-history` says that they do.
 import type { DefinitionChange } from "../../plan/definition.js";
+import { moveEditions } from "../../plan/editions.js";
 import type { BoundJob } from "../../plan/level.js";
 import { addBlank, blankIn, levelProgress, owe, widenAll } from "../../plan/owed.js";
 import type { Progress } from "../../plan/progress.js";
@@ -53,12 +54,19 @@ export function recordEdits({ tables, progress }: JobContext, change: Definition
     progress.setApart = { measures: Object.fromEntries(measures), dimensions };
 }
 
+/** Tells the job's followers which columns a change gives a new meaning. */
+export function raiseEditions({ tables, progress }: JobContext, change: DefinitionChange, isTrusted: boolean): void {
+  const added = change.addedMeasures.filter((name) => ![...change.newlyMerged, ...change.restarted].includes(name));
+  moveEditions(progress, [...added, ...(isTrusted ? [] : [...change.editedMeasures, ...editedKeys(tables)])], 1);
+}
+
 /** Lets old values that were set apart merge with the new ones. */
 export async function trustEdits(context: JobContext, change: DefinitionChange | undefined): Promise<void> {
   const { tables, progress } = context;
   const { measures, dimensions } = trustedNow(tables, progress, change);
   if (measures.length + dimensions.length === 0) return;
   delete progress.setApart;
+  moveEditions(progress, [...measures, ...dimensions], -1);
   for (const name of dimensions) forgetUnkeyed(progress, name);
   // Coarsest first, since a level may know of its NULLs only through the marks of its input.
   for (const level of tables.levels.toReversed()) {

@@ -21,7 +21,7 @@ import {
 import { standIns, standInSpans } from "../../plan/keep.js";
 import { hasKeys, type Level, spansOf } from "../../plan/level.js";
 import { longestLookback } from "../../plan/open.js";
-import { blankBefore, mark, marked, widenAll } from "../../plan/owed.js";
+import { blanksOf, mark, marked, widenAll } from "../../plan/owed.js";
 import type { Kind } from "../../plan/progress.js";
 import { DAY } from "../../time/duration.js";
 import { isTimeless } from "../../time/grain.js";
@@ -375,7 +375,7 @@ export async function eachComparison(
     const slice = { level, spans: upToNow(context, level, chunk.spans), listsAll };
     if (slice.spans.length === 0) continue;
     const { buckets } = await context.reader
-      .compare({ ...slice, blankBefore: blankBefore(context.progress, level) })
+      .compare({ ...slice, ...blanksOf(context.progress, level) })
       .catch((error: unknown) => {
         throw hasCode(error, "TOO_BIG") && pace.split(totalLength(chunk.spans)) ? new ChunkSplit() : error;
       });

@@ -2,7 +2,7 @@ import { describeError } from "../../errors.js";
 import { cutChunk } from "../../plan/chunk.js";
 import type { Level } from "../../plan/level.js";
 import { isDue } from "../../plan/open.js";
-import { blankBefore, levelProgress, pay } from "../../plan/owed.js";
+import { blanksOf, levelProgress, pay } from "../../plan/owed.js";
 import { copyProgress, type Kind, KINDS } from "../../plan/progress.js";
 import { chooseWrites, type Write } from "../../plan/writes.js";
 import { isTimeless } from "../../time/grain.js";
@@ -74,6 +74,6 @@ function reportWrite({ tables, progress }: JobContext, kind: Kind, { level, span
     target: level.name,
     spans: isTimeless(level.calendar.grain) ? [] : spans.map(reportSpan),
     spared: spared.map(reportSpan),
-    sql: spans.length > 0 ? tables.explain({ level, spans: chunk, blankBefore: blankBefore(progress, level) }) : null,
+    sql: spans.length > 0 ? tables.explain({ level, spans: chunk, ...blanksOf(progress, level) }) : null,
   };
 }

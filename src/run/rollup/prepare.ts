@@ -21,7 +21,7 @@ import { readAnchor } from "./anchors.js";
 import { startCarrying } from "./carry/fill.js";
 import { historyNotes, refusalOf, type Survey, surveyHistory } from "./carry/survey.js";
 import { beforeCreation, type JobContext } from "./context.js";
-import { editNotes, recordEdits, trustEdits } from "./edits.js";
+import { editNotes, raiseEditions, recordEdits, trustEdits } from "./edits.js";
 import { markFirstHistory, markLostHistory, oweHistory, retake } from "./history.js";
 import { inspect, type Inspection, ownershipCheckOf } from "./inspect.js";
 import { keepNotes, startAtKeep } from "./keep.js";
@@ -88,6 +88,7 @@ export async function startingProgress(
   if (change.rekeyed.length > 0) progress.rebuilding = { suffix: change.suffix, levels: change.rekeyed, previous };
   delete progress.setApart;
   if (!trustHistory) recordEdits({ ...context, progress }, change);
+  raiseEditions({ ...context, progress }, change, trustHistory);
   const addedMeasures = [...change.addedMeasures, ...(trustHistory ? [] : change.editedMeasures)];
   await applyChange({ ...context, progress }, { ...change, addedMeasures });
   if (survey) startCarrying({ ...context, progress }, survey, { mayDrop: dropHistory, isTrusted: trustHistory });

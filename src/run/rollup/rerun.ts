@@ -5,7 +5,7 @@ import { MAX_SLICE_SPANS, type Pace } from "../../plan/chunk.js";
 import { expire } from "../../plan/expiry.js";
 import { splitByInput } from "../../plan/keep.js";
 import { fromSource, type Level } from "../../plan/level.js";
-import { blankBefore, marked, pay, widenAll } from "../../plan/owed.js";
+import { blanksOf, marked, pay, widenAll } from "../../plan/owed.js";
 import { newProgress } from "../../plan/progress.js";
 import { isTimeless } from "../../time/grain.js";
 import { formatTime } from "../../time/moment.js";
@@ -123,7 +123,7 @@ async function forecast(session: Session, context: JobContext, request: PassRequ
       // Past this many spans the statement would be too long, so the figures take in the narrowest holds too.
       const joined = upToNow(context, as, coarsen(spans, MAX_SLICE_SPANS));
       if (joined.length === 0) continue;
-      const slice = { ...whole, level: as, spans: joined, blankBefore: blankBefore(progress, as) };
+      const slice = { ...whole, level: as, spans: joined, ...blanksOf(progress, as) };
       slices.push({ ...slice, assumed: as.input && assumed });
     }
     for (const slice of slices) {

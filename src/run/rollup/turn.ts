@@ -3,6 +3,7 @@ import { recordParts } from "../../plan/carry.js";
 import type { Pace } from "../../plan/chunk.js";
 import { expire } from "../../plan/expiry.js";
 import { recordKeeps } from "../../plan/keep.js";
+import { noteForced } from "../../plan/lacks.js";
 import type { Level } from "../../plan/level.js";
 import { isDue, scheduledAt } from "../../plan/open.js";
 import { noteWrite, owe, owedBy } from "../../plan/owed.js";
@@ -159,6 +160,7 @@ async function conclude(context: PassContext, paces: Paces, isBehind: boolean): 
     if (pass.span.to >= (progress.horizon ?? Infinity))
       progress.horizon = Math.min(progress.horizon as number, pass.span.from);
     delete progress.countedFrom;
+    noteForced(progress, pass.span);
     setAfterClose(context, subtract(progress.afterClose ?? [], [pass.span]));
   }
   progress.zone = tables.zone.name;

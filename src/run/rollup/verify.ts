@@ -7,7 +7,7 @@ import { expire, markUnread } from "../../plan/expiry.js";
 import { bypassedSpans, type LevelSpans, splitByInput } from "../../plan/keep.js";
 import { type Level, spansOf, timeUpTo } from "../../plan/level.js";
 import { sweepsOf, waitsForSweeps, watermarkOf } from "../../plan/open.js";
-import { blankBefore, bucketsOf, widenAll } from "../../plan/owed.js";
+import { blanksOf, bucketsOf, widenAll } from "../../plan/owed.js";
 import { newProgress } from "../../plan/progress.js";
 import { isTimeless } from "../../time/grain.js";
 import { clip, coarsen, hull, intersect, type Span, subtract, totalLength, union } from "../../time/span.js";
@@ -179,7 +179,7 @@ async function compareLevel(
       level: next.level,
       spans: upToNow(context, next.level, chunk.spans),
       keys,
-      blankBefore: blankBefore(progress, next.level),
+      ...blanksOf(progress, next.level),
     };
     if (slice.spans.length > 0) {
       const found = await tryChunk(pace, slice.spans, () => session.read(() => tables.read.compare(slice)));

@@ -4,7 +4,7 @@ import type { BucketComparison, Slice } from "../../engines/reader.js";
 import { MAX_SLICE_SPANS } from "../../plan/chunk.js";
 import { standInSpans } from "../../plan/keep.js";
 import { readersOf, spansOf } from "../../plan/level.js";
-import { blankBefore, levelProgress, marked, noteWrite, widenAll } from "../../plan/owed.js";
+import { blanksOf, levelProgress, marked, noteWrite, widenAll } from "../../plan/owed.js";
 import { isSweep } from "../../plan/progress.js";
 import { noteRewrite, rewriteKind } from "../../plan/rewrites.js";
 import type { Write } from "../../plan/writes.js";
@@ -69,7 +69,7 @@ export async function writeChunk(
   if (slice.spans.length === 0 || !among) return markDone(context, level, [...spans, ...skipped], skipped);
 
   const startedAt = performance.now();
-  const written = await replaceSlice(context, guard, { ...slice, blankBefore: blankBefore(progress, level) }, spans);
+  const written = await replaceSlice(context, guard, { ...slice, ...blanksOf(progress, level) }, spans);
   guard.paceOf(level).took(totalLength(spans), performance.now() - startedAt);
   countRows(context, written.rows);
   changed?.note(level, written);
