@@ -1,4 +1,4 @@
-import { count, sql, sum } from "tidemark";
+import { count, defineSync, sql, sum } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { postgres } from "../support/databases.js";
 import { applyAndRun, at, expectClean, rollup, run, series, succeeds } from "../support/world.js";
@@ -176,6 +176,19 @@ describe.skipIf(!postgres.available)("a follower of a column that was added or e
     await expect(total(tidemark, "months", "n")).rejects.toThrow(REFUSED);
     await trust(tidemark);
     expect(await total(tidemark, "months", "parts", "01-01", { live: false })).toBe(44);
+  });
+
+  test("lacks it through a sync, and in a query of its own", async () => {
+    const copy = defineSync({ name: "copy", source: { table: "e_1d", timeColumn: "ts" }, target: "copy" });
+    const query = ({ bucket, inSpan }) =>
+      sql`SELECT ${bucket("ts")} AS ts, sum(s) AS s FROM e_1d WHERE ${inSpan("ts")} GROUP BY 1`;
+    const own = rollup({ name: "own", source: { table: "e_1d" }, target: "own", grain: "1mo", query });
+    const jobs = [copy, own, follower("months", "copy", "1mo"), counts("copy")];
+    const db = await counted(upstream("dollars"), ...jobs);
+    const tidemark = await changed(db, upstream("cents"), ...jobs);
+    expect((await db.rows("months"))[1]).toBe("02-01 00:00 28 NULL");
+    await expect(total(tidemark, "own", "s", "02-01", { step: "1mo" })).rejects.toThrow(REFUSED);
+    expect(await statusOf(tidemark, "counts")).toEqual(WHOLE);
   });
 
   test("sees the column through a view that renames it, and not through one that only passes it on", async () => {
