@@ -9,7 +9,7 @@ const EVENTS = `(ts DATETIME(6) NULL, v BIGINT NULL) DUPLICATE KEY (ts) DISTRIBU
   PROPERTIES ("replication_num" = "1")`;
 
 /** A runner who is no administrator, and beside its database another, whose table `e` it has no right on. */
-export async function withRunner(world) {
+export async function withRunner(world, rights = "SELECT_PRIV, LOAD_PRIV, CREATE_PRIV, DROP_PRIV") {
   const user = `tidemark_test_${randomBytes(6).toString("hex")}`;
   const [own, other] = [new URL(world.url).pathname.slice(1), `${user}_private`];
   await world.sql(`CREATE USER '${user}' IDENTIFIED BY '${user}'`);
@@ -20,7 +20,7 @@ export async function withRunner(world) {
   });
   for (const each of [own, world.connection.stateDatabase ?? "tidemark"]) {
     await world.sql(`CREATE DATABASE IF NOT EXISTS ${each}`);
-    await world.sql(`GRANT SELECT_PRIV, LOAD_PRIV, CREATE_PRIV, DROP_PRIV ON ${each}.* TO '${user}'`);
+    await world.sql(`GRANT ${rights} ON ${each}.* TO '${user}'`);
   }
   await world.sql(`CREATE TABLE ${other}.e ${EVENTS}`);
   const url = Object.assign(new URL(world.url), { username: user, password: user }).href;

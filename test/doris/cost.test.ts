@@ -6,7 +6,7 @@ const FORMAT_1_STATE = `CREATE TABLE tidemark.jobs (job_name VARCHAR(512) NOT NU
   progress STRING NULL) UNIQUE KEY (job_name, part) DISTRIBUTED BY HASH (job_name) BUCKETS 1
   PROPERTIES ("enable_unique_key_merge_on_write" = "true", "function_column.sequence_col" = "epoch_ms")`;
 
-/** The statements that read the source's row policies, and the targets' ids. */
+/** The statements that read the source's and the targets' row policies, and the targets' ids. */
 const WRITE_CHECKS = /^EXPLAIN ANALYZED PLAN|metadata_name_ids/;
 
 const loadedTables = (sent) => sent.filter(({ kind }) => kind === "insert").map(({ table }) => table);
@@ -39,12 +39,12 @@ describe.skipIf(!mariadbUrl)("what a tick of three levels costs on Doris", () =>
     expect(loadedTables(sent)).toEqual(["tidemark.jobs"]);
   });
 
-  test("with new rows: at most 12 statements, with two state loads and a data load for each level", async () => {
+  test("with new rows: at most 13 statements, with two state loads and a data load for each level", async () => {
     const { insert, tick, expectEqualToSource } = await steady();
     await insert(["10:02:30", "b", 2], ["10:03:00", "b", 2]);
     const sent = await tick("10:03");
-    expect(sent.length).toBeLessThanOrEqual(12);
-    expect(sent.filter(({ sql }) => WRITE_CHECKS.test(sql))).toHaveLength(2);
+    expect(sent.length).toBeLessThanOrEqual(13);
+    expect(sent.filter(({ sql }) => WRITE_CHECKS.test(sql))).toHaveLength(3);
     expect(loadedTables(sent)).toEqual(["tidemark.jobs", "dw.totals", "dw.hours", "dw.days", "tidemark.jobs"]);
     await expectEqualToSource("days", "day");
   });

@@ -1,5 +1,3 @@
-import { randomBytes } from "node:crypto";
-import { createTidemark } from "tidemark";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { compileJob } from "../../src/define/compile.js";
 import { LIMITS } from "../../src/define/limits.js";
@@ -7,7 +5,7 @@ import { createDorisDatabase } from "../../src/engines/doris/database.js";
 import { pendingTableOf } from "../../src/engines/doris/keyless/pending.js";
 import { dorisDouble, realDorisIfSet } from "../support/databases.js";
 import { adopt, applyAndRun, at, expectClean, retentionSince, run, succeeds } from "../support/world.js";
-import { AFTER, ALL, BEFORE, byDay, changed, copy, duplicateTable, TARGETS } from "./keyless-scene.js";
+import { AFTER, ALL, BEFORE, changed, copy, duplicateTable, TARGETS } from "./keyless-scene.js";
 import { failure, sync, written } from "./scene.js";
 
 const DUPLICATE = TARGETS["a DUPLICATE KEY target"];
@@ -119,21 +117,6 @@ describe.skipIf(!dorisDouble.available).each([dorisDouble, ...realDorisIfSet])("
     expect((await ids()).filter((id) => before.includes(id))).toHaveLength(1);
   });
 
-  test("a changed row may need a partition that does not exist, and leave another empty", async () => {
-    const world = await db.open();
-    await world.table("e", { ts: "time", due: "time" });
-    await world.insert("e", ["10:00:10", "04-01"], ["10:00:20", "05-01"]);
-    await world.sql(
-      duplicateTable("c", byDay("due"), "ts DATETIME(6) NULL, due DATETIME(6) NOT NULL").replace("(ts)", "(ts, due)"),
-    );
-    const tidemark = await world.tidemark(sync({ columns: ["due"] }));
-    await run(tidemark, "10:01");
-    await world.sql("DELETE FROM e WHERE due < '2025-04-02'");
-    await world.insert("e", ["10:00:10", "06-01"]);
-    await run(tidemark, "10:02", "tick");
-    expect(await world.rows("c", "ts, due")).toEqual(await world.rows("e", "ts, due"));
-  });
-
   test("a tick that would copy too much only appends and fails, and a re-run copies it", async () => {
     const world = await db.open();
     const tidemark = await changed(world, TARGETS["a DUPLICATE KEY target with no partitions"]);
@@ -149,29 +132,6 @@ describe.skipIf(!dorisDouble.available).each([dorisDouble, ...realDorisIfSet])("
     await run(tidemark, "10:04", "tick");
     expect(await world.rows("c", ALL)).toEqual([...AFTER, "10:02:10 4 d"]);
   });
-
-  // The double has no row policies.
-  if (db !== dorisDouble)
-    test("an overwrite needs only SELECT and LOAD, and is refused under a row policy", async () => {
-      const world = await db.open();
-      await changed(world, DUPLICATE);
-      const [user, url] = [`tidemark_test_${randomBytes(6).toString("hex")}`, new URL(world.connection.url)];
-      await world.sql(`CREATE USER '${user}' IDENTIFIED BY 'secret'`);
-      onTestFinished(() => world.sql(`DROP USER '${user}'`));
-      for (const database of [url.pathname.slice(1), world.connection.stateDatabase])
-        await world.sql(`GRANT SELECT_PRIV, LOAD_PRIV ON ${database}.* TO '${user}'`);
-      await world.sql(`CREATE ROW POLICY ${user} ON c AS RESTRICTIVE TO '${user}' USING (id < 3)`);
-      Object.assign(url, { username: user, password: "secret" });
-      const connections = { default: { ...world.connection, url: url.href } };
-      const tidemark = await createTidemark({ connections, jobs: [copy()] });
-      onTestFinished(() => tidemark.close());
-      const span = { from: at("10:00"), to: at("10:01"), now: at("10:02") };
-      const refused = await tidemark.rerun("c", span).finally(() => world.sql(`DROP ROW POLICY ${user} ON c`));
-      expect(JSON.stringify(refused)).toMatch(/row policy/);
-      expect(await world.rows("c", ALL)).toEqual(BEFORE);
-      await succeeds(tidemark.rerun("c", span));
-      expect(await world.rows("c", ALL)).toEqual(AFTER);
-    });
 
   describe("after release 0.1.0 crashed in a rewrite", () => {
     const STEPS = [

@@ -1,11 +1,11 @@
 // Only an administrator may list row policies. But the plan of a bare SELECT shows any that apply to the one who asks.
 import { formatTableName, type TableName } from "../../define/job.js";
-import { badJob, SourceChanged } from "../../errors.js";
+import { badJob, SourceChanged, TidemarkError } from "../../errors.js";
 import { hash } from "../../hash.js";
 import type { Watch } from "../sql/dialect.js";
 import type { Query } from "../sql/reader.js";
 import { tableId } from "./dialect.js";
-import { DENIED, NO_TABLE, says } from "./errors.js";
+import { DENIED, fallbackOn, NO_TABLE, says } from "./errors.js";
 import type { Client } from "./session/client.js";
 
 /** The names of a table's row policies, for any user. Undefined if this user may not list them. */
@@ -44,7 +44,7 @@ const VIEW = /Logical(View|SubQueryAlias)/;
 const SCAN = /Logical\w+Scan \( qualified=([^.]+)\.([^.]+)\.(.+?), /g;
 
 /** As an entry of `Inputs.policies`. Unset if the plan hides no row, or is a view's. */
-export function policyIn(plan: string): string | undefined {
+function policyIn(plan: string): string | undefined {
   // A view's own filter looks the same.
   if (VIEW.test(plan)) return undefined;
   // The numbers of columns and the order of conditions may change from one plan to the next.
@@ -54,10 +54,36 @@ export function policyIn(plan: string): string | undefined {
   return terms.every((term) => HIDES_NOTHING.test(term)) ? undefined : hash(terms.sort());
 }
 
+async function explain(query: Query, tables: readonly TableName[]): Promise<string> {
+  const selects = tables.map((table) => `SELECT 1 FROM ${tableId(table)}`);
+  const rows = await query(`EXPLAIN ANALYZED PLAN ${selects.join(" UNION ALL ")}`);
+  return rows.flatMap((row) => Object.values(row)).join("\n");
+}
+
+/**
+ * Throws if a policy hides rows of a job's own tables from its user. A hidden row would be copied again, left stale,
+ * lost in an overwrite, or left out of a coarser level. It takes one statement, unless a table is missing.
+ */
+export async function refuseHiddenRows(query: Query, tables: readonly TableName[]): Promise<void> {
+  const distinct = [...new Map(tables.map((table) => [tableId(table), table])).values()];
+  const [first] = distinct;
+  if (!first) return;
+  const plan = await explain(query, distinct).catch(fallbackOn(NO_TABLE, undefined));
+  if (plan !== undefined && !policyIn(plan)) return;
+  if (distinct.length > 1) {
+    for (const table of distinct) await refuseHiddenRows(query, [table]);
+  } else if (plan !== undefined) {
+    throw new TidemarkError(
+      "FAILED",
+      `a row policy hides rows of the target ${formatTableName(first)} from this user, so the job cannot keep it right`,
+      { hint: "Run the job as a user that sees all of the target's rows, or give that policy only to its readers." },
+    );
+  }
+}
+
 async function planOf(query: Query, table: TableName, isBeneathView: boolean): Promise<string> {
   try {
-    const rows = await query(`EXPLAIN ANALYZED PLAN SELECT 1 FROM ${tableId(table)}`);
-    return rows.flatMap((row) => Object.values(row)).join("\n");
+    return await explain(query, [table]);
   } catch (error) {
     if (!says(error, DENIED) && !says(error, NO_TABLE)) throw error;
     // A table that cannot be read fails the job's own statements, with a better message.

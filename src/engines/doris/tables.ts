@@ -1,6 +1,6 @@
 import type { Job } from "../../define/job.js";
 import { SECOND } from "../../time/duration.js";
-import type { BindOptions, Tables, Turn } from "../engine.js";
+import type { BindOptions, Tables } from "../engine.js";
 import { withBounds } from "../probe.js";
 import { bindTables } from "../sql/bind.js";
 import { SINGLETON } from "../sql/fields.js";
@@ -33,7 +33,7 @@ import type { Settings } from "./session/client.js";
 import { labelPrefix } from "./state.js";
 import { dorisImporter } from "./transfer/portable.js";
 import { transferTo } from "./transfer/staging.js";
-import { checkBeforeWrite, watchingTurns } from "./watch.js";
+import { checkBeforeWrite, checkTargetPolicies, watchingTurns } from "./watch.js";
 import { replaceStatement } from "./write/replace.js";
 import { ScratchTables } from "./write/scratch.js";
 import { createTurn } from "./write/turn.js";
@@ -73,10 +73,11 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
     },
   };
   const checkedScope: Scope = { ...scope, beforeWrite: checkBeforeWrite(access) };
+  const existingLevels = levels.filter(({ existing }) => existing);
+  const setUpScope: Scope = { ...scope, beforeWrite: () => checkTargetPolicies(access, existingLevels) };
 
   const batched = withBounds(reader, batchedProbes(bound, query));
   const watchingTypes = watchingTurns(access);
-  const watching = (turn: Turn): Turn => refusingImmutable(access, watchingTypes(turn));
   const withoutEpoch = levels.filter((level) => !keyless && !hasEpochColumn(level));
   return {
     ...{ job, zone, levels, since: bound.since },
@@ -120,8 +121,9 @@ export async function dorisTables(cluster: Cluster, job: Job, options?: BindOpti
     },
     turn: (work, waitMs, purpose) =>
       turns
-        .take(purpose === "set-up" ? scope : checkedScope, waitMs, async (lease) => {
-          const turn = watching(createTurn(access, lease, batched, scratch));
+        .take(purpose === "set-up" ? setUpScope : checkedScope, waitMs, async (lease) => {
+          const stage = scratch.stager(() => lease.hold());
+          const turn = refusingImmutable(access, watchingTypes(createTurn(access, lease, batched, stage)), stage);
           return work(await finishingPending(access, lease, turn));
         })
         .catch((error: unknown) => blameAlteredTable(bound.source.watch, error)),

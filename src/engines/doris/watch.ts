@@ -2,12 +2,13 @@ import { sqlOf } from "../../define/named-tables.js";
 import type { Progress } from "../../plan/progress.js";
 import type { Turn } from "../engine.js";
 import type { ColumnInfo } from "../sql/dialect.js";
-import { slotsOf } from "../sql/layout.js";
+import { type Layout, slotsOf } from "../sql/layout.js";
 import type { Query } from "../sql/reader.js";
 import type { JobAccess } from "./access.js";
 import { wireType } from "./catalog.js";
 import { id, tableId } from "./dialect.js";
 import { refuseReplaced } from "./ownership/identity.js";
+import { refuseHiddenRows } from "./policies.js";
 import { batchedProbes } from "./reader.js";
 
 /** A reply tells no text from another, nor from a LARGEINT. A text that is too long fails its load instead. */
@@ -17,12 +18,20 @@ function onWire({ type, family }: ColumnInfo): string {
   return family === "text" || type === "LARGEINT" ? OPAQUE : type;
 }
 
+/** Checks the row policies of the tables that these levels write, replace, or take their history from. */
+export function checkTargetPolicies({ query }: JobAccess, levels: readonly Layout[]): Promise<void> {
+  const tables = levels.flatMap(({ table, target, origin }) => [table, target, ...(origin ? [origin.table] : [])]);
+  return refuseHiddenRows(query, tables);
+}
+
 /** As `Scope.beforeWrite`. These checks cost statements of their own, which a turn that writes no table does not pay. */
-export function checkBeforeWrite({ bound, client }: JobAccess): (progress: Progress | undefined) => Promise<void> {
+export function checkBeforeWrite(job: JobAccess): (progress: Progress | undefined) => Promise<void> {
+  const { bound, client } = job;
   const tables = bound.levels.flatMap(({ table, target }) => [table, target]);
   return async (progress) => {
     await bound.source.watch.checkPolicies?.();
     await refuseReplaced(client, tables, progress);
+    await checkTargetPolicies(job, bound.levels);
   };
 }
 

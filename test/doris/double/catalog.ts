@@ -21,6 +21,8 @@ export interface Partition {
   range?: [from: string, to: string];
   /** Loads skip its rows, without an error. */
   isImmutable?: boolean;
+  /** Its `replication_allocation`, if that is not the table's. */
+  replicas?: string;
 }
 
 export interface Schema {

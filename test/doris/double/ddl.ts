@@ -1,5 +1,5 @@
 import mysql from "mysql2";
-import type { Schema, Table, View } from "./catalog.js";
+import { type Partition, rangeOf, type Schema, type Table, type View } from "./catalog.js";
 import { refuse, unknown } from "./errors.js";
 import { parseQuery } from "./parser.js";
 import { plan, renamed } from "./queries.js";
@@ -175,7 +175,7 @@ export function parseAlter(t: Tokens): Statement {
   if (t.accept("view")) return parseView(t, t.path(), "alter");
   t.expect("table");
   const path = t.path();
-  const steps = t.at("add") ? t.list(() => parseAddColumns(t)) : [parseAlteration(t)];
+  const steps = t.at("add", "column") ? t.list(() => parseAddColumns(t)) : [parseAlteration(t)];
   return ddl("alter table", path, async (execution) => {
     const table = execution.cluster.catalog.table(path, execution.session.database);
     for (const step of steps) await step(table, execution);
@@ -207,6 +207,23 @@ function rename({ catalog }: Cluster, table: Table, name: string): void {
   database.set(name, table);
 }
 
+function parseAddPartition(t: Tokens): Alteration {
+  const isTemporary = t.accept("temporary");
+  t.expect("partition");
+  const mayExist = t.accept("if", "not", "exists");
+  const name = t.name();
+  t.expect("values", "[");
+  const [from, to] = t.list(() => t.parenthesized(() => t.take("string")));
+  t.expect(")");
+  return (table, { cluster: { catalog, clock } }) => {
+    if (rangeOf(table, from)?.join() !== [from, to].join()) unknown("a partition that is not an automatic one");
+    const partition: Partition = { id: catalog.nextId(), name, version: 1, changedAt: clock.now(), range: [from, to] };
+    if (isTemporary) table.temporary = [...(table.temporary ?? []), partition];
+    else if (!table.partitions.has(from)) table.partitions.set(from, partition);
+    else if (!mayExist) refuse(`Duplicate partition name ${name}`);
+  };
+}
+
 function parseAlteration(t: Tokens): Alteration {
   if (t.accept("rename")) {
     const name = t.name();
@@ -228,13 +245,22 @@ function parseAlteration(t: Tokens): Alteration {
   if (t.accept("modify", "partition")) {
     const names = t.parenthesized(() => t.list(() => t.name()));
     t.expect("set");
-    const isImmutable = t.parenthesized(() => {
-      t.take("string");
+    const setting = t.parenthesized(() => {
+      const name = t.take("string");
       t.expect("=");
-      return t.take("string") === "false";
+      const value = t.take("string");
+      return name === "mutable" ? { isImmutable: value === "false" } : { replicas: value };
     });
     return (table) => {
-      for (const each of table.partitions.values()) if (names.includes(each.name)) each.isImmutable = isImmutable;
+      for (const each of table.partitions.values()) if (names.includes(each.name)) Object.assign(each, setting);
+    };
+  }
+  if (t.accept("add")) return parseAddPartition(t);
+  if (t.accept("drop", "temporary", "partition")) {
+    const name = t.name();
+    return (table) => {
+      const left = table.temporary?.filter((each) => each.name !== name);
+      table.temporary = left?.length ? left : undefined;
     };
   }
   if (!t.accept("drop", "partition")) unknown(`ALTER TABLE … ${t.peek().text}`);

@@ -65,7 +65,8 @@ function partitions(table: Table, { zone }: Session, listed = [...table.partitio
   const rows = listed.map((partition) => {
     const { id, name, version, changedAt, range, isImmutable } = partition;
     const rangeText = range ? `[${end(range[0])}..${end(range[1])})` : "";
-    return [id, name, version, wallClock(changedAt, zone), "NORMAL", key?.name ?? "", rangeText, String(!isImmutable)];
+    const settings = [partition.replicas ?? `tag.location.default: ${replicas(table)}`, String(!isImmutable)];
+    return [id, name, version, wallClock(changedAt, zone), "NORMAL", key?.name ?? "", rangeText, ...settings];
   });
   const names = [
     "PartitionId",
@@ -75,6 +76,7 @@ function partitions(table: Table, { zone }: Session, listed = [...table.partitio
     "State",
     "PartitionKey",
     "Range",
+    "ReplicaAllocation",
     "IsMutable",
   ];
   return texts(names, rows);

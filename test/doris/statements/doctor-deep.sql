@@ -136,6 +136,12 @@ SELECT count(*) AS n_rows
 FROM `tidemark_doctor_t0ken`.`t46`
 WHERE (`t46`.`ts` IS NULL OR `t46`.`ts` < CAST('1000-01-01 00:00:00' AS DATETIME) OR `t46`.`ts` >= CAST('2027-01-15 08:00:00' AS DATETIME));
 
+SHOW PARTITIONS FROM `tidemark_doctor_t0ken`.`minutes`;
+
+EXPLAIN ANALYZED PLAN SELECT 1 FROM `tidemark_doctor_t0ken`.`minutes` UNION ALL SELECT 1 FROM `tidemark_doctor_t0ken`.`hours`;
+
+SHOW PARTITIONS FROM `tidemark_doctor_t0ken`.`hours`;
+
 SHOW CREATE TABLE `tidemark_doctor_t0ken`.`minutes`;
 
 SHOW CREATE TABLE `tidemark_doctor_t0ken`.`hours`;

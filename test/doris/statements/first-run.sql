@@ -164,6 +164,8 @@ SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ 20 AS c0, 'total
 FROM (SELECT coalesce(max(epoch_ms), 0) AS seen FROM `tidemark`.`jobs` WHERE shard = 20 AND job_name = 'totals' AND part = 'holder') latest
 WHERE seen = 1800000000000;
 
+EXPLAIN ANALYZED PLAN SELECT 1 FROM `dw`.`totals`;
+
 INSERT INTO `dw`.`totals` WITH LABEL tidemark_totals_60413394_0wner_0_0 (`ts`, `k`, `n`, `s`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t AS c0, k0 AS c1, e_v0 AS c2, e_v1 AS c3, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c4, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c5
 FROM (
@@ -222,3 +224,5 @@ LEFT JOIN (SELECT `ts` AS type_0_0, `k` AS type_0_1, `v` AS type_0_2 FROM `dw`.`
 SELECT count(*) AS n_rows
 FROM `dw`.`events`
 WHERE (`events`.`ts` IS NULL OR `events`.`ts` < CAST('1000-01-01 00:00:00' AS DATETIME) OR `events`.`ts` >= CAST('2025-03-10 10:03:00' AS DATETIME));
+
+SHOW PARTITIONS FROM `dw`.`totals`;

@@ -51,6 +51,10 @@ FROM (
 ) by_bucket
 GROUP BY 1;
 
+SHOW PARTITIONS FROM `dw`.`c`;
+
+EXPLAIN ANALYZED PLAN SELECT 1 FROM `dw`.`c`;
+
 INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2
 FROM (
@@ -80,8 +84,6 @@ WHERE is_expected = 1 AND copy_number > n_stored AND (SELECT count(*) FROM `tide
 
 SELECT 0 AS probe, (milliseconds_diff(t, CAST('0001-01-01 00:00:00' AS DATETIME)) - 62135596800000) AS found FROM (SELECT `ts` AS t FROM `dw`.`c` WHERE `ts` >= CAST('1000-01-01 00:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:03:00' AS DATETIME) ORDER BY `ts` DESC LIMIT 1) edge_0;
 
-SHOW PARTITIONS FROM `dw`.`c`;
-
 INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2
 FROM (
@@ -98,8 +100,6 @@ WHERE (SELECT count(*) FROM `tidemark`.`jobs` WHERE shard = 26 AND job_name = 'c
 
 SELECT count(*) AS n FROM `dw`.`c` PARTITION (`p20250310000000`)
 WHERE CASE WHEN `ts` >= CAST('2025-03-10 10:00:00' AS DATETIME) AND `ts` < CAST('2025-03-10 10:01:00' AS DATETIME) THEN 1 ELSE 0 END = 0;
-
-EXPLAIN ANALYZED PLAN SELECT 1 FROM `dw`.`c`;
 
 INSERT OVERWRITE TABLE `dw`.`c` PARTITION (`p20250310000000`) WITH LABEL tidemark_c_879923da_0wner_1_0 (`ts`, `id`, `k`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ * FROM (

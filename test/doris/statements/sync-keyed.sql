@@ -76,6 +76,8 @@ JOIN (
 ) given ON kept.`id` <=> given.k0
 WHERE NOT (kept.`ts` >= CAST('2025-03-10 09:57:00' AS DATETIME) AND kept.`ts` < CAST('2025-03-10 10:03:00' AS DATETIME)) LIMIT 5001;
 
+EXPLAIN ANALYZED PLAN SELECT 1 FROM `dw`.`c`;
+
 INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`id`, `ts`, `k`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ k0 AS c0, coalesce(e_t, s_t) AS c1, e_v1 AS c2, CASE WHEN is_unfit = 0 THEN 1800000000000 END AS c3, CASE WHEN is_unfit = 0 THEN 1 - in_expected END AS c4
 FROM (

@@ -62,6 +62,8 @@ FROM (
 ) by_bucket
 GROUP BY 1;
 
+EXPLAIN ANALYZED PLAN SELECT 1 FROM `dw`.`c`;
+
 INSERT INTO `dw`.`c` WITH LABEL tidemark_c_879923da_0wner_0_0 (`ts`, `id`, `k`, `tidemark_row`, `tidemark_epoch`, `__DORIS_DELETE_SIGN__`)
 SELECT /*+ SET_VAR(disable_streaming_preaggregations = true) */ t, v1, v2, CASE WHEN is_expected = 1 THEN highest + row_number() OVER (PARTITION BY t) ELSE stored_number END AS new_number, 1800000000000 AS new_epoch, 1 - is_expected AS is_deleted
 FROM (

@@ -6,11 +6,13 @@ import { coarsen, intersect, type Span, subtract } from "../../../time/span.js";
 import type { Slice } from "../../engine.js";
 import type { Layout } from "../../sql/layout.js";
 import type { JobAccess } from "../access.js";
-import { tableId } from "../dialect.js";
-import { says, UNFIT_ROWS } from "../errors.js";
-import type { Lease, Permit } from "../lease/lease.js";
-import { policyIn } from "../policies.js";
-import { listPartitions } from "./partitions.js";
+import type { DorisTable } from "../catalog.js";
+import { DENIED, says, UNFIT_ROWS } from "../errors.js";
+import { checkMutable } from "../immutable.js";
+import type { Lease } from "../lease/lease.js";
+import { refuseHiddenRows } from "../policies.js";
+import { addMissingPartitions, automaticUnit, listPartitions } from "./partitions.js";
+import { checkSettingsKept } from "./settings.js";
 import { appendStatement, overwriteStatement, type Rewrite, untouchedRows } from "./statements.js";
 
 /**
@@ -46,29 +48,73 @@ export class DuplicateTarget {
       await this.#overwrite(slice, surplus);
     } catch (error) {
       if (!says(error, UNFIT_ROWS)) throw error;
-      // An overwrite creates no automatic partition. An append does, and fails again if the cause was another.
-      await this.#append(slice);
+      // An overwrite creates no automatic partition. An append would, but readers would see its rows beside the old ones.
+      if (!(await this.#addPartitions(slice, error))) throw error;
       await this.#overwrite(slice, surplus);
     }
   }
 
+  /** Returns whether any was missing. `cause` is the overwrite's error. */
+  async #addPartitions(slice: Slice, cause: unknown): Promise<boolean> {
+    const { name } = this.#layout;
+    const table = await this.#table();
+    const unit = automaticUnit(this.#layout, table);
+    if (!unit) {
+      if (!/^(AUTO )?PARTITION BY/m.test(table.ddl)) return false;
+      throw new TidemarkError(
+        "FAILED",
+        `a changed bucket has a row that fits no partition of "${name}", or not its columns, so it was left as it is`,
+        {
+          hint:
+            "Add the partition with ALTER TABLE … ADD PARTITION, since an overwrite creates none. " +
+            "Or name a new target for Tidemark to create.",
+          cause,
+        },
+      );
+    }
+    const statements = await addMissingPartitions(this.#job, slice, unit);
+    for (const sql of statements) {
+      await this.#lease.confirm();
+      await this.#job.client.send(sql, this.#job.settings).catch((error: unknown) => {
+        if (!says(error, DENIED)) throw error;
+        throw new TidemarkError(
+          "FAILED",
+          `a changed bucket needs a partition of "${name}" that this user may not add`,
+          {
+            hint: `Grant it ALTER_PRIV on that table, or run: ${statements.join("; ")};`,
+            cause: error,
+          },
+        );
+      });
+    }
+    return statements.length > 0;
+  }
+
+  /** As it is now: a column that was added since the job was bound must keep its values too. */
+  async #table(): Promise<DorisTable> {
+    const table = await this.#job.catalog.exactly(this.#layout.table);
+    if (!table) throw new TidemarkError("TRANSIENT", `the target "${this.#layout.name}" has gone`);
+    return table;
+  }
+
   async #overwrite(slice: Slice, surplus: readonly Span[]): Promise<void> {
-    const { bound, catalog, query } = this.#job;
+    const { bound, query } = this.#job;
     const all = await listPartitions(this.#layout, query);
     const concerned = all.filter(({ mayHold }) => surplus.some(mayHold));
     const rewrite = { slice, partitions: concerned.length < all.length ? concerned.map(({ name }) => name) : [] };
     if (slice.isTick) await this.#checkSize(rewrite);
-    await this.#checkPolicy();
-    // A column that was added since the job was bound must keep its values too.
-    const table = await catalog.exactly(this.#layout.table);
-    if (!table) throw new TidemarkError("TRANSIENT", `the target "${this.#layout.name}" has gone`);
-    await this.#load((permit) => overwriteStatement(bound, rewrite, table.columns, permit)).catch(
-      async (error: unknown) => {
+    const table = await this.#table();
+    checkSettingsKept(this.#layout, table, concerned);
+    const permit = await this.#lease.permit(0, "overwrite");
+    // The turn's own check may be minutes old, and an overwrite would erase the hidden rows.
+    await refuseHiddenRows(query, [this.#layout.table]);
+    await this.#lease
+      .load(permit, overwriteStatement(bound, rewrite, table.columns, permit), this.#job.settings)
+      .catch(async (error: unknown) => {
         // The guard fails the load with an error that does not say why.
         await this.#lease.confirm();
         throw error;
-      },
-    );
+      });
     // Its load can commit and still be thrown away, if the statement is cancelled or the front end stops.
     const ids = new Set((await listPartitions(this.#layout, query)).map(({ id }) => id));
     if (concerned.some(({ id }) => ids.has(id)))
@@ -92,22 +138,10 @@ export class DuplicateTarget {
     );
   }
 
-  async #checkPolicy(): Promise<void> {
-    const plan = await this.#job.query(`EXPLAIN ANALYZED PLAN SELECT 1 FROM ${tableId(this.#layout.table)}`);
-    if (!policyIn(plan.flatMap((row) => Object.values(row)).join("\n"))) return;
-    throw new TidemarkError(
-      "FAILED",
-      `a row policy hides rows of "${this.#layout.name}" from this user, so overwriting it would erase them`,
-      { hint: "Run the job as a user that sees all of the target's rows." },
-    );
-  }
-
-  #append(slice: Slice): Promise<number | undefined> {
-    return this.#load((permit) => appendStatement(this.#job.bound, slice, permit));
-  }
-
-  async #load(statement: (permit: Permit) => string): Promise<number | undefined> {
+  async #append(slice: Slice): Promise<number | undefined> {
+    // Even a tick checks, or a bucket that spans partitions could get only some of its rows.
+    if (slice.isTick) await checkMutable(this.#job, slice);
     const permit = await this.#lease.permit(0);
-    return this.#lease.load(permit, statement(permit), this.#job.settings);
+    return this.#lease.load(permit, appendStatement(this.#job.bound, slice, permit), this.#job.settings);
   }
 }

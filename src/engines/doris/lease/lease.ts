@@ -7,7 +7,7 @@ import { tableId } from "../dialect.js";
 import { fallbackOn, NO_TABLE } from "../errors.js";
 import type { Settings } from "../session/client.js";
 import { type Holder, labelPrefix, LEASE_MS, type StateTable } from "../state.js";
-import { backOff, isOverwriting, type Label, load, spendLabel, type TableLabel } from "./load.js";
+import { backOff, type Label, load, spendLabel, type TableLabel, unfinishedSwap } from "./load.js";
 
 /** What a turn may write to. */
 export interface Scope {
@@ -96,23 +96,26 @@ export class Lease {
     return this.#serially(() => this.#write(false, json));
   }
 
-  async permit(level: number): Promise<Permit> {
+  /** The state row marks the label of an overwrite, since the next holder must also wait for its swap. */
+  async permit(level: number, purpose?: "overwrite"): Promise<Permit> {
     await this.#holdForWrite();
-    if (this.#used.has(this.#labels[level] as Label)) {
-      this.#labels = this.#newLabels();
+    const { table } = this.#turn.levels[level] as Scope["levels"][number];
+    if (purpose === "overwrite" || this.#used.has(this.#labels[level] as Label)) {
+      this.#labels = this.#newLabels().map((label, index) =>
+        purpose === "overwrite" && index === level ? { ...label, overwrites: tableId(table) } : label,
+      );
       await this.#renew();
     }
     const label = this.#labels[level] as Label;
     this.#used.add(label);
-    const { table } = this.#turn.levels[level] as Scope["levels"][number];
     const guard = this.#state.heldBy(this.#turn.job, this.#turn.owner);
     return { ...label, table: tableId(table), epoch: this.#row.epoch, guard };
   }
 
   /** Sends the load that `permit` allows. If its outcome stays unknown, the next turn waits for it. */
   load(permit: Permit, sql: string, settings: Settings): Promise<number | undefined> {
-    const { database, label } = permit;
-    return load(this.#state.client, permit, sql, settings, () => this.#unresolved.add({ database, label }));
+    const { database, label, overwrites } = permit;
+    return load(this.#state.client, permit, sql, settings, () => this.#unresolved.add({ database, label, overwrites }));
   }
 
   /** Throws unless the lease is still this turn's. */
@@ -170,20 +173,23 @@ export class Lease {
 
   /** Spends the label, or waits for the load that has it. A load cannot harm `tables` if none exists in its database. */
   async #awaitLabel(label: Label, tables: readonly TableName[]): Promise<void> {
-    while (await this.#isOpen(label, tables)) {
-      if (performance.now() >= this.#turn.deadline) throw busy();
+    for (;;) {
+      const obstacle = await this.#obstacle(label, tables);
+      if (!obstacle) return;
+      if (performance.now() >= this.#turn.deadline) throw obstacle;
       await backOff(this.#startedAt);
     }
   }
 
-  async #isOpen(label: Label, tables: readonly TableName[]): Promise<boolean> {
+  /** Why the label's load is not over, if it is not. */
+  async #obstacle(label: Label, tables: readonly TableName[]): Promise<TidemarkError | undefined> {
     for (const table of tables.filter(({ schema }) => schema === label.database)) {
       const spending = spendLabel(this.#state.client, { ...label, table: tableId(table) });
       const state = await spending.catch(fallbackOn(NO_TABLE, undefined));
-      if (state === "visible") return isOverwriting(this.#state.client, tableId(table));
-      if (state) return state === "open";
+      if (state === "visible") return unfinishedSwap(this.#state.client, label);
+      if (state) return state === "open" ? busy() : undefined;
     }
-    return false;
+    return undefined;
   }
 
   #renew(): Promise<void> {

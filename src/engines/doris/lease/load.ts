@@ -2,13 +2,15 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { hasCode, TidemarkError } from "../../../errors.js";
 import { MINUTE } from "../../../time/duration.js";
 import { id, quote } from "../dialect.js";
-import { DENIED, dorisError, LABEL_USED, NO_MASTER, says, TIMED_OUT } from "../errors.js";
-import { type Client, isOverwrite, isReplyLost, replyTimeout, type Settings } from "../session/client.js";
+import { DENIED, dorisError, fallbackOn, LABEL_USED, NO_MASTER, NO_TABLE, says, TIMED_OUT } from "../errors.js";
+import { type Client, isReplyLost, replyTimeout, type Settings } from "../session/client.js";
 
 /** Names one transaction. Of all the statements in a database that bear a label, at most one commits. */
 export interface Label {
   readonly database: string;
   readonly label: string;
+  /** The quoted name of a table, if the label was given to an overwrite of it. */
+  readonly overwrites?: string | undefined;
 }
 
 /** A label, and the quoted name of a table in its database. */
@@ -52,10 +54,21 @@ export async function spendLabel(client: Client, { table, ...label }: TableLabel
   });
 }
 
-/** An INSERT OVERWRITE loads temporary partitions, and swaps them in only after its label has become visible. */
-export async function isOverwriting(client: Client, table: string): Promise<boolean> {
-  const partitions = await client.rows(`SHOW TEMPORARY PARTITIONS FROM ${table}`);
-  return partitions.some((row) => row.PartitionName?.startsWith("iot_temp_"));
+/**
+ * An INSERT OVERWRITE loads temporary partitions, and swaps them in only after its label has become visible. While the
+ * overwrite of a visible label has some, this gives the error for whoever can wait no longer.
+ */
+export async function unfinishedSwap(client: Client, { overwrites }: Label): Promise<TidemarkError | undefined> {
+  if (!overwrites) return undefined;
+  const rows = await client.rows(`SHOW TEMPORARY PARTITIONS FROM ${overwrites}`).catch(fallbackOn(NO_TABLE, []));
+  const names = rows.map((row) => row.PartitionName ?? "").filter((name) => name.startsWith("iot_temp_"));
+  if (names.length === 0) return undefined;
+  const drops = names.map((name) => `ALTER TABLE ${overwrites} DROP TEMPORARY PARTITION ${id(name)};`);
+  return new TidemarkError(
+    "TRANSIENT",
+    `an overwrite of ${overwrites} has not swapped in its temporary partition ${names.join(", ")}`,
+    { hint: `If SHOW PROCESSLIST shows no overwrite of that table, it is left over. Run: ${drops.join(" ")}` },
+  );
 }
 
 /** For servers whose refusal of a used label does not give its status, as in storage-compute mode. */
@@ -91,14 +104,14 @@ async function awaitLabel(
   client: Client,
   label: TableLabel,
   deadline: number,
-  overwrites: boolean,
 ): Promise<[LabelState, wasOpen: boolean]> {
   const start = performance.now();
   for (let wasOpen = false; ; wasOpen = true) {
     const state = await spendLabel(client, label);
-    const isSwapping = overwrites && state === "visible" && (await isOverwriting(client, label.table));
-    if (state !== "open" && !isSwapping) return [state, wasOpen];
+    const unfinished = state === "visible" ? await unfinishedSwap(client, label) : undefined;
+    if (state !== "open" && !unfinished) return [state, wasOpen];
     if (performance.now() >= deadline) {
+      if (unfinished) throw unfinished;
       throw new TidemarkError("TRANSIENT", `the load ${label.label} is still running, or is not visible yet`, {
         hint: "Check the back ends' health.",
       });
@@ -131,7 +144,7 @@ export async function load(
     failure = error;
   }
   const deadline = sentAt + replyTimeout(settings) + VISIBILITY_WAIT_MS;
-  const [state, wasOpen] = await awaitLabel(client, label, deadline, isOverwrite(sql)).catch((error: unknown) => {
+  const [state, wasOpen] = await awaitLabel(client, label, deadline).catch((error: unknown) => {
     onUnknown();
     throw error;
   });

@@ -39,7 +39,7 @@ export function isReplyLost(error: unknown): error is TidemarkError & { cause: L
   return error instanceof TidemarkError && error.cause instanceof LostReply;
 }
 
-export function isOverwrite(sql: string): boolean {
+function isOverwrite(sql: string): boolean {
   return sql.startsWith("INSERT OVERWRITE");
 }
 

@@ -1,7 +1,7 @@
 import type { Span } from "../../../time/span.js";
 import type { Reader, Turn } from "../../engine.js";
 import { layoutOf } from "../../sql/layout.js";
-import { stagedReader, type StagedSlice } from "../../sql/scratch.js";
+import { stagedReader, type StagedSlice, type Stager } from "../../sql/scratch.js";
 import { isKeyless } from "../../sql/sync-compare.js";
 import { checkMoves, mayRepeatKeys } from "../../transfer/repeated-keys.js";
 import type { JobAccess } from "../access.js";
@@ -12,10 +12,10 @@ import { isNumbered, numberedStatement } from "../keyless/numbered.js";
 import type { Lease } from "../lease/lease.js";
 import { recordIds } from "../ownership/identity.js";
 import { planSwap } from "../schema/swap.js";
+import { checkTargetPolicies } from "../watch.js";
 import { deleteSpan } from "./remove.js";
 import { diagnose, estimateWritten, movedFrom, replaceStatement } from "./replace.js";
 import { checkFit } from "./row-checks.js";
-import type { ScratchTables } from "./scratch.js";
 
 async function replace({ bound, settings, query }: JobAccess, lease: Lease, slice: StagedSlice): Promise<number> {
   if (mayRepeatKeys(bound)) await checkMoves(bound, slice, await movedFrom(bound, slice, query), query);
@@ -42,10 +42,10 @@ async function alter({ client, settings }: JobAccess, lease: Lease, statements: 
   }
 }
 
-export function createTurn(job: JobAccess, lease: Lease, reader: Reader, scratch: ScratchTables): Turn {
-  const stage = scratch.stager(() => lease.hold());
+export function createTurn(job: JobAccess, lease: Lease, reader: Reader, stage: Stager): Turn {
   const staged = stagedReader(reader, stage);
   let expectsChanges = false;
+  let policyCheck: Promise<void> | undefined;
   // A load costs a label and a version even if it writes nothing, so compare first unless changes are likely.
   const write = async (slice: StagedSlice): Promise<number> => {
     const [finest] = job.bound.levels;
@@ -66,6 +66,8 @@ export function createTurn(job: JobAccess, lease: Lease, reader: Reader, scratch
     async compare(slice) {
       // A sweep's comparison is long, and would be wasted if another runner claimed the job meanwhile.
       await lease.hold();
+      // A hidden row that should go shows as no difference, so no write would ever check for it.
+      if (!slice.isTick) await (policyCheck ??= checkTargetPolicies(job, job.bound.levels));
       const comparison = await staged.compare(slice);
       expectsChanges = comparison.buckets.length > 0;
       return comparison;
