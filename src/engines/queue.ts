@@ -73,6 +73,8 @@ export interface QueueTurn extends Claiming {
   fill(level: Level): Promise<void>;
   /** From a table's first bucket to the end of its last. For a new table, also the sum of its plain `count()`. */
   contents(level: Level): Promise<{ extent: Span | undefined; count: number | undefined }>;
+  /** By measure that was added later: the time up to the end of the last bucket that lacks it. */
+  blanks(level: Level): Promise<Record<string, Span[]>>;
   /** Deletes some rows and merges them into every level. A row that is at fault goes to the dead letters. */
   drain(from: unknown): Promise<Batch>;
   /** A level's newest bucket that is not in the future. */

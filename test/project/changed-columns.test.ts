@@ -1,4 +1,4 @@
-import { count, defineSync, sql, sum } from "tidemark";
+import { count, defineQueueRollup, defineSync, sql, sum } from "tidemark";
 import { describe, expect, test } from "vitest";
 import { postgres } from "../support/databases.js";
 import { applyAndRun, at, expectClean, rollup, run, series, succeeds } from "../support/world.js";
@@ -189,6 +189,25 @@ describe.skipIf(!postgres.available)("a follower of a column that was added or e
     expect((await db.rows("months"))[1]).toBe("02-01 00:00 28 NULL");
     await expect(total(tidemark, "own", "s", "02-01", { step: "1mo" })).rejects.toThrow(REFUSED);
     expect(await statusOf(tidemark, "counts")).toEqual(WHOLE);
+  });
+
+  test("has NULL for a partial sum of a measure that a queue got later", async () => {
+    const queue = (measures) =>
+      defineQueueRollup({
+        name: "e",
+        source: { table: "e", timeColumn: "ts" },
+        rollups: [{ target: "e_1d", grain: "1d", measures }],
+      });
+    const db = await counted(queue({ n: count() }));
+    const late = queue({ n: count(), s: sum("dollars") });
+    await changed(db, late);
+    await db.insert("e", ["09:00", 1, 100, 1, "eu"]);
+    const tidemark = await db.tidemark(late, months());
+    await applyAndRun(tidemark, "10:30");
+    expect(await db.rows("e_1d")).toContain("00:00 1 1");
+    expect(await db.rows("months")).toContain("03-01 00:00 10 NULL");
+    await expect(total(tidemark, "months", "s", "03-01")).rejects.toThrow(REFUSED);
+    expect(await statusOf(tidemark, "months")).toEqual(lacking("s", at("03-10")));
   });
 
   test("sees the column through a view that renames it, and not through one that only passes it on", async () => {

@@ -45,5 +45,11 @@ export async function startLevel(
   }
   const known = [...(before?.dropped ?? []), ...Object.keys(before?.signature.measures ?? {})];
   const dropped = known.filter((measure) => !Object.hasOwn(signature.measures, measure));
-  return { ...before, signature, owed: {}, dropped: dropped.length > 0 ? dropped : undefined };
+  return {
+    ...before,
+    signature,
+    owed: {},
+    blank: await turn.blanks(level),
+    dropped: dropped.length > 0 ? dropped : undefined,
+  };
 }

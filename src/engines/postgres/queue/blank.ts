@@ -1,6 +1,9 @@
 import type { NamedMeasure } from "../../../define/job.js";
+import { fromPosition } from "../../../time/axis.js";
+import { ALL_TIME, type Span } from "../../../time/span.js";
 import { type Columns, type Field, measuresOf } from "../../sql/fields.js";
-import { keyOf, type Layout, type Slot } from "../../sql/layout.js";
+import { type BoundTables, keyOf, type Layout, type Slot } from "../../sql/layout.js";
+import type { Query } from "../../sql/reader.js";
 import { indent } from "../../sql/select.js";
 import { id, tableId } from "../dialect.js";
 import { hasColumn } from "./bind.js";
@@ -24,15 +27,37 @@ export function addBlankColumn({ table }: Layout, measure: string): string[] {
   ];
 }
 
-/** A layout and its new rows, changed so that a merge leaves late measures NULL in the buckets that came before them. */
-export function withBlanks(layout: Layout, rows: string): { layout: Layout; rows: string } {
-  const late = layout.values.flatMap(({ field: { measure, isState } }) =>
+/** Those that have a `blankColumn`, or get one because the table lacks them. */
+function lateMeasures(layout: Layout): NamedMeasure[] {
+  return layout.values.flatMap(({ field: { measure, isState } }) =>
     measure &&
     !isState &&
     (hasColumn(layout, blankColumn(measure.name)) || (layout.existing && !hasColumn(layout, measure.name)))
       ? [measure]
       : [],
   );
+}
+
+/** For the jobs that follow the queue, once the table has been altered. */
+export async function blankSpans(
+  { dialect, levels: [layout] }: BoundTables,
+  query: Query,
+): Promise<Record<string, Span[]>> {
+  const { table, time, calendar } = layout;
+  const last = time ? dialect.position(time.axis, `max(${id(time.name)})`) : "max(0)";
+  const blanks: [string, Span[]][] = [];
+  for (const { name } of lateMeasures(layout)) {
+    const [row] = await query(`SELECT ${last} AS last FROM ${tableId(table)} WHERE ${id(blankColumn(name))}`);
+    if (!row?.last) continue;
+    const to = time ? calendar.next(fromPosition(time.axis, Number(row.last))) : ALL_TIME.to;
+    blanks.push([name, [{ from: ALL_TIME.from, to }]]);
+  }
+  return Object.fromEntries(blanks);
+}
+
+/** A layout and its new rows, changed so that a merge leaves late measures NULL in the buckets that came before them. */
+export function withBlanks(layout: Layout, rows: string): { layout: Layout; rows: string } {
+  const late = lateMeasures(layout);
   if (late.length === 0) return { layout, rows };
   const { time } = layout;
   // A new key in an old bucket is blank too, or a total over that bucket would be partial.

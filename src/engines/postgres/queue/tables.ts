@@ -36,7 +36,7 @@ import {
   selectSideEffect,
 } from "./bind.js";
 import { betweenRollups } from "./between.js";
-import { addBlankColumn, blankColumn } from "./blank.js";
+import { addBlankColumn, blankColumn, blankSpans } from "./blank.js";
 import { drain, type Scan } from "./drain.js";
 import { extentOf, fill, withOrigins } from "./fill.js";
 import { drainStatement } from "./statements.js";
@@ -180,6 +180,7 @@ function createTurn(queue: BoundQueue, lock: JobLock): QueueTurn {
       const asked = !layout.existing && extent && { level: layout, spans: [extent] };
       return { extent, count: asked ? (await sqlReader(rollup, query).totals(asked, "stored")).count : undefined };
     },
+    blanks: (level) => blankSpans(rollupOf(level), query),
     drain: (from) => drain(queue, query, from as Scan | undefined),
     anchor(level, now) {
       const rollup = rollupOf(level);
