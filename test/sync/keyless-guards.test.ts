@@ -2,7 +2,6 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { compileJob } from "../../src/define/compile.js";
 import { createDorisDatabase } from "../../src/engines/doris/database.js";
 import { withRunner } from "../conformance/doris-access.js";
-import { connectDoris } from "../doris/double/index.js";
 import { dorisDouble, realDorisIfSet } from "../support/databases.js";
 import { at, rollup, run, succeeds } from "../support/world.js";
 import { AFTER, ALL, BEFORE, byDay, changed, copy, duplicateTable, TARGETS } from "./keyless-scene.js";
@@ -13,12 +12,6 @@ const NINTH = "p20250309000000";
 const close = (name: string) => `ALTER TABLE c MODIFY PARTITION (${name}) SET ("mutable" = "false")`;
 const remedyIn = (error: string) => /ALTER TABLE `[^;]*/.exec(error)[0];
 const rerun = (tidemark) => tidemark.rerun("c", { from: at("03-09"), to: at("10:01"), now: at("10:03") });
-
-/** `world.sql` takes the brackets of a half-open range for a mistake. */
-async function sendPlainly(world, sql: string) {
-  const client = await connectDoris(world.url);
-  await client.query(sql).finally(() => client.destroy());
-}
 
 describe.skipIf(!dorisDouble.available).each([dorisDouble, ...realDorisIfSet])("a target on $name", (db) => {
   describe("with a row policy", () => {
@@ -144,10 +137,7 @@ describe.skipIf(!dorisDouble.available).each([dorisDouble, ...realDorisIfSet])("
       await world.insert("e", ["10:00:10", "06-01"]);
       expect(await failure(tidemark, "10:02", "tick")).toMatch(/fits no partition of "c".*ADD PARTITION/);
       expect(await world.rows("c", "ts, due")).toEqual(before);
-      await sendPlainly(
-        world,
-        "ALTER TABLE c ADD PARTITION june VALUES [('2025-06-01 00:00:00'), ('2025-06-02 00:00:00'))",
-      );
+      await world.sql("ALTER TABLE c ADD PARTITION june VALUES [('2025-06-01 00:00:00'), ('2025-06-02 00:00:00'))");
       await run(tidemark, "10:03", "tick");
       expect(await world.rows("c", "ts, due")).toEqual(await world.rows("e", "ts, due"));
     });
@@ -158,8 +148,7 @@ describe.skipIf(!dorisDouble.available).each([dorisDouble, ...realDorisIfSet])("
     await changed(world, DUPLICATE);
     const database = new URL(world.url).pathname.slice(1);
     await world.sql("INSERT INTO c WITH LABEL earlier VALUES ('2025-03-10 10:00:30', 9, 'z')");
-    await sendPlainly(
-      world,
+    await world.sql(
       "ALTER TABLE c ADD TEMPORARY PARTITION iot_temp_left VALUES [('2025-03-09 00:00:00'), ('2025-03-10 00:00:00'))",
     );
     const engine = createDorisDatabase(world.connection);

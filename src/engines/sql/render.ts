@@ -60,7 +60,8 @@ export function contain({ opaque, opaqueStart }: Pick<SourceDialect, "opaque" | 
     else if (token === ";") hasEnded = true;
     else if (hasEnded && token.trim() !== "") refuse('a ";" starts a second statement', "Write only one.");
     else kept += token;
-    depth += Number(token === "(") - Number(token === ")");
+    // Doris writes a partition's range as [(a), (b)), so the two kinds of bracket are counted together.
+    depth += Number(token === "(" || token === "[") - Number(token === ")" || token === "]");
     if (depth < 0) break;
   }
   if (depth !== 0) refuse("brackets do not match", "Balance them.");
