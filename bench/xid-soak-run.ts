@@ -72,7 +72,9 @@ export async function runSoak(url: string, seconds: number) {
     const keepKilling = async () => {
       while (isWriting) {
         const runner = project.spawn(url, "start");
-        await waitUntil("a runner's first pass", () => runner.passes("success").length > 0 || !isWriting);
+        // On a busy machine, starting can take as long as the writers run, so some runner must get to tick all the same.
+        const hasTicked = () => runner.passes("success", "tick").length > 0;
+        await waitUntil("a runner's first tick", () => hasTicked() || (!isWriting && ticks > 0));
         await sleep(Math.random() * 3000);
         await runner.stop("SIGKILL");
         assert.deepEqual(runner.passes("failure"), []);

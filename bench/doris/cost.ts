@@ -27,7 +27,8 @@ async function rowsScanned(scratch: Scratch): Promise<number> {
 /** The most partitions of `source` that one of the statements plans to read. */
 async function partitionsPlanned(scratch: Scratch, statements: readonly string[], source: string): Promise<number> {
   let most = 0;
-  for (const sql of statements.filter((each) => each.includes(source))) {
+  // The check of row policies is only an EXPLAIN, which reads nothing.
+  for (const sql of statements.filter((each) => each.includes(source) && !each.startsWith("EXPLAIN"))) {
     const rows = await scratch.run(`EXPLAIN ${sql.slice(sql.indexOf("SELECT"))}`);
     const scans = rows
       .flatMap((row) => Object.values(row))

@@ -64,7 +64,7 @@ describe.skipIf(!postgres.available)("a password function", () => {
     await source.table("e");
     await source.insert("e", "10:00:10=1");
     const connection = { ...world.connection, url: as(doris.url, "root"), password: async () => "t:ken" };
-    await run(await between(source, { connection }, syncTo()), "10:01");
+    await run(await between(source, { connection, dialect: "doris" }, syncTo()), "10:01");
     expect(doris.streamLoad.loads).not.toEqual([]);
     expect(await world.rows("c", "ts, v")).toEqual(["10:00:10 1"]);
   });
