@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { refuseHiddenRows } from "../../src/engines/doris/policies.js";
 import type { Database } from "../support/databases.js";
 import { adopt, at, retentionSince, rollup, run, succeeds, wall, World } from "../support/world.js";
 
@@ -38,6 +39,18 @@ export function changedTargets(database: Database) {
       for (let day = 2; day <= 30; day++) await run(tidemark, "10:00", "daily");
       expect(await world.rows("e_1m")).toEqual(await expected("minute"));
       expect(await world.rows("e_1h")).toEqual(await expected("hour"));
+    });
+
+    test("a table that is dropped under a running job is named as missing", async () => {
+      const { world } = await withRows(database, "09:00");
+      const tidemark = await world.tidemark(rollup());
+      await run(tidemark, "10:00");
+      await world.sql("DROP TABLE e");
+      const query = (sql) => world.admin.sql(sql).then(({ rows }) => rows);
+      const table = { schema: new URL(world.url).pathname.slice(1), name: "e" };
+      await expect(refuseHiddenRows(query, [table, { ...table, name: "e_1m" }])).resolves.toBeUndefined();
+      const { passes } = await tidemark.run({ kind: "tick", now: at("10:01") });
+      expect(passes[0].error).toMatch(/does not exist|Unknown table/);
     });
 
     test.for([

@@ -24,7 +24,7 @@ function withClock(engine, clock: () => number) {
     now: async () => clock(),
     async bind(...options) {
       const tables = await engine.bind(...options);
-      const turn = (work, waitMs) => tables.turn((held) => work(overriding(held, { clock: clock() })), waitMs);
+      const turn = (work, ...rest) => tables.turn((held) => work(overriding(held, { clock: clock() })), ...rest);
       return overriding(tables, { turn });
     },
   });

@@ -55,8 +55,12 @@ function policyIn(plan: string): string | undefined {
 }
 
 async function explain(query: Query, tables: readonly TableName[]): Promise<string> {
-  const selects = tables.map((table) => `SELECT 1 FROM ${tableId(table)}`);
-  const rows = await query(`EXPLAIN ANALYZED PLAN ${selects.join(" UNION ALL ")}`);
+  const select = tables.map((table) => `SELECT 1 FROM ${tableId(table)}`).join(" UNION ALL ");
+  const rows = await query(`EXPLAIN ANALYZED PLAN ${select}`).catch(async (error: unknown) => {
+    // Doris 2.1 hands a statement that fails to its old planner, which cannot parse this one. The SELECT gives the cause.
+    if (says(error, /Syntax error/i)) await query(`SELECT * FROM (${select}) every_table LIMIT 0`);
+    throw error;
+  });
   return rows.flatMap((row) => Object.values(row)).join("\n");
 }
 

@@ -171,11 +171,20 @@ export function parseShow(t: Tokens): Statement {
   return { kind: "show tables", run };
 }
 
+/** A statement that fails in the new planner goes to the old one, which does not know ANALYZED PLAN. */
+function analyze(query: ReturnType<typeof parseQuery>, session: Session): ReturnType<typeof plan> {
+  try {
+    return plan(query, session, session.cluster.switches.analyzedPlanChecksRights);
+  } catch {
+    return refuse("Syntax error in line 1:\nEXPLAIN ANALYZED PLAN\nEncountered: IDENTIFIER");
+  }
+}
+
 export function parseExplain(t: Tokens): Statement {
   const isAnalyzed = t.accept("analyzed", "plan");
   const query = parseQuery(t);
   const run = ({ session }: Execution) => {
-    const planned = plan(query, session, !isAnalyzed || session.cluster.switches.analyzedPlanChecksRights);
+    const planned = isAnalyzed ? analyze(query, session) : plan(query, session, true);
     if (isAnalyzed) {
       const nodes = [
         "LogicalResultSink",
