@@ -16,7 +16,7 @@ const holds = (spans, time) => spans.some(({ from, to }) => time >= from && time
 
 function bind(zoneName = "UTC", grain = "1m") {
   const [job, zone] = [compileJob(rollup({ grain })), Zone.named(zoneName)];
-  const level = { name: "e_1m", calendar: new Calendar(job.targets[0].grain, zone) };
+  const level = { name: "e_1m", calendar: new Calendar(job.targets[0].grain, zone), signature: {} };
   return { level, bound: { job, zone, levels: [level] } };
 }
 
