@@ -86,18 +86,30 @@ async function partitions({ source, levels }: Bound, query: Query): Promise<Part
   });
 }
 
-/** The time in a row of SHOW PARTITIONS. An end is NaN if it cannot be read, as with MAXVALUE or another key. */
-export function rangeOf(row: Row, time: { name: string; axis: Axis } | undefined): Span {
-  const [, lower, upper] = RANGE.exec(row.Range ?? "") ?? [];
-  if (!time || !lower || !upper || row.PartitionKey?.toLowerCase() !== time.name.toLowerCase())
-    return { from: NaN, to: NaN };
-  return { from: timeOf(time.axis, lower), to: timeOf(time.axis, upper) };
+/** A partition's key as a position. NaN for what cannot be read, such as MAXVALUE. */
+export function positionOf(axis: Axis, key: string): number {
+  return holdsIntegers(axis) ? fromInteger(axis, key) : parseDateTime(key.length > 10 ? key : `${key} 00:00:00`);
 }
 
-function timeOf(axis: Axis, key: string): number {
-  const position = holdsIntegers(axis)
-    ? fromInteger(axis, key)
-    : parseDateTime(key.length > 10 ? key : `${key} 00:00:00`);
+interface NamedAxis {
+  readonly name: string;
+  readonly axis: Axis;
+}
+
+/** The positions in a row of SHOW PARTITIONS. Undefined unless the table is range-partitioned on `time`. */
+export function endsOf(row: Row, time: NamedAxis): [lower: number, upper: number] | undefined {
+  const [, lower, upper] = RANGE.exec(row.Range ?? "") ?? [];
+  if (!lower || !upper || row.PartitionKey?.toLowerCase() !== time.name.toLowerCase()) return undefined;
+  return [positionOf(time.axis, lower), positionOf(time.axis, upper)];
+}
+
+/** The same as time. An end is NaN if it cannot be read, as with MAXVALUE or another key. */
+export function rangeOf(row: Row, time: NamedAxis | undefined): Span {
+  const ends = time && endsOf(row, time);
+  return ends ? { from: timeOf(time.axis, ends[0]), to: timeOf(time.axis, ends[1]) } : { from: NaN, to: NaN };
+}
+
+function timeOf(axis: Axis, position: number): number {
   if (Number.isNaN(position)) return NaN;
   return fromPosition(axis, Math.min(Math.max(position, ALL_TIME.from), ALL_TIME.to));
 }

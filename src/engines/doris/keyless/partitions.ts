@@ -1,5 +1,5 @@
 import { DateTime } from "luxon";
-import { type Axis, fromInteger, holdsIntegers, toPosition } from "../../../time/axis.js";
+import { toPosition } from "../../../time/axis.js";
 import type { Span } from "../../../time/span.js";
 import type { Slice } from "../../engine.js";
 import { type Layout, layoutOf } from "../../sql/layout.js";
@@ -8,8 +8,7 @@ import { expectedRows, indent } from "../../sql/select.js";
 import type { JobAccess } from "../access.js";
 import type { DorisTable } from "../catalog.js";
 import { quote, tableId } from "../dialect.js";
-import { RANGE } from "../reader.js";
-import { parseDateTime } from "../types.js";
+import { endsOf, positionOf } from "../reader.js";
 
 export interface TargetPartition {
   readonly name: string;
@@ -24,11 +23,6 @@ export interface TargetPartition {
   readonly mayHold: (span: Span) => boolean;
 }
 
-/** NaN for what cannot be read, such as MAXVALUE. */
-function positionOf(axis: Axis, key: string): number {
-  return holdsIntegers(axis) ? fromInteger(axis, key) : parseDateTime(key.length > 10 ? key : `${key} 00:00:00`);
-}
-
 export async function listPartitions({ table, time }: Layout, query: Query): Promise<TargetPartition[]> {
   return (await query(`SHOW PARTITIONS FROM ${tableId(table)}`)).map((row) => {
     const partition = {
@@ -37,13 +31,12 @@ export async function listPartitions({ table, time }: Layout, query: Query): Pro
       isImmutable: row.IsMutable === "false",
       replicas: row.ReplicaAllocation ?? undefined,
     };
-    const ends = RANGE.exec(row.Range ?? "")?.slice(1);
-    if (!time || !ends || row.PartitionKey?.toLowerCase() !== time.name.toLowerCase())
-      return { ...partition, mayHold: () => true };
-    const [lower = NaN, upper = NaN] = ends.map((key) => positionOf(time.axis, key));
+    const ends = time && endsOf(row, time);
+    if (!ends) return { ...partition, mayHold: () => true };
+    const [lower, upper] = ends;
     const isApart = ({ from, to }: Span): boolean =>
       toPosition(time.axis, to) <= lower || toPosition(time.axis, from) >= upper;
-    return { ...partition, ends: [lower, upper], mayHold: (span) => !isApart(span) };
+    return { ...partition, ends, mayHold: (span) => !isApart(span) };
   });
 }
 
