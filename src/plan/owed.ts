@@ -98,9 +98,14 @@ export function owedBy(progress: Progress, kind?: Kind): Span[] {
   return union(Object.values(progress.levels).flatMap(({ owed }) => kinds.flatMap((each) => owed[each] ?? [])));
 }
 
+/** Where a level's own rows lack a measure. */
+export function blankOf({ blank = {} }: LevelProgress, measure: string): Span[] {
+  return new Map(Object.entries(blank)).get(measure) ?? [];
+}
+
 /** Records that a level's rows in these spans lack a measure. */
 export function addBlank(state: LevelProgress, measure: string, holes: readonly Span[]): void {
-  const known = new Map(Object.entries(state.blank ?? {})).get(measure) ?? [];
+  const known = blankOf(state, measure);
   if (holes.length > 0) state.blank = { ...state.blank, [measure]: union([...known, ...holes]) };
 }
 

@@ -4,8 +4,7 @@ import type { Job } from "../../define/job.js";
 import { isNamed, type Uses, usesOf, usesOfAll } from "../../define/named-columns.js";
 import type { FollowedLink, Lack } from "../../plan/dependency-state.js";
 import { ALL_COLUMNS, lacksIn, namesOf, straddling } from "../../plan/lacks.js";
-import type { Level } from "../../plan/level.js";
-import { addBlank, bucketsOf, levelProgress, marked, owe } from "../../plan/owed.js";
+import { addBlank, blankOf, bucketsOf, levelProgress, marked, owe } from "../../plan/owed.js";
 import { columnsOf, type Look, type UpstreamColumn } from "../../plan/upstream.js";
 import { clip, intersect, type Span } from "../../time/span.js";
 import { coverageOf, type JobContext } from "../rollup/context.js";
@@ -85,21 +84,17 @@ export function abandonedLacks(context: JobContext, looks: readonly Look[]): Lac
     .flatMap((lack) => settled(context, lack) ?? []);
 }
 
-function blankOf({ progress }: JobContext, level: Level, measure: string): Span[] {
-  return new Map(Object.entries(levelProgress(progress, level).blank ?? {})).get(measure) ?? [];
-}
-
 /** Owes the buckets that were written as NULL for a lack that has ended there. */
 function oweRefill(context: JobContext, { measures, to }: Lack): void {
   const { tables, progress } = context;
   const [base] = tables.levels;
   for (const measure of measures) {
     const standing = lacksIn(progress).filter((lack) => lack.measures.includes(measure));
-    const lasting = intersect(blankOf(context, base, measure), coverageOf(context).protected(base));
+    const lasting = intersect(blankOf(levelProgress(progress, base), measure), coverageOf(context).protected(base));
     const from = Math.max(...standing.map((lack) => lack.to));
     if (from >= to) continue;
     const holes = tables.levels.flatMap((level) =>
-      clip(blankOf(context, level, measure), {
+      clip(blankOf(levelProgress(progress, level), measure), {
         from: Math.max(from, (level.input && lasting.at(-1)?.to) ?? -Infinity),
       }),
     );

@@ -1,7 +1,17 @@
 import type { DefinitionChange } from "../../plan/definition.js";
 import { markRemoved, removedBefore } from "../../plan/keep.js";
 import { type Level, levelsAbove, readersOf } from "../../plan/level.js";
-import { addBlank, blankBefore, bucketsOf, levelProgress, mark, marked, owe, widenAll } from "../../plan/owed.js";
+import {
+  addBlank,
+  blankBefore,
+  blankOf,
+  bucketsOf,
+  levelProgress,
+  mark,
+  marked,
+  owe,
+  widenAll,
+} from "../../plan/owed.js";
 import type { FormerMeasure, LevelProgress, Progress } from "../../plan/progress.js";
 import { isTimeless } from "../../time/grain.js";
 import { clip, intersect, type Span, subtract, union } from "../../time/span.js";
@@ -145,7 +155,7 @@ function rememberFormer({ tables, progress }: JobContext, change: DefinitionChan
   for (const [name, hash] of Object.entries(states[0]?.signature.measures ?? {})) {
     if (change.addedMeasures.includes(name)) formers.set(name, {});
     if (Object.hasOwn(measures, name)) continue;
-    const holes = union(states.flatMap(({ blank }) => new Map(Object.entries(blank ?? {})).get(name) ?? []));
+    const holes = union(states.flatMap((state) => blankOf(state, name)));
     formers.set(name, { hash, ...(holes[0] && { staleFrom: holes[0].from }) });
   }
   for (const name of states[0]?.signature.parts?.outputs ?? [])
